@@ -1,0 +1,1 @@
+//! What a plugin's calls do: authorise, track reads, write.

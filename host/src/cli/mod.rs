@@ -1,0 +1,8 @@
+//! The command line, one file a subcommand.
+
+use std::process::ExitCode;
+
+/// Runs the `berth` command.
+pub fn main() -> ExitCode {
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,1 @@
+//! Decides which key is reconciled when: triggers, queue, gate and workers.

@@ -1,0 +1,1 @@
+//! Shared caches of the cluster, kept by list and watch.

@@ -1,0 +1,1 @@
+//! The plugin directories and each plugin's life cycle.

@@ -1,0 +1,1 @@
+//! Compiles modules and runs them within their limits.

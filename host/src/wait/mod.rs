@@ -1,0 +1,1 @@
+//! Readiness rules for objects, and waiting on them.
