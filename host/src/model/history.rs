@@ -1,0 +1,73 @@
+//! What happened to a key: the material of `berth why` and of traces.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// One key of one controller.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KeyReport {
+    pub controller: String,
+    /// `namespace/name`, `name`, or empty for a singleton.
+    pub key: String,
+    pub state: KeyState,
+    /// Why the gate is closed.
+    pub reason: Option<String>,
+    /// When it runs next if nothing changes: a backoff, a requeue, a debounce or a resync.
+    pub next_in_seconds: Option<f64>,
+    pub failures: u32,
+    pub slowed: bool,
+    pub last_error: Option<String>,
+    /// The calls that are still remembered, the newest first.
+    pub calls: Vec<CallRecord>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum KeyState {
+    #[default]
+    Idle,
+    Queued,
+    /// Waiting for a backoff, a requeue or a debounce.
+    Delayed,
+    /// Waiting for the caches to show its own writes.
+    Parked,
+    Running,
+}
+
+/// One finished reconcile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallRecord {
+    pub controller: String,
+    pub key: String,
+    pub started: Timestamp,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub causes: Vec<String>,
+    /// The last other object whose change woke the key, as `Kind namespace/name`.
+    pub woken_by: Option<String>,
+    /// The first host calls, log lines aside.
+    pub steps: Vec<Step>,
+    /// How many more there were.
+    pub steps_omitted: usize,
+    /// `done`, `requeue`, `error`, `terminal` or `aborted`.
+    pub result: String,
+    pub message: Option<String>,
+}
+
+/// One host call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    /// Such as `cache.get` or `api.apply`.
+    pub call: String,
+    /// Such as `Deployment default/web`.
+    pub subject: String,
+    /// Such as `ok`, `absent`, `3 items` or `skipped`; for a failure, the error's reason.
+    pub outcome: String,
+    pub failed: bool,
+    /// From the start of the reconcile.
+    pub at_seconds: f64,
+    pub seconds: f64,
+}

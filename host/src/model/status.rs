@@ -1,0 +1,280 @@
+//! What the host knows about itself at one moment. It holds no object bodies and no config.
+//!
+//! Serialised field names are public: they are the JSON of `/v1`.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::histogram::Histogram;
+
+/// The whole host.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The plugin directories have been read once.
+    pub scanned: bool,
+    /// Required plugins of the first scan that have never synced. It only ever shrinks.
+    pub awaited: Vec<String>,
+    pub shutting_down: bool,
+    /// Absent without leader election.
+    pub leadership: Option<Leadership>,
+    pub plugins: Vec<PluginStatus>,
+    pub informers: Vec<InformerStatus>,
+    pub members: Vec<MemberStatus>,
+    pub requests: Vec<RequestCount>,
+    /// Trouble that belongs to no plugin, such as an unreadable directory.
+    pub problems: Vec<String>,
+    /// Bytes of memory that all instances hold now.
+    pub plugin_memory: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Leadership {
+    /// `namespace/name`.
+    pub lease: String,
+    pub identity: String,
+    pub leader: bool,
+    pub holder: Option<String>,
+    /// Why the last attempt to read or renew the Lease failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PluginState {
+    #[default]
+    Loading,
+    Waiting,
+    Standby,
+    Active,
+    Paused,
+    Draining,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PluginStatus {
+    pub name: String,
+    pub state: PluginState,
+    /// Short, and free of servers' messages: `waiting for informer-pods`, `InvalidSettings`.
+    pub reason: Option<String>,
+    /// The whole cause, with file, place and remedy.
+    pub message: Option<String>,
+    pub optional: bool,
+    pub dry_run: bool,
+    /// Of the running module: `sha256:...`.
+    pub digest: Option<String>,
+    pub version: Option<String>,
+    /// A newer module or settings file that is not running.
+    pub candidate: Option<Candidate>,
+    pub informers: Vec<InformerStatus>,
+    pub controllers: Vec<ControllerStatus>,
+    pub reconciles: Reconciles,
+    pub queued: usize,
+    pub failing_keys: usize,
+    /// Keys that are slowed down because they keep being woken after their writes.
+    pub slowed_keys: usize,
+    pub last_error: Option<String>,
+    /// The newest first.
+    pub recent_errors: Vec<RecentError>,
+    /// From the start of loading to the first opening of the gate.
+    pub sync_seconds: Option<f64>,
+    /// With `retire`: how many cached objects still hold its finalizers.
+    pub finalizers_remaining: Option<usize>,
+    pub usage: Usage,
+    #[serde(skip)]
+    pub metrics: Vec<OwnMetric>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Candidate {
+    pub digest: Option<String>,
+    /// Why it was refused.
+    pub error: Option<String>,
+    /// What it is waiting for, if it was not refused.
+    pub reason: Option<String>,
+}
+
+/// `success` includes requeues, and `error` includes terminal errors.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reconciles {
+    pub success: u64,
+    pub error: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecentError {
+    pub time: Timestamp,
+    pub controller: String,
+    pub key: String,
+    pub message: String,
+}
+
+/// Totals since the plugin's name first appeared; reloads do not reset them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    /// The most memory that one call has used.
+    pub peak_memory_bytes: u64,
+    /// Calls that the sandbox stopped, by cause.
+    pub traps: BTreeMap<String, u64>,
+    /// Host calls refused as undeclared or ungranted.
+    pub denials: u64,
+    pub writes: u64,
+    pub skipped_writes: u64,
+    /// Writes that would have changed something, in a dry run.
+    pub dry_run_changes: u64,
+    pub dropped_logs: u64,
+    pub dropped_events: u64,
+    pub reloads: u64,
+    /// Answers of the handler, by HTTP status code.
+    pub responses: BTreeMap<u16, u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ControllerStatus {
+    pub name: String,
+    /// For a run-time controller, the key that declares it.
+    pub declared_by: Option<String>,
+    /// Why its gate is closed.
+    pub reason: Option<String>,
+    pub workers: usize,
+    pub running: usize,
+    /// Keys that are due. Those that wait for a backoff or a requeue are not.
+    pub queued: usize,
+    pub failing_keys: usize,
+    pub slowed_keys: usize,
+    #[serde(skip)]
+    pub work: Work,
+}
+
+/// A controller's counters, for metrics.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Work {
+    pub done: u64,
+    pub requeued: u64,
+    /// Failed calls, terminal ones included.
+    pub errors: u64,
+    pub terminal_errors: u64,
+    /// Calls cut short by a closing gate.
+    pub aborted: u64,
+    pub adds: u64,
+    pub retries: u64,
+    pub queue_seconds: Histogram,
+    pub call_seconds: Histogram,
+    /// Summed over the calls now running.
+    pub unfinished_seconds: f64,
+    pub longest_running_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum InformerState {
+    #[default]
+    Pending,
+    Syncing,
+    Synced,
+    Stale,
+}
+
+/// Why an informer cannot reach its objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    KindNotServed,
+    Forbidden,
+    Unauthorized,
+    Unreachable,
+    ApiUnavailable,
+    ListFailed,
+    /// A member's kubeconfig cannot be used.
+    InvalidKubeconfig,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct InformerStatus {
+    /// Its line in `/readyz`, which other informers of the same resource share.
+    pub check: String,
+    pub state: InformerState,
+    /// Of the last failure. A synced informer has one while it reconnects.
+    pub reason: Option<Reason>,
+    /// The server's words for `reason`.
+    pub message: Option<String>,
+    pub member: Option<String>,
+    pub api_version: String,
+    pub resource: String,
+    pub namespace: Option<String>,
+    pub label_selector: Option<String>,
+    pub field_selector: Option<String>,
+    pub metadata_only: bool,
+    pub objects: usize,
+    /// The size of the objects as they are stored.
+    pub bytes: u64,
+    /// While a list is under way: objects received, and the total if the server tells.
+    pub listed: Option<usize>,
+    pub expected: Option<usize>,
+    /// From its start to its first sync.
+    pub sync_seconds: Option<f64>,
+    pub lists: u64,
+    pub events: u64,
+    /// Plugins' names.
+    pub subscribers: Vec<String>,
+    /// Only optional plugins, optional watches or candidates use it.
+    pub optional: bool,
+}
+
+impl InformerStatus {
+    /// One word for why it is not synced.
+    pub fn trouble(&self) -> Option<String> {
+        match (self.state, self.reason) {
+            (InformerState::Synced, _) => None,
+            (InformerState::Stale, _) => Some("Stale".into()),
+            (InformerState::Pending, Some(reason)) => Some(format!("{reason:?}")),
+            (InformerState::Pending | InformerState::Syncing, _) => Some("Syncing".into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemberStatus {
+    pub name: String,
+    /// Why its kubeconfig cannot be used.
+    pub error: Option<String>,
+}
+
+/// Requests to one API server.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RequestCount {
+    pub member: Option<String>,
+    /// `host:port`.
+    pub host: String,
+    pub method: String,
+    /// Absent when there was no answer.
+    pub code: Option<u16>,
+    pub count: u64,
+}
+
+/// One series of a plugin's own metric.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OwnMetric {
+    /// Matches `[a-z][a-z0-9_]*`, as label names do. No label is `plugin` or `le`.
+    pub name: String,
+    pub help: String,
+    pub labels: BTreeMap<String, String>,
+    pub value: OwnValue,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum OwnValue {
+    Counter(f64),
+    Gauge(f64),
+    Histogram(Histogram),
+}
