@@ -116,6 +116,8 @@ impl Source {
         options.budget = Some(budget);
         options.alias_limits.max_total_replayed_events = MAX_ALIASED_VALUES;
         options.legacy_octal_numbers = true;
+        // Otherwise `password: !secret` would read as null.
+        options.reject_unsupported_tags = true;
         options.emit_comments = false;
         options.with_snippet = false;
         if self.format.last_key_wins {

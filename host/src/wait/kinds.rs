@@ -1,0 +1,113 @@
+//! Rules for Pods, Jobs, claims, Services and CRDs.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::object::Object;
+use super::{Mode, Verdict};
+
+/// How long after its creation a Pod may be unschedulable without having failed.
+const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
+
+pub(super) fn pod(object: Object<'_>, mode: Mode, now: Timestamp) -> Verdict {
+    match object.text("status.phase") {
+        "Succeeded" => Verdict::current("it has completed"),
+        "Failed" if mode == Mode::Plain => Verdict::current("it has ended in failure"),
+        "Failed" => Verdict::failed(match object.text("status.message") {
+            "" => "it has ended in failure".into(),
+            cause => format!("it has ended in failure: {cause}"),
+        }),
+        "Running" => running_pod(object, mode),
+        "Pending" => pending_pod(object, mode, now),
+        "" => Verdict::in_progress("it has no phase yet"),
+        phase => Verdict::in_progress(format!("its phase is {phase}")),
+    }
+}
+
+fn running_pod(object: Object<'_>, mode: Mode) -> Verdict {
+    if object.condition("Ready", "True").is_some_and(|it| mode.counts(it)) {
+        return Verdict::current("running and ready");
+    }
+    let crashing: Vec<_> = object
+        .items("status.containerStatuses")
+        .filter(|container| container.text("state.waiting.reason") == "CrashLoopBackOff")
+        .map(|container| container.text("name"))
+        .collect();
+    if crashing.is_empty() {
+        Verdict::in_progress("running, but not ready")
+    } else {
+        Verdict::failed(format!("in CrashLoopBackOff: {}", crashing.join(", ")))
+    }
+}
+
+fn pending_pod(object: Object<'_>, mode: Mode, now: Timestamp) -> Verdict {
+    let unschedulable = object
+        .condition("PodScheduled", "False")
+        .filter(|it| it.reason == "Unschedulable" && mode.counts(*it));
+    let Some(condition) = unschedulable else {
+        let mut reasons = object
+            .items("status.initContainerStatuses")
+            .chain(object.items("status.containerStatuses"))
+            .map(|container| container.text("state.waiting.reason"));
+        return match reasons.find(|reason| !reason.is_empty()) {
+            Some(reason) => Verdict::in_progress(format!("pending: {reason}")),
+            None => Verdict::in_progress("pending"),
+        };
+    };
+    let created = object.text("metadata.creationTimestamp").parse();
+    if created.is_ok_and(|created| now.duration_since(created) < SCHEDULING_GRACE) {
+        Verdict::in_progress(condition.explain("not scheduled yet"))
+    } else {
+        Verdict::failed(condition.explain("it cannot be scheduled"))
+    }
+}
+
+pub(super) fn job(object: Object<'_>, mode: Mode) -> Verdict {
+    let unfinished = |message: String| match mode {
+        Mode::Plain => Verdict::current(message),
+        Mode::Waiting { .. } => Verdict::in_progress(message),
+    };
+    let settled = object.conditions().find_map(|it| match (it.name, it.status) {
+        ("Complete", "True") => Some(Verdict::current("it has completed")),
+        ("Failed", "True") => Some(Verdict::failed(it.explain("it has failed"))),
+        ("Suspended", "True") if mode == Mode::Plain => Some(Verdict::current("suspended")),
+        _ => None,
+    });
+    settled.unwrap_or_else(|| {
+        if object.condition("Suspended", "True").is_some() {
+            return Verdict::in_progress("suspended");
+        }
+        if object.text("status.startTime").is_empty() {
+            return Verdict::in_progress("it has not started");
+        }
+        let [active, succeeded, failed] =
+            ["active", "succeeded", "failed"].map(|field| object.count(field));
+        unfinished(format!("running: {active} active, {succeeded} succeeded, {failed} failed"))
+    })
+}
+
+pub(super) fn claim(object: Object<'_>) -> Verdict {
+    match object.text("status.phase") {
+        "Bound" => Verdict::current("bound"),
+        "" => Verdict::in_progress("not bound"),
+        phase => Verdict::in_progress(format!("not bound; its phase is {phase}")),
+    }
+}
+
+pub(super) fn service(object: Object<'_>) -> Verdict {
+    if object.text("spec.type") == "LoadBalancer" && object.text("spec.clusterIP").is_empty() {
+        return Verdict::in_progress("it has no cluster IP");
+    }
+    Verdict::current("the Service is set up")
+}
+
+pub(super) fn definition(object: Object<'_>) -> Verdict {
+    let settled = object.conditions().find_map(|it| match (it.name, it.status) {
+        ("NamesAccepted", "False") => Some(Verdict::failed(it.explain("its names were refused"))),
+        ("Established", "True") => Some(Verdict::current("established")),
+        ("Established", "False") if it.reason != "Installing" => {
+            Some(Verdict::failed(it.explain("not established")))
+        }
+        _ => None,
+    });
+    settled.unwrap_or_else(|| Verdict::in_progress("not established yet"))
+}
