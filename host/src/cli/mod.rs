@@ -1,5 +1,7 @@
 //! The command line, one file a subcommand.
 
+mod wait;
+
 use std::process::ExitCode;
 
 /// Runs the `berth` command.

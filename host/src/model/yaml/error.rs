@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::granit_parser::ErrorKind;
-use serde_saphyr::{Error as Cause, ExternalMessageSource, MessageFormatter, UserMessageFormatter};
+use serde_saphyr::{
+    Error as Cause, ExternalMessageSource, Location, MessageFormatter, UserMessageFormatter,
+};
 
 use super::{Format, MAX_ALIASED_VALUES, MAX_EXPANSION, MAX_VALUES, Source, outline};
 use crate::model::quantity::display_bytes;
@@ -58,13 +60,12 @@ pub(super) fn explain(source: &Source, mut cause: &Cause) -> Error {
     while let Cause::AliasError { error, .. } | Cause::WithSnippet { error, .. } = cause {
         cause = error;
     }
-    let place = outer.or(cause.location());
-    let place = place.map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
+    let location = outer.or(cause.location()).unwrap_or(Location::UNKNOWN);
     let (field, message) = match exceeded_limit(cause, source.format).or_else(|| syntax(cause)) {
         Some(message) => (String::new(), message),
-        None => (outline::field_at(&source.text, place), mismatch(cause)),
+        None => (outline::field_at(&source.text, location), mismatch(cause)),
     };
-    Error::invalid(&source.file, place.0, &field, &message)
+    Error::invalid(&source.file, location.line() as usize, &field, &message)
 }
 
 fn exceeded_limit(cause: &Cause, format: Format) -> Option<String> {

@@ -10,6 +10,7 @@ mod outline;
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options, Spanned};
@@ -25,6 +26,9 @@ pub const MAX_ALIASED_VALUES: usize = 250_000;
 
 /// How many times the size limit the text of a file may reach once aliases are expanded.
 const MAX_EXPANSION: usize = 2;
+
+/// Several times what the parser needs in an unoptimised build.
+const STACK_PER_LEVEL: usize = 128 << 10;
 
 /// What differs between kinds of file.
 #[derive(Clone, Copy, Debug)]
@@ -62,19 +66,20 @@ impl Source {
     }
 
     /// Parses every document that is not empty.
-    pub fn documents<T: DeserializeOwned>(&self) -> Result<Vec<Document<T>>, Error> {
-        let documents: Vec<Spanned<T>> =
-            serde_saphyr::from_str_multiple_with_options(&self.text, self.options())
-                .map_err(|cause| error::explain(self, &cause))?;
-        let located = |document: Spanned<T>| Document {
-            line: document.referenced.line() as usize,
-            value: document.value,
-        };
-        Ok(documents.into_iter().map(located).collect())
+    pub fn documents<T: DeserializeOwned + Send>(&self) -> Result<Vec<Document<T>>, Error> {
+        // The parser recurses with large frames, and overflowing the caller's stack would abort.
+        let stack = (1 << 20) + self.format.max_depth * STACK_PER_LEVEL;
+        thread::scope(|scope| {
+            let parser = thread::Builder::new()
+                .stack_size(stack)
+                .spawn_scoped(scope, || self.parse())
+                .map_err(|source| Error::Read { file: self.file.clone(), source })?;
+            parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     /// Parses a file of at most one document, empty ones aside.
-    pub fn document<T: DeserializeOwned>(&self) -> Result<Option<Document<T>>, Error> {
+    pub fn document<T: DeserializeOwned + Send>(&self) -> Result<Option<Document<T>>, Error> {
         let mut documents = self.documents()?.into_iter();
         let first = documents.next();
         match documents.next() {
@@ -94,6 +99,17 @@ impl Source {
     pub fn error(&self, document: usize, field: &str, message: impl AsRef<str>) -> Error {
         let line = outline::line_of(&self.text, document, field);
         Error::invalid(&self.file, line, field, message.as_ref())
+    }
+
+    fn parse<T: DeserializeOwned>(&self) -> Result<Vec<Document<T>>, Error> {
+        let documents: Vec<Spanned<T>> =
+            serde_saphyr::from_str_multiple_with_options(&self.text, self.options())
+                .map_err(|cause| error::explain(self, &cause))?;
+        let located = |document: Spanned<T>| Document {
+            line: document.referenced.line() as usize,
+            value: document.value,
+        };
+        Ok(documents.into_iter().map(located).collect())
     }
 
     fn options(&self) -> Options {

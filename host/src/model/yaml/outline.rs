@@ -2,10 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use serde_saphyr::granit_parser::{Event, Parser};
-
-/// A line and a column, both counted from 1.
-pub(super) type Place = (usize, usize);
+use serde_saphyr::Location;
+use serde_saphyr::granit_parser::{Event, Parser, Span};
 
 /// A list or mapping that the walk is inside.
 struct Parent {
@@ -20,14 +18,20 @@ enum Next {
     Value,
 }
 
-/// The path of the value at `place`. For a key, it is the path of the mapping.
-pub(super) fn field_at(text: &str, place: Place) -> String {
+/// The path of the value at `location`. For a key, it is the path of the mapping.
+pub(super) fn field_at(text: &str, location: Location) -> String {
+    let place = (location.line() as usize, location.column() as usize);
     let mut found = String::new();
-    walk(text, |start, path, _| {
+    walk(text, |span, path, _| {
+        let start = (span.start.line(), span.start.col() + 1);
         if start == place {
             found = path.into();
         }
-        if start < place { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        // A block starts where its first member does; the length tells them apart.
+        if start > place || (start == place && span.len() as u64 == location.span().len()) {
+            return ControlFlow::Break(());
+        }
+        ControlFlow::Continue(())
     });
     found
 }
@@ -35,7 +39,8 @@ pub(super) fn field_at(text: &str, place: Place) -> String {
 /// The line of `field`, or of its closest ancestor, in the document that starts on line `document`.
 pub(super) fn line_of(text: &str, document: usize, field: &str) -> usize {
     let (mut found, mut found_len) = (document, 0);
-    walk(text, |(line, _), path, is_root| {
+    walk(text, |span, path, is_root| {
+        let line = span.start.line();
         if is_root && line > document {
             return ControlFlow::Break(());
         }
@@ -50,9 +55,9 @@ pub(super) fn line_of(text: &str, document: usize, field: &str) -> usize {
     found
 }
 
-/// Visits each node with its place, its path and whether it is a document's root, as far as the
+/// Visits each node with its span, its path and whether it is a document's root, as far as the
 /// text is well formed.
-fn walk(text: &str, mut visit: impl FnMut(Place, &str, bool) -> ControlFlow<()>) {
+fn walk(text: &str, mut visit: impl FnMut(Span, &str, bool) -> ControlFlow<()>) {
     let mut parents: Vec<Parent> = Vec::new();
     let mut path = String::new();
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
@@ -81,7 +86,7 @@ fn walk(text: &str, mut visit: impl FnMut(Place, &str, bool) -> ControlFlow<()>)
             }
             Some(Parent { next, .. }) => *next = Next::Key,
         }
-        if visit((span.start.line(), span.start.col() + 1), &path, parents.is_empty()).is_break() {
+        if visit(span, &path, parents.is_empty()).is_break() {
             return;
         }
         if let (true, Event::Scalar(key, ..)) = (is_key, &event) {

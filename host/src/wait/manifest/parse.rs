@@ -87,7 +87,8 @@ fn names(value: &Value) -> Result<(Option<String>, String), Fault> {
         return Err(Fault::new("metadata.generateName", remedy));
     }
     let name = required(value, "metadata.name", is_path_segment, "without / or %")?;
-    let namespace = optional(value, "metadata.namespace", is_dns_label, &format!("of {DNS_LABEL}"))?;
+    let namespace =
+        optional(value, "metadata.namespace", is_dns_label, &format!("of {DNS_LABEL}"))?;
     Ok((namespace, name))
 }
 

@@ -72,8 +72,9 @@ fn no_manifests_at_all_is_an_error() {
 }
 
 #[test]
-fn the_deepest_manifest_allowed_fits_the_stack_of_a_thread() {
-    let nested = |depth| format!("{}spec: {}1{}", pod("a"), "{a: ".repeat(depth), "}".repeat(depth));
+fn a_manifest_may_nest_as_deep_as_the_limit() {
+    let nested =
+        |depth| format!("{}spec: {}1{}", pod("a"), "{a: ".repeat(depth), "}".repeat(depth));
     assert_eq!(from_stdin(&nested(FORMAT.max_depth - 1)).unwrap(), ["Pod/a"]);
     assert!(from_stdin(&nested(FORMAT.max_depth)).unwrap_err().contains("limit of 100 levels"));
 }
