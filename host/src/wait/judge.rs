@@ -55,19 +55,21 @@ fn any_kind(object: Object<'_>, mode: Mode) -> Option<Verdict> {
 }
 
 fn known_kind(object: Object<'_>, mode: Mode, now: Timestamp) -> Option<Verdict> {
-    Some(match (object.group(), object.text("kind")) {
-        ("apps" | "extensions", "Deployment") => workloads::deployment(object),
-        ("apps" | "extensions", "DaemonSet") => workloads::daemon_set(object),
-        ("apps" | "extensions", "ReplicaSet") => workloads::replica_set(object),
-        ("apps", "StatefulSet") => workloads::stateful_set(object),
-        ("batch", "Job") => kinds::job(object, mode),
-        ("", "Pod") => kinds::pod(object, mode, now),
-        ("", "PersistentVolumeClaim") => kinds::claim(object),
-        ("", "Service") => kinds::service(object),
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => kinds::definition(object),
+    // A hand-written `kind: deployment` must not pass as a kind that has no rule.
+    let kind = object.text("kind").to_ascii_lowercase();
+    Some(match (object.group(), kind.as_str()) {
+        ("apps" | "extensions", "deployment") => workloads::deployment(object),
+        ("apps" | "extensions", "daemonset") => workloads::daemon_set(object),
+        ("apps" | "extensions", "replicaset") => workloads::replica_set(object),
+        ("apps", "statefulset") => workloads::stateful_set(object),
+        ("batch", "job") => kinds::job(object, mode),
+        ("", "pod") => kinds::pod(object, mode, now),
+        ("", "persistentvolumeclaim") => kinds::claim(object),
+        ("", "service") => kinds::service(object),
+        ("apiextensions.k8s.io", "customresourcedefinition") => kinds::definition(object),
         // A budget has only its generation to catch up on, which is already checked.
-        ("policy", "PodDisruptionBudget") => Verdict::current("the budget is up to date"),
-        ("", "ConfigMap" | "Secret") | ("batch", "CronJob") => {
+        ("policy", "poddisruptionbudget") => Verdict::current("the budget is up to date"),
+        ("", "configmap" | "secret") | ("batch", "cronjob") => {
             Verdict::current("this kind is ready once it exists")
         }
         _ => return None,

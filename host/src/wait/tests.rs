@@ -134,7 +134,8 @@ fn only_a_kind_without_a_rule_merely_exists() {
 }
 
 #[test]
-fn a_rule_belongs_to_its_group() {
+fn a_rule_belongs_to_its_group_and_ignores_the_case_of_the_kind() {
+    Case::new("apps/v1", "deployment", "").is(InProgress, "0/1 Pods created");
     Case::new("example.com/v1", "Deployment", "status: {a: 1}").is(Current, "no readiness rule");
 }
 

@@ -122,6 +122,16 @@ fn an_empty_list_of_namespaces_does_not_mean_all() {
 }
 
 #[test]
+fn the_examples_in_the_reference_are_valid() {
+    let page = include_str!("../../../../docs/settings.md");
+    let examples: Vec<_> = page.split("```yaml\n").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        assert_ne!(parse(example.split("```").next().unwrap()), Settings::default());
+    }
+}
+
+#[test]
 fn a_resync_of_zero_means_never() {
     assert_eq!(parse("resync: 0").resync, None);
     assert_eq!(parse("resync: 0s").resync, None);

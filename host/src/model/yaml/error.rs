@@ -61,11 +61,19 @@ pub(super) fn explain(source: &Source, mut cause: &Cause) -> Error {
         cause = error;
     }
     let location = outer.or(cause.location()).unwrap_or(Location::UNKNOWN);
-    let (field, message) = match exceeded_limit(cause, source.format).or_else(|| syntax(cause)) {
+    let (field, mut message) = match exceeded_limit(cause, source.format).or_else(|| syntax(cause))
+    {
         Some(message) => (String::new(), message),
         None => (outline::field_at(&source.text, location), mismatch(cause)),
     };
-    Error::invalid(&source.file, location.line() as usize, &field, &message)
+    let line = location.line() as usize;
+    // Text pasted from a web page brings these, and they cannot be seen. The parser may stumble
+    // only on the next line.
+    let mut nearby = (1..=line).zip(source.text.lines()).skip(line.saturating_sub(2));
+    if let Some((number, _)) = nearby.find(|(_, text)| text.contains('\u{a0}')) {
+        message += &format!(" (line {number} has a no-break space; type a plain one)");
+    }
+    Error::invalid(&source.file, line, &field, &message)
 }
 
 fn exceeded_limit(cause: &Cause, format: Format) -> Option<String> {
@@ -108,6 +116,12 @@ fn syntax(cause: &Cause) -> Option<String> {
         ErrorKind::UnexpectedCharacter { .. } => {
             "invalid YAML: unexpected character; put the value in quotes".into()
         }
+        ErrorKind::MissingAnchorOrAliasName => {
+            "invalid YAML: put a lone * or & in quotes, as in \"*\"".into()
+        }
+        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation => {
+            "invalid YAML: a tab is not allowed here; indent with spaces".into()
+        }
         fault => format!("invalid YAML: {fault}"),
     })
 }
@@ -142,7 +156,9 @@ fn mismatch(cause: &Cause) -> String {
         Cause::NonFiniteFloat { .. } | Cause::QuotingRequired { .. } => {
             "not a finite number; put it in quotes if it is text".into()
         }
-        Cause::UnsupportedTag { .. } | Cause::TaggedEnumMismatch { .. } => {
+        Cause::UnsupportedTag { .. }
+        | Cause::TaggedScalarCannotDeserializeIntoString { .. }
+        | Cause::TaggedEnumMismatch { .. } => {
             "unknown tag; put a value that starts with ! in quotes".into()
         }
         other => UserMessageFormatter.format_message(other).into_owned(),

@@ -68,6 +68,15 @@ fn a_repeated_key_is_an_error_unless_the_format_allows_it() {
 }
 
 #[test]
+fn common_slips_come_with_their_remedy() {
+    assert_refused("verbs: [*]", "a.yaml:1: invalid YAML: put a lone * or & in quotes");
+    assert_refused("a:\n\tb: 1", "a.yaml:2: invalid YAML: a tab is not allowed here");
+    assert_refused("a:\u{a0}1\nb: 2", "line 1 has a no-break space");
+    assert_refused("a: !secret", "put a value that starts with ! in quotes");
+    assert_refused("commit: 12e4567", "a.yaml:1: commit: not a finite number; put it in quotes");
+}
+
+#[test]
 fn nesting_is_limited() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(parse(nested(64)).is_ok());
