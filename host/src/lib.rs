@@ -29,4 +29,6 @@ pub use cli::main;
 
 /// What Berth's own tests, benchmarks and fuzz targets reach. It may change in any release.
 #[doc(hidden)]
-pub mod internal {}
+pub mod internal {
+    pub use crate::cluster::local;
+}

@@ -1,1 +1,3 @@
 //! Talking to API servers.
+
+pub mod local;
