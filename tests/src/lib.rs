@@ -1,0 +1,30 @@
+//! The harness of Berth's end-to-end tests. docs/contributing.md shows how to write one.
+//!
+//! Helpers panic with an explanation when they fail, so that a test holds only its own story.
+
+mod api;
+mod cluster;
+mod files;
+mod host;
+pub mod http;
+mod metrics;
+mod objects;
+mod process;
+mod proxy;
+mod user;
+mod wait;
+
+pub use api::{Api, Manifest};
+pub use berth::internal::local::{Access, Options, ReservedPort, Scratch, Snapshot};
+pub use cluster::Cluster;
+pub use files::{berth_binary, module, module_path, repository, repository_file, write_atomically};
+pub use host::{Host, HostBuilder};
+pub use http::Reply;
+pub use metrics::{Metrics, Sample};
+pub use objects::{Crd, config_map, names, unique};
+pub use process::{Command, Output, Process, Usage, berth};
+pub use proxy::{Fault, Match, Proxy, Request, Verb};
+pub use rustix::process::Signal;
+pub use serde_json::{Value, json};
+pub use user::User;
+pub use wait::{Outcome, consistently, eventually, eventually_eq, eventually_within, seconds};

@@ -1,0 +1,3 @@
+//! Berth's end-to-end tests: one binary, so that they share control planes, and a module a topic.
+
+mod harness;
