@@ -1,0 +1,49 @@
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/berth
+export PATH := $(CACHE)/toolchain/bin:$(CACHE)/tools/bin:$(PATH)
+# A shell looks commands up in the PATH above; older makes use the one that they started with.
+SHELL := bash
+
+HOST_TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+PLUGINS_TARGET ?= $(CURDIR)/plugins/target
+export PLUGINS_TARGET
+
+# End-to-end tests mostly wait, so more of them run at once than there are cores.
+TEST_THREADS ?= 4
+
+# Every host command names the whole workspace and one profile, so that they share one build.
+HOST := --release --locked --workspace
+
+.PHONY: build host plugins demo test test-unit test-e2e lint toolchain tools
+.NOTPARALLEL:
+
+build: host plugins
+
+host: toolchain
+	cargo build $(HOST) --bins
+	mkdir -p dist/bin
+	cp "$(HOST_TARGET)/release/berth" dist/bin/.berth
+	mv dist/bin/.berth dist/bin/berth
+
+plugins: toolchain
+	hack/plugins.sh
+
+demo: build
+	@ONCE="$(ONCE)" hack/demo.sh
+
+test: test-unit test-e2e
+
+# The host's unit tests are a second compilation of its crate, which needs no optimising. A setting
+# for that one package leaves the dependencies and the optimised build as they are.
+test-unit: toolchain
+	cargo test $(HOST) --lib --config profile.release.package.berth.opt-level=0
+	cargo test --release --locked --workspace --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)"
+
+# ONLY=sync:: runs the tests whose names hold that text.
+test-e2e: build tools
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test '*' -- --test-threads $(TEST_THREADS) $(ONLY)
+
+lint: toolchain tools
+	hack/lint.sh
+
+toolchain tools:
+	@hack/setup.sh $@

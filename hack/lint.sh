@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Runs the formatter check and the linter of each language over the whole tree.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Prints the files that match the patterns and are not ignored, committed or not.
+sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+echo "shellcheck"
+sources '*.sh' .ci/run | xargs shellcheck
+
+echo "ruff and mypy"
+sources '*.py' | xargs ruff format --no-cache --quiet --check
+sources '*.py' | xargs ruff check --no-cache --quiet
+# A directory at a time: scripts in different ones may have the same name.
+sources '*.py' | xargs -n 1 dirname | sort -u | while read -r directory; do
+  sources ":(glob)$directory/*.py" | xargs mypy --strict --no-error-summary --cache-dir target/mypy
+done
+
+sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest; do
+  echo "rustfmt and clippy: $manifest"
+  cargo fmt --manifest-path "$manifest" --all --check
+  clippy=(cargo clippy --quiet --release --locked --manifest-path "$manifest" --workspace)
+  if [ "$manifest" = plugins/Cargo.toml ]; then
+    clippy+=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
+    "${clippy[@]}" --lib --target wasm32-unknown-unknown -- -D warnings
+  fi
+  "${clippy[@]}" --all-targets -- -D warnings
+done

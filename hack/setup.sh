@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Installs the packages of hack/NAME.txt from conda-forge into ~/.cache/berth/NAME. Needs no root,
+# and does nothing when they are all there.
+#
+# Usage: hack/setup.sh toolchain|tools ...
+set -euo pipefail
+
+hack=$(cd "$(dirname "$0")" && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/berth
+rattler_version=0.30.0
+
+fail() {
+  echo "setup: $*" >&2
+  exit 2
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# installed PREFIX NAME[=VERSION]
+installed() { compgen -G "$1/conda-meta/${2/=/-}-*.json" >/dev/null; }
+
+# install PREFIX SPEC...
+install() {
+  local prefix=$1 client verb=create
+  shift
+  if [ -e "$prefix/conda-meta/history" ]; then verb=install; fi
+  for client in micromamba mamba conda; do
+    if has "$client"; then
+      "$client" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+      return
+    fi
+  done
+  has python3 || fail "found none of micromamba, mamba, conda and python3; install one of them"
+  local library=$cache/py-rattler-$rattler_version
+  if [ ! -d "$library/rattler" ]; then
+    python3 -m pip install --quiet --target "$library" "py-rattler==$rattler_version" ||
+      fail "could not install py-rattler; it needs Python 3.10 or later with pip. Or install micromamba"
+  fi
+  PYTHONPATH=$library python3 "$hack/conda_install.py" "$prefix" "$cache/packages" "$@"
+}
+
+set_up() {
+  local prefix=$cache/$1 list=$hack/$1.txt spec specs=() missing=()
+  [ -f "$list" ] || fail "no list $list; give toolchain or tools"
+  while read -r spec; do specs+=("$spec"); done < <(sed 's/#.*//' "$list" | tr -d ' \t\r' | grep .)
+  # Some crates hold C code.
+  if [ "$1" = toolchain ] && { ! has cc || installed "$prefix" c-compiler; }; then
+    specs+=(c-compiler)
+  fi
+  for spec in "${specs[@]}"; do
+    installed "$prefix" "$spec" || missing+=("$spec")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  echo "Installing ${missing[*]} into $prefix" >&2
+  install "$prefix" "${specs[@]}"
+}
+
+[ $# -gt 0 ] || fail "usage: hack/setup.sh toolchain|tools ..."
+mkdir -p "$cache"
+# Two checkouts may set up at once.
+exec 9>"$cache/setup.lock"
+if has flock; then flock 9; fi
+for name in "$@"; do set_up "$name"; done
