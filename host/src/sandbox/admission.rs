@@ -1,0 +1,161 @@
+//! Makes instances wait for the slots and memory that the [`Ledger`] cannot grant yet.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{oneshot, watch};
+
+use super::ledger::{Ask, Ledger, Verdict};
+
+/// The host-wide cap on instances.
+pub struct Admission {
+    capacity: u64,
+    ids: AtomicU64,
+    books: Mutex<Books>,
+    /// Whether any instance waits. Changed only under the lock of `books`.
+    contended: watch::Sender<bool>,
+}
+
+struct Books {
+    ledger: Ledger,
+    /// Oldest first.
+    waiting: Vec<Waiter>,
+}
+
+struct Waiter {
+    id: u64,
+    ask: Ask,
+    granted: oneshot::Sender<()>,
+}
+
+/// The instances that have one share between them.
+#[derive(Clone, Copy)]
+pub struct Tenant(u64);
+
+/// What one instance holds. Dropping it gives all back.
+pub struct Claim {
+    admission: Arc<Admission>,
+    id: u64,
+}
+
+impl Admission {
+    pub fn new(capacity: u64, slots: u32) -> Arc<Self> {
+        Arc::new(Self {
+            capacity,
+            ids: AtomicU64::new(0),
+            books: Mutex::new(Books { ledger: Ledger::new(capacity, slots), waiting: Vec::new() }),
+            contended: watch::Sender::new(false),
+        })
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    pub fn in_use(&self) -> u64 {
+        self.books.lock().ledger.in_use()
+    }
+
+    /// True while an instance waits. Idle instances must then go, or it could wait for ever.
+    pub fn contended(&self) -> watch::Receiver<bool> {
+        self.contended.subscribe()
+    }
+
+    pub fn tenant(&self) -> Tenant {
+        Tenant(self.ids.fetch_add(1, Relaxed))
+    }
+
+    /// An empty claim that may grow to `limit`, unless that can never fit.
+    pub fn claim(self: &Arc<Self>, tenant: Tenant, limit: u64) -> Option<Claim> {
+        (limit <= self.capacity).then(|| {
+            let id = self.ids.fetch_add(1, Relaxed);
+            self.books.lock().ledger.open(id, tenant.0, limit);
+            Claim { admission: self.clone(), id }
+        })
+    }
+
+    /// Grants what can be granted, oldest first. One that must wait holds up no other.
+    fn settle(&self, Books { ledger, waiting }: &mut Books) {
+        let mut crowded = false;
+        let granted = waiting.extract_if(.., |waiter| {
+            let verdict = ledger.ask(waiter.id, waiter.ask, crowded);
+            crowded |= verdict == Verdict::Crowded;
+            verdict == Verdict::Granted
+        });
+        for waiter in granted {
+            // If nobody listens, the claim is about to be dropped.
+            let _ = waiter.granted.send(());
+        }
+        let contended = !waiting.is_empty();
+        self.contended.send_if_modified(|was| std::mem::replace(was, contended) != contended);
+    }
+}
+
+impl Claim {
+    /// Takes more. If that is not possible at once, gives a future that ends when it has been.
+    #[must_use]
+    pub fn ask(&self, ask: Ask) -> Option<impl Future<Output = ()> + use<>> {
+        let mut books = self.admission.books.lock();
+        if books.waiting.is_empty() && books.ledger.ask(self.id, ask, false) == Verdict::Granted {
+            return None;
+        }
+        let (granted, mut wait) = oneshot::channel();
+        books.waiting.push(Waiter { id: self.id, ask, granted });
+        self.admission.settle(&mut books);
+        wait.try_recv().is_err().then_some(async {
+            // The sender goes unused only when the claim is dropped, and its instance with it.
+            let _ = wait.await;
+        })
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut books = self.admission.books.lock();
+        books.ledger.close(self.id);
+        if !books.waiting.is_empty() {
+            books.waiting.retain(|waiter| waiter.id != self.id);
+            self.admission.settle(&mut books);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    fn started(admission: &Arc<Admission>) -> Claim {
+        let claim = admission.claim(admission.tenant(), 100).unwrap();
+        assert!(claim.ask(Ask::Start(1)).is_none());
+        claim
+    }
+
+    #[test]
+    fn waiters_are_served_in_order_and_may_give_up() {
+        let admission = Admission::new(100, 16);
+        let [holder, quitter, first, second] = [(); 4].map(|()| started(&admission));
+        assert!(holder.ask(Ask::Grow(100)).is_none());
+        let [_, mut first_wait, mut second_wait] =
+            [&quitter, &first, &second].map(|claim| Box::pin(claim.ask(Ask::Grow(60)).unwrap()));
+        assert!(*admission.contended().borrow());
+
+        drop((quitter, holder));
+        assert!(first_wait.as_mut().now_or_never().is_some());
+        assert!(second_wait.as_mut().now_or_never().is_none());
+        drop(first);
+        assert!(second_wait.now_or_never().is_some());
+        assert!(!*admission.contended().borrow());
+        assert_eq!(admission.in_use(), 60);
+    }
+
+    #[test]
+    fn a_limit_over_the_cap_is_refused() {
+        let admission = Admission::new(100, 16);
+        assert!(admission.claim(admission.tenant(), 101).is_none());
+    }
+}

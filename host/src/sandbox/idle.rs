@@ -1,0 +1,93 @@
+//! Instances that wait to be used again.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, watch},
+    time::{Instant, timeout_at},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+/// How many are kept.
+const KEPT: usize = 4;
+/// How long one is kept unused.
+const EXPIRY: Duration = Duration::from_secs(30);
+
+/// A few idle values, which are dropped when they expire or when others wait for their room.
+pub struct Idle<T> {
+    shelf: Arc<Shelf<T>>,
+    _reaper: AbortOnDropHandle<()>,
+}
+
+struct Shelf<T> {
+    /// Each with its time of expiry, earliest first.
+    items: Mutex<VecDeque<(Instant, T)>>,
+    stocked: Notify,
+}
+
+impl<T: Send + 'static> Idle<T> {
+    pub fn new(threads: &Handle, contended: watch::Receiver<bool>) -> Self {
+        let shelf = Arc::new(Shelf { items: Mutex::default(), stocked: Notify::new() });
+        let reaper = threads.spawn(shelf.clone().reap(contended));
+        Self { shelf, _reaper: AbortOnDropHandle::new(reaper) }
+    }
+
+    /// The most recently used, so that those which only a burst needed expire.
+    pub fn take(&self) -> Option<T> {
+        self.shelf.items.lock().pop_back().map(|(_, item)| item)
+    }
+
+    pub fn put(&self, item: T) {
+        let mut items = self.shelf.items.lock();
+        if items.len() < KEPT {
+            items.push_back((Instant::now() + EXPIRY, item));
+            self.shelf.stocked.notify_one();
+        }
+    }
+}
+
+impl<T> Shelf<T> {
+    async fn reap(self: Arc<Self>, mut contended: watch::Receiver<bool>) {
+        loop {
+            let earliest = self.items.lock().front().map(|(expiry, _)| *expiry);
+            let Some(earliest) = earliest else {
+                self.stocked.notified().await;
+                continue;
+            };
+            let wanted = timeout_at(earliest, contended.wait_for(|is| *is)).await.is_ok();
+            let now = Instant::now();
+            let mut items = self.items.lock();
+            let over = items.iter().take_while(|(expiry, _)| wanted || *expiry <= now).count();
+            let over = Vec::from_iter(items.drain(..over));
+            drop(items);
+            drop(over);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_latest_of_a_few_is_used_first() {
+        let (_contended, watched) = watch::channel(false);
+        let idle = Idle::new(&Handle::current(), watched);
+        (0..10).for_each(|item| idle.put(item));
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| idle.take())), [3, 2, 1, 0]);
+    }
+
+    #[tokio::test]
+    async fn what_is_put_back_while_others_wait_is_dropped() {
+        let (_contended, watched) = watch::channel(true);
+        let idle = Idle::new(&Handle::current(), watched);
+        let (item, dropped) = oneshot::channel::<()>();
+        idle.put(item);
+        assert!(tokio::time::timeout(EXPIRY / 2, dropped).await.is_ok());
+        assert!(idle.take().is_none());
+    }
+}
