@@ -60,4 +60,10 @@ mkdir -p "$cache"
 # Two checkouts may set up at once.
 exec 9>"$cache/setup.lock"
 if has flock; then flock 9; fi
-for name in "$@"; do set_up "$name"; done
+for name in "$@"; do
+  set_up "$name"
+  if [ "$name" = tools ] && [ ! -x "$cache/tools/bin/promtool" ] && ! has promtool; then
+    { has apt-get && "$hack/promtool.sh" "$cache/tools/bin"; } ||
+      echo "setup: could not get promtool; the tests of alert rules fail until it is on PATH" >&2
+  fi
+done

@@ -71,6 +71,18 @@ pub fn berth(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     Command::new(berth_binary()).args(args)
 }
 
+/// The pinned geckodriver, able to start the pinned Firefox.
+pub fn geckodriver() -> Command {
+    let home_cache = || env::home_dir().unwrap_or_default().join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|dir| !dir.is_empty());
+    let tools = cache.map_or_else(home_cache, PathBuf::from).join("berth/tools");
+    Command::new(tools.join("bin/geckodriver"))
+        .arg("--binary")
+        .arg(tools.join("bin/FirefoxApp/firefox"))
+        // Firefox does not look for GTK in its own environment.
+        .env("LD_LIBRARY_PATH", tools.join("lib"))
+}
+
 impl Command {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let program = program.as_ref().to_owned();
