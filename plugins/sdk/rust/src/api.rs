@@ -1,0 +1,346 @@
+//! Requests to an API server.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::decode::{self, encode};
+use crate::kind::Kind;
+use crate::{Error, Items, Raw, Resource, Result, ResultExt, host};
+
+/// Makes requests about `T`'s kind. The plugin must have declared the [`Access`](crate::Access).
+///
+/// ```no_run
+/// # use berth_sdk::prelude::*;
+/// # struct Deployment;
+/// # resource!(Deployment, "apps/v1", "Deployment");
+/// # fn run() -> Result<()> {
+/// api::<Deployment>().namespace("shop").patch("web", &json!({"spec": {"paused": true}}))?;
+/// # Ok(()) }
+/// ```
+pub fn api<T: Resource>() -> Api<T> {
+    Api::of_kind(&T::kind())
+}
+
+/// Writes and live reads of one kind. [`api`] and [`Context::children`](crate::Context::children)
+/// make one.
+///
+/// A body is anything that serializes: a `T`, a smaller struct, or [`json!`](crate::json). It may
+/// leave out `apiVersion` and `kind`. Writes give the object as it is afterwards, undecoded.
+#[must_use]
+pub struct Api<T> {
+    scope: Scope,
+    decodes_to: PhantomData<fn() -> T>,
+}
+
+/// What becomes of the objects that a deleted object owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Propagation {
+    /// They are deleted after it.
+    Background,
+    /// They are deleted before it.
+    Foreground,
+    /// They stay.
+    Orphan,
+}
+
+/// All the options. Each request takes those that the host accepts for it.
+#[derive(Clone, Default)]
+struct Scope {
+    target: Target,
+    cluster_scoped: bool,
+    /// The namespace of the primary object, if there is one to own what is written.
+    owner: Option<String>,
+}
+
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Target {
+    api_version: Cow<'static, str>,
+    kind: Cow<'static, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subresource: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    member: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uid: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resource_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    force: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    child: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    adopt: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    owner_reference: bool,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    propagation: Option<Propagation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label_selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field_selector: Option<String>,
+    #[serde(rename = "continue", skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+impl<T> Api<T> {
+    /// Makes requests about a kind that is known only at run time.
+    pub fn of_kind(kind: &Kind) -> Self {
+        let names = kind.type_meta();
+        let target =
+            Target { api_version: names.api_version, kind: names.kind, ..Target::default() };
+        let scope = Scope { target, cluster_scoped: kind.is_cluster_scoped(), owner: None };
+        Self { scope, decodes_to: PhantomData }
+    }
+
+    /// Writes children of a key. `owner` is the namespace of its object, if it has an object.
+    pub(crate) fn children(kind: &Kind, namespace: &str, owner: Option<&str>) -> Self {
+        let mut api = Self::of_kind(kind);
+        api.scope.target.child = true;
+        api.scope.owner = owner.map(Into::into);
+        if kind.is_cluster_scoped() { api } else { api.namespace(namespace) }
+    }
+
+    /// Works in this namespace. Without one, or with an empty one, an apply or a create takes the
+    /// body's, and a list covers all.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.scope.target.namespace = Some(namespace.into()).filter(|name| !name.is_empty());
+        self
+    }
+
+    /// Works in a member cluster.
+    pub fn member(mut self, member: impl Into<String>) -> Self {
+        self.scope.target.member = Some(member.into());
+        self
+    }
+
+    /// Works on a subresource, such as `status`, `scale` or `eviction`.
+    pub fn subresource(mut self, subresource: impl Into<String>) -> Self {
+        self.scope.target.subresource = Some(subresource.into());
+        self
+    }
+
+    /// Makes an apply, a patch or a delete fail unless the object has this UID.
+    pub fn if_uid(mut self, uid: impl Into<String>) -> Self {
+        self.scope.target.uid = Some(uid.into());
+        self
+    }
+
+    /// Makes an apply, a patch or a delete fail unless the object has this resourceVersion.
+    pub fn if_resource_version(mut self, version: impl Into<String>) -> Self {
+        self.scope.target.resource_version = Some(version.into());
+        self
+    }
+
+    /// Makes an apply fail with `Conflict` where it would take a field from another manager.
+    pub fn without_force(mut self) -> Self {
+        self.scope.target.force = Some(false);
+        self
+    }
+
+    /// Lets an apply of a child take over an object that is not this key's child.
+    pub fn adopt(mut self) -> Self {
+        self.scope.target.adopt = true;
+        self
+    }
+
+    /// Gives children no owner reference, so that Kubernetes' garbage collector ignores them.
+    pub fn without_owner_reference(mut self) -> Self {
+        self.scope.owner = None;
+        self
+    }
+
+    /// Sets what a delete does to dependants. The default is [`Propagation::Background`].
+    pub fn propagation(mut self, propagation: Propagation) -> Self {
+        self.scope.target.propagation = Some(propagation);
+        self
+    }
+
+    /// Narrows a live list by a label selector.
+    pub fn labels(mut self, selector: impl Into<String>) -> Self {
+        self.scope.target.label_selector = Some(selector.into());
+        self
+    }
+
+    /// Narrows a live list by a field selector.
+    pub fn fields(mut self, selector: impl Into<String>) -> Self {
+        self.scope.target.field_selector = Some(selector.into());
+        self
+    }
+
+    /// Creates or updates an object by server-side apply. Berth sends nothing if the object is
+    /// still as the same apply left it.
+    pub fn apply(&self, object: &impl Serialize) -> Result<Raw<T>> {
+        let body = self.scope.complete(serialize(object)?)?;
+        host::apply(&encode(&self.scope.for_apply()), &body).map(Raw::new)
+    }
+
+    /// Creates an object, or fails with `AlreadyExists`.
+    pub fn create(&self, object: &impl Serialize) -> Result<Raw<T>> {
+        let body = self.scope.complete(serialize(object)?)?;
+        host::create(&encode(&self.scope.for_create()), &body).map(Raw::new)
+    }
+
+    /// Changes an object by a JSON merge patch, in which `null` removes a field.
+    pub fn patch(&self, name: &str, patch: &impl Serialize) -> Result<Raw<T>> {
+        self.scope.patch(name, "merge", &serialize(patch)?).map(Raw::new)
+    }
+
+    /// Changes an object by a JSON patch: a list of operations.
+    pub fn json_patch(&self, name: &str, operations: &impl Serialize) -> Result<Raw<T>> {
+        self.scope.patch(name, "json", &serialize(operations)?).map(Raw::new)
+    }
+
+    /// Changes an object of a built-in kind by a strategic merge patch.
+    pub fn strategic_patch(&self, name: &str, patch: &impl Serialize) -> Result<Raw<T>> {
+        self.scope.patch(name, "strategic", &serialize(patch)?).map(Raw::new)
+    }
+
+    /// Deletes an object. It is no error if there is none.
+    pub fn delete(&self, name: &str) -> Result<()> {
+        let propagation = self.scope.target.propagation;
+        host::delete(&encode(&Target { propagation, ..self.scope.guarded(Some(name)) }))
+    }
+
+    /// Asks the API server for an object. Unlike a cache read, this subscribes to nothing.
+    pub fn live_get(&self, name: &str) -> Result<Option<T>>
+    where
+        T: DeserializeOwned,
+    {
+        let object = host::live_get(&encode(&self.scope.plain(Some(name))))?;
+        object.map(|json| decode::object(&json)).transpose()
+    }
+
+    /// Asks the API server for a list. Unlike a cache read, this subscribes to nothing.
+    pub fn live_list(&self) -> Items<T> {
+        let Target { label_selector, field_selector, .. } = self.scope.target.clone();
+        let mut target = Target { label_selector, field_selector, ..self.scope.plain(None) };
+        Items::new(Box::new(move |next| {
+            target.next = next;
+            host::live_list(&encode(&target))
+        }))
+    }
+}
+
+impl<T> Clone for Api<T> {
+    fn clone(&self) -> Self {
+        Self { scope: self.scope.clone(), decodes_to: PhantomData }
+    }
+}
+
+fn serialize(body: &impl Serialize) -> Result<String> {
+    serde_json::to_string(body).context("cannot encode the body")
+}
+
+impl Scope {
+    fn plain(&self, name: Option<&str>) -> Target {
+        let Target { api_version, kind, namespace, subresource, member, .. } = self.target.clone();
+        let name = name.map(Into::into);
+        Target { api_version, kind, namespace, name, subresource, member, ..Target::default() }
+    }
+
+    fn guarded(&self, name: Option<&str>) -> Target {
+        let (uid, resource_version) =
+            (self.target.uid.clone(), self.target.resource_version.clone());
+        Target { uid, resource_version, ..self.plain(name) }
+    }
+
+    fn for_create(&self) -> Target {
+        Target {
+            child: self.target.child,
+            owner_reference: self.can_be_owned(),
+            ..self.plain(None)
+        }
+    }
+
+    fn for_apply(&self) -> Target {
+        let Target { force, child, adopt, .. } = self.target;
+        Target { force, child, adopt, owner_reference: self.can_be_owned(), ..self.guarded(None) }
+    }
+
+    /// The garbage collector deletes an object whose owner it cannot find, and it looks only in
+    /// the object's own cluster and namespace, and among cluster-scoped objects.
+    fn can_be_owned(&self) -> bool {
+        let Some(owner) = &self.owner else { return false };
+        let beside = !self.cluster_scoped && self.target.namespace.as_ref() == Some(owner);
+        self.target.member.is_none() && (owner.is_empty() || beside)
+    }
+
+    fn patch(&self, name: &str, patch_type: &'static str, patch: &str) -> Result<String> {
+        let target = Target { patch_type: Some(patch_type), ..self.guarded(Some(name)) };
+        host::patch(&encode(&target), patch)
+    }
+
+    /// Adds `apiVersion` and `kind` to a body that lacks them.
+    fn complete(&self, body: String) -> Result<String> {
+        let Target { api_version, kind, .. } = &self.target;
+        let api_version = format!("\"apiVersion\":{},", encode(api_version));
+        let kind = format!("\"kind\":{},", encode(kind));
+        let Some(fields) = body.strip_prefix('{').filter(|fields| *fields != "}") else {
+            return Err(Error::new("the body must be an object with metadata"));
+        };
+        // Most types write these two first, which saves a scan of the whole body.
+        if fields.strip_prefix(&api_version).is_some_and(|rest| rest.starts_with(&kind)) {
+            return Ok(body);
+        }
+        let has = |name| decode::field(&body, &[name]).is_some();
+        let api_version = if has("apiVersion") { "" } else { &api_version };
+        let kind = if has("kind") { "" } else { &kind };
+        Ok(format!("{{{api_version}{kind}{fields}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod() -> Kind {
+        Kind::new("v1", "Pod")
+    }
+
+    #[test]
+    fn a_body_gets_its_kind_exactly_once() {
+        let scope = Api::<()>::of_kind(&pod()).scope;
+        let whole = r#"{"apiVersion":"v1","kind":"Pod","spec":{"kind":"x"}}"#;
+        for body in [whole, r#"{"spec":{"kind":"x"}}"#, r#"{"kind":"Pod","spec":{"kind":"x"}}"#] {
+            assert_eq!(scope.complete(body.into()).unwrap(), whole);
+        }
+        assert!(scope.complete("[]".into()).is_err() && scope.complete("{}".into()).is_err());
+    }
+
+    #[test]
+    fn a_child_gets_an_owner_reference_only_where_the_garbage_collector_can_follow_it() {
+        let owned = |api: Api<()>| api.scope.for_apply().owner_reference;
+        let children = |kind: &Kind, owner| Api::children(kind, owner, Some(owner));
+        let volume = Kind::new("v1", "PersistentVolume").cluster_scoped();
+        assert!(owned(children(&pod(), "a")));
+        assert!(owned(children(&pod(), "").namespace("b")));
+        assert!(owned(children(&volume, "")));
+        assert!(!owned(children(&pod(), "a").namespace("b")));
+        assert!(!owned(children(&pod(), "a").member("east")));
+        assert!(!owned(children(&volume, "a")));
+        assert!(!owned(Api::children(&pod(), "", None).namespace("b")));
+    }
+
+    #[test]
+    fn a_request_carries_only_the_options_that_it_takes() {
+        let api = Api::<()>::children(&pod(), "a", None).if_uid("u").labels("x=y").adopt();
+        let target: Value = serde_json::to_value(api.scope.for_create()).unwrap();
+        assert_eq!(
+            target,
+            json!({"apiVersion": "v1", "kind": "Pod", "namespace": "a", "child": true})
+        );
+    }
+}

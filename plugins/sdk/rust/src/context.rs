@@ -1,0 +1,285 @@
+//! What a reconcile knows about its call, and what it can do for its key.
+
+use std::cell::RefCell;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use crate::decode::{self, encode};
+use crate::descriptor::Needs;
+use crate::plugin::Templates;
+use crate::{Api, Conditions, Error, Kind, Resource, Result, ResultExt, host, status};
+
+/// Why a key is being called. Causes that arrive while it waits are merged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The plugin has started or been replaced.
+    Initial,
+    /// The object was created.
+    Added,
+    /// The object changed.
+    Modified,
+    /// The object was deleted.
+    Deleted,
+    /// A child, or something that the key read, changed.
+    Dependency,
+    /// The `resync` period passed.
+    Resync,
+    /// The last call asked for this one, or failed.
+    Requeue,
+    /// A cause that is newer than this SDK.
+    #[serde(other)]
+    #[doc(hidden)]
+    Unknown,
+}
+
+/// The state of a run-time controller's gate.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct Gate {
+    /// Whether its watches are synced, so that it runs.
+    pub ready: bool,
+    /// What it waits for.
+    pub reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Request {
+    pub controller: String,
+    pub parameters: Option<Parameters>,
+    key: Key,
+    causes: Vec<Cause>,
+    object: Option<Box<RawValue>>,
+    uid: Option<String>,
+    gone: bool,
+    finalizing: bool,
+    previous: Option<Box<RawValue>>,
+    cache_behind: bool,
+    failures: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Key {
+    namespace: String,
+    name: String,
+}
+
+/// All that a fresh instance needs to make a run-time controller again.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Parameters {
+    pub template: String,
+    pub value: Box<RawValue>,
+}
+
+/// One call for one key.
+pub struct Context {
+    request: Request,
+    primary: Option<Kind>,
+    templates: Templates,
+    /// The object as this call's last status write left it.
+    written: RefCell<Option<String>>,
+}
+
+impl Context {
+    pub(crate) fn new(request: Request, primary: Option<Kind>, templates: Templates) -> Self {
+        Self { request, primary, templates, written: RefCell::default() }
+    }
+
+    /// The controller's name.
+    pub fn controller(&self) -> &str {
+        &self.request.controller
+    }
+
+    /// The object's name. It is empty for a singleton.
+    pub fn name(&self) -> &str {
+        &self.request.key.name
+    }
+
+    /// The object's namespace. It is empty for a cluster-scoped object and for a singleton.
+    pub fn namespace(&self) -> &str {
+        &self.request.key.namespace
+    }
+
+    /// The object's UID, if the key has or had an object.
+    pub fn uid(&self) -> Option<&str> {
+        self.request.uid.as_deref()
+    }
+
+    /// Whether this is among the causes of the call. It is a hint: a correct reconcile does the
+    /// same work whatever woke it.
+    pub fn caused_by(&self, cause: Cause) -> bool {
+        self.request.causes.contains(&cause)
+    }
+
+    /// How many calls for this key have failed in a row.
+    pub fn failures(&self) -> u32 {
+        self.request.failures
+    }
+
+    /// Whether Berth gave up waiting for the caches to show this key's last writes. A reconcile
+    /// that counts its children should then requeue, or read live.
+    pub fn cache_behind(&self) -> bool {
+        self.request.cache_behind
+    }
+
+    /// The primary object as any type; if it is gone, its last known state, if there is one.
+    pub fn object<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.request.object.as_ref().map(|object| decode::object(object.get())).transpose()
+    }
+
+    /// The object as of the key's last success, if the controller
+    /// [keeps it](crate::Controller::keeps_previous). There is none after a restart.
+    pub fn previous<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.request.previous.as_ref().map(|object| decode::object(object.get())).transpose()
+    }
+
+    /// Writes children of this key, by default in its namespace. The controller must
+    /// [own](crate::Controller::owns) the kind.
+    ///
+    /// Children are labelled with the key, wake it when they change, and can be
+    /// [pruned](crate::Action::prune). Where Kubernetes allows it, they also get an owner
+    /// reference. An existing object that is not this key's child is left alone, with an error
+    /// whose reason is `NotOwned`.
+    pub fn children<T: Resource>(&self) -> Api<T> {
+        self.children_of_kind(&T::kind())
+    }
+
+    /// As [`children`](Self::children), for a kind that is known only at run time.
+    pub fn children_of_kind<T>(&self, kind: &Kind) -> Api<T> {
+        Api::children(kind, self.namespace(), (!self.is_gone()).then(|| self.namespace()))
+    }
+
+    /// Sets fields of the object's status, unless they already have these values. The controller
+    /// must declare that it [writes status](crate::Controller::writes_status).
+    ///
+    /// Each field of `status` replaces the field with its name, and one that is `null` or `None`
+    /// removes it. Fields that `status` does not have stay as they are.
+    pub fn set_status(&self, status: &impl Serialize) -> Result<()> {
+        self.write_status(serde_json::to_value(status).context("cannot encode the status")?)
+    }
+
+    fn write_status(&self, wanted: Value) -> Result<()> {
+        let Some(kind) = self.primary.as_ref().filter(|_| !self.is_gone()) else {
+            return Err(Error::terminal("cannot set a status: this key has no object"));
+        };
+        let Value::Object(wanted) = wanted else {
+            return Err(Error::terminal("cannot set a status that is not a struct or a map"));
+        };
+        let current: Value = self.latest(&["status"])?;
+        if status::is_met(&current, &wanted) && !self.cache_behind() {
+            return Ok(());
+        }
+        let api = Api::<()>::of_kind(kind).namespace(self.namespace()).subresource("status");
+        let object = api.patch(self.name(), &json!({"status": status::patch(&current, wanted)}))?;
+        self.written.replace(Some(object.json().into()));
+        Ok(())
+    }
+
+    /// The conditions in the object's status, ready to be changed and handed to
+    /// [`set_status`](Self::set_status).
+    pub fn conditions(&self) -> Result<Conditions> {
+        // The generation is the one that this call was given, even if a write has shown a newer.
+        let generation = decode::field(self.object_json(), &["metadata", "generation"]);
+        let conditions: Conditions = self.latest(&["status", "conditions"])?;
+        Ok(conditions.observing(generation.and_then(|number| number.parse().ok())))
+    }
+
+    /// Starts a controller made by one of the plugin's [templates](crate::Plugin::template), or
+    /// keeps it running. It runs until a successful call for this key leaves it out, and this key
+    /// is called again when its gate opens or closes.
+    ///
+    /// `name` is a DNS label, unique in the plugin. The settings' `allow.rules` must cover all
+    /// that the controller needs.
+    pub fn declare(&self, name: &str, template: &str, parameters: &impl Serialize) -> Result<Gate> {
+        let value = to_raw_value(parameters).context("cannot encode the parameters")?;
+        let declaration =
+            self.declaration(name, Parameters { template: template.into(), value })?;
+        decode::value("the gate", &host::declare(&declaration)?)
+    }
+
+    fn declaration(&self, name: &str, parameters: Parameters) -> Result<String> {
+        #[derive(Serialize)]
+        struct Declaration<'a> {
+            name: &'a str,
+            #[serde(flatten)]
+            needs: Needs,
+            parameters: Parameters,
+        }
+
+        let controller = self.templates.make(&parameters.template, name, parameters.value.get())?;
+        let mut needs = Needs::of_declaration(name);
+        needs.add_controller(&controller);
+        Ok(encode(&Declaration { name, needs, parameters }))
+    }
+
+    /// A part of the status, as this call last saw or wrote it.
+    fn latest<T: DeserializeOwned + Default>(&self, path: &[&str]) -> Result<T> {
+        let written = self.written.borrow();
+        match decode::field(written.as_deref().unwrap_or(self.object_json()), path) {
+            Some(json) => decode::value("the status", json),
+            None => Ok(T::default()),
+        }
+    }
+
+    pub(crate) fn object_json(&self) -> &str {
+        self.request.object.as_ref().map_or("null", |object| object.get())
+    }
+
+    pub(crate) fn is_finalizing(&self) -> bool {
+        self.request.finalizing
+    }
+
+    /// Whether the key has no live object. A singleton never has one.
+    pub(crate) fn is_gone(&self) -> bool {
+        (self.request.gone && !self.request.finalizing) || self.request.object.is_none()
+    }
+
+    pub(crate) fn is_deleting(&self) -> bool {
+        // The search is much quicker than the parse, and nearly always settles it.
+        let json = self.object_json();
+        json.contains("\"deletionTimestamp\"")
+            && decode::field(json, &["metadata", "deletionTimestamp"]).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn context(request: Value) -> Context {
+        let request = decode::value("the request", &request.to_string()).unwrap();
+        Context::new(request, Some(Kind::new("example.com/v1", "Foo")), Templates::default())
+    }
+
+    #[test]
+    fn a_status_that_would_change_nothing_is_not_sent() {
+        let cx = context(json!({"object": {"status": {"ready": 2, "other": true}}}));
+        assert!(cx.set_status(&json!({"ready": 2})).is_ok());
+        assert!(cx.set_status(&json!({"ready": 3})).unwrap_err().is("NotImplemented"));
+    }
+
+    #[test]
+    fn a_status_is_sent_when_the_cache_may_be_behind() {
+        let cx = context(json!({"object": {"status": {"ready": 2}}, "cacheBehind": true}));
+        assert!(cx.set_status(&json!({"ready": 2})).unwrap_err().is("NotImplemented"));
+    }
+
+    #[test]
+    fn conditions_observe_the_object_s_generation() {
+        let cx = context(json!({"object": {"metadata": {"generation": 7}}}));
+        let conditions = cx.conditions().unwrap().set("Ready", true, "Done", "");
+        assert_eq!(conditions.get("Ready").unwrap().observed_generation, Some(7));
+    }
+
+    #[test]
+    fn causes_and_fields_from_a_newer_host_are_ignored() {
+        let cx = context(json!({"causes": ["eclipse", "resync"], "moon": "full"}));
+        assert!(cx.caused_by(Cause::Resync) && !cx.caused_by(Cause::Added));
+    }
+}

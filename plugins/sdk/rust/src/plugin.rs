@@ -1,0 +1,213 @@
+//! The plugin as a whole, and what its exports do.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::context::Request;
+use crate::controller::Bound;
+use crate::decode::{self, encode};
+use crate::descriptor::Needs;
+use crate::http::{self, Message};
+use crate::{Access, Action, Context, Controller, Error, Result, Watch, action, runtime};
+
+/// Names the function that describes the plugin: a `fn() -> Result<Plugin>`.
+///
+/// The function runs when Berth loads the plugin or its config changes, and at the start of every
+/// call. It must be quick, give the same answer for the same [`config`](crate::config), and read
+/// nothing from the cluster. If it fails at loading, the plugin is `failed` with its message.
+#[macro_export]
+macro_rules! plugin {
+    ($describe:expr) => {
+        const _: () = {
+            #[unsafe(no_mangle)]
+            fn berth_sdk_plugin() -> $crate::Result<$crate::Plugin> {
+                $describe()
+            }
+        };
+    };
+}
+
+/// It decodes and encodes too, so that a plugin without a handler has none of that code.
+type Handler = Box<dyn Fn(Message) -> Result<Message>>;
+type Template = Box<dyn Fn(&str) -> Result<Bound>>;
+
+/// All that a plugin does and needs.
+#[derive(Default)]
+#[must_use]
+pub struct Plugin {
+    version: Option<String>,
+    description: Option<String>,
+    controllers: Vec<Bound>,
+    watches: Vec<Watch>,
+    access: Vec<Access>,
+    rules: Vec<Rule>,
+    handler: Option<Handler>,
+    templates: Templates,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Rule {
+    api_groups: [String; 1],
+    resources: [String; 1],
+    verbs: Vec<String>,
+}
+
+/// The functions that make run-time controllers from their parameters, by name.
+#[derive(Default)]
+pub(crate) struct Templates(Vec<(String, Template)>);
+
+impl Templates {
+    pub fn make(&self, template: &str, name: &str, parameters: &str) -> Result<Bound> {
+        let Some((_, make)) = self.0.iter().find(|(known, _)| known == template) else {
+            let message = format!("no template is named {template}; add it with Plugin::template");
+            return Err(Error::terminal(message));
+        };
+        let mut controller = make(parameters)?;
+        controller.name = name.into();
+        Ok(controller)
+    }
+}
+
+impl Plugin {
+    /// A plugin that does nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the version that `berth inspect` shows.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.version = Some(version.into());
+        self
+    }
+
+    /// Sets the sentence that `berth inspect` shows.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = Some(description.into());
+        self
+    }
+
+    /// Adds a controller, with the watches and the access that it needs.
+    pub fn controller<T>(mut self, controller: Controller<T>) -> Self {
+        self.controllers.push(controller.bound);
+        self
+    }
+
+    /// Serves HTTP under `/PLUGIN/`, while all watches are synced. An error is logged, and the
+    /// caller gets a bare 500.
+    pub fn handler(
+        mut self,
+        handle: impl Fn(http::Request) -> Result<http::Response> + 'static,
+    ) -> Self {
+        let serve =
+            move |request| Ok(handle(http::Request::from_message(request)?)?.into_message());
+        self.handler = Some(Box::new(serve));
+        self
+    }
+
+    /// Adds a watch that no controller declares, such as one for the handler.
+    pub fn watch(mut self, watch: Watch) -> Self {
+        self.watches.push(watch);
+        self
+    }
+
+    /// Adds access that no controller declares, such as the handler's.
+    pub fn access(mut self, access: Access) -> Self {
+        self.access.push(access);
+        self
+    }
+
+    /// Asks for an RBAC rule that the API server will demand beyond the requests themselves, such
+    /// as `bind` on `clusterroles`. It allows no request.
+    pub fn rule(mut self, api_group: &str, resource: &str, verbs: &[&str]) -> Self {
+        self.rules.push(Rule {
+            api_groups: [api_group.into()],
+            resources: [resource.into()],
+            verbs: verbs.iter().map(|verb| verb.to_string()).collect(),
+        });
+        self
+    }
+
+    /// Adds a way to make controllers at run time, from the parameters of [`Context::declare`].
+    /// Each takes its name from that call, whatever name `make` gives it.
+    pub fn template<P: DeserializeOwned, T>(
+        mut self,
+        name: impl Into<String>,
+        make: impl Fn(P) -> Result<Controller<T>> + 'static,
+    ) -> Self {
+        let make = move |json: &str| Ok(make(decode::value("the parameters", json)?)?.bound);
+        self.templates.0.push((name.into(), Box::new(make)));
+        self
+    }
+
+    fn descriptor(&self) -> String {
+        #[derive(Serialize)]
+        struct Descriptor<'a> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            version: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            description: Option<&'a str>,
+            #[serde(flatten)]
+            needs: Needs,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            rules: &'a [Rule],
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            handler: bool,
+        }
+
+        let mut needs = Needs::default();
+        self.controllers.iter().for_each(|controller| needs.add_controller(controller));
+        self.watches.iter().for_each(|watch| drop(needs.add_watch(watch)));
+        self.access.iter().for_each(|access| needs.add_access(access));
+        encode(&Descriptor {
+            version: self.version.as_deref(),
+            description: self.description.as_deref(),
+            needs,
+            rules: &self.rules,
+            handler: self.handler.is_some(),
+        })
+    }
+
+    fn reconcile(self, request: &str) -> Result<Action> {
+        let request: Request = decode::value("the request", request)?;
+        let made;
+        let controller = match &request.parameters {
+            Some(of) => {
+                made = self.templates.make(&of.template, &request.controller, of.value.get())?;
+                &made
+            }
+            None => (self.controllers.iter().find(|known| known.name == request.controller))
+                .ok_or_else(|| {
+                    Error::new(format!("no controller is named {}", request.controller))
+                })?,
+        };
+        let primary = controller.primary.as_ref().map(|watch| watch.kind.clone());
+        controller.run(&Context::new(request, primary, self.templates))
+    }
+}
+
+/// The `describe` export.
+pub fn describe(plugin: fn() -> Result<Plugin>, config: String) -> Result<String, String> {
+    let plugin = runtime::with_config(config, plugin);
+    plugin.map(|plugin| plugin.descriptor()).map_err(|error| error.to_string())
+}
+
+/// The `reconcile` export.
+pub fn reconcile(plugin: fn() -> Result<Plugin>, request: &str) -> String {
+    action::answer(plugin().and_then(|plugin| plugin.reconcile(request)))
+}
+
+/// The `handle` export, from one head and body to another.
+pub fn handle(plugin: fn() -> Result<Plugin>, head: String, body: Vec<u8>) -> (String, Vec<u8>) {
+    let response = plugin().and_then(|plugin| {
+        let handler = plugin.handler.ok_or_else(|| Error::new("the plugin has no handler"))?;
+        handler(Message { head, body })
+    });
+    match response {
+        Ok(Message { head, body }) => (head, body),
+        Err(error) => {
+            crate::error!("the handler failed: {error}");
+            (r#"{"status":500}"#.into(), Vec::new())
+        }
+    }
+}
