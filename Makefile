@@ -13,7 +13,7 @@ TEST_THREADS ?= 4
 # Every host command names the whole workspace and one profile, so that they share one build.
 HOST := --release --locked --workspace
 
-.PHONY: build host plugins demo test test-unit test-e2e lint toolchain tools
+.PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
 .NOTPARALLEL:
 
 build: host plugins
@@ -30,13 +30,16 @@ plugins: toolchain
 demo: build
 	@ONCE="$(ONCE)" hack/demo.sh
 
-test: test-unit test-e2e
+test: test-unit test-monitoring test-e2e
 
 # The host's unit tests are a second compilation of its crate, which needs no optimising. A setting
 # for that one package leaves the dependencies and the optimised build as they are.
 test-unit: toolchain
 	cargo test $(HOST) --lib --config profile.release.package.berth.opt-level=0
 	cargo test --release --locked --workspace --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)"
+
+test-monitoring: tools
+	hack/test-monitoring.sh
 
 # ONLY=sync:: runs the tests whose names hold that text.
 test-e2e: build tools

@@ -17,6 +17,11 @@ sources '*.py' | xargs -n 1 dirname | sort -u | while read -r directory; do
   sources ":(glob)$directory/*.py" | xargs mypy --strict --no-error-summary --cache-dir target/mypy
 done
 
+echo "biome and tsc"
+page=host/src/server/page
+(cd "$page" && npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings --colors=off)
+npx --yes --package typescript@7.1.2 tsc --project "$page"
+
 sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest; do
   echo "rustfmt and clippy: $manifest"
   cargo fmt --manifest-path "$manifest" --all --check

@@ -1,1 +1,62 @@
 //! The HTTP ports: probes, status and metrics on one, the plugins' handlers on the other.
+
+mod accept;
+pub mod api;
+mod checks;
+#[cfg(test)]
+pub mod examples;
+pub mod findings;
+mod lane;
+mod metrics;
+mod page;
+mod probes;
+
+use std::sync::Arc;
+
+use axum::{Router, middleware, response::Response};
+use http::{HeaderValue, StatusCode, header};
+use tokio::net::TcpListener;
+
+use crate::model::{history::KeyReport, status::Snapshot};
+
+/// Where the status port gets its facts. It is called on threads that may block.
+pub trait Source: Send + Sync + 'static {
+    /// Cheap enough to call for each request.
+    fn snapshot(&self) -> Snapshot;
+
+    /// One report for each of the plugin's controllers that knows `key`, or `None` if there is no
+    /// such plugin. A singleton's key is empty, or its controller's name.
+    fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>>;
+}
+
+/// Serves probes, status, metrics and the page. Dropping the future closes every connection.
+pub async fn serve_status(listener: TcpListener, source: Arc<dyn Source>) {
+    accept::serve(listener, status_routes(source), accept::Limits::STATUS).await;
+}
+
+fn status_routes(source: Arc<dyn Source>) -> Router {
+    let lane = Arc::new(lane::Lane::new(source.clone()));
+    probes::routes(source)
+        .merge(api::routes().merge(metrics::routes()).with_state(lane))
+        .merge(page::routes())
+        .fallback(async || not_found())
+        .layer(middleware::map_response(add_common_headers))
+}
+
+fn not_found() -> (StatusCode, &'static str) {
+    (StatusCode::NOT_FOUND, "404 page not found\n")
+}
+
+async fn add_common_headers(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
+
+/// The values of the query parameter `name`. Malformed escapes are read as they stand.
+fn parameters<'a>(uri: &'a http::Uri, name: &'a str) -> impl Iterator<Item = String> + 'a {
+    form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+        .filter(move |(key, _)| key == name)
+        .map(|(_, value)| value.into_owned())
+}

@@ -1,0 +1,224 @@
+//! The JSON under `/v1`.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Router,
+    extract::{Path, State},
+    response::Response,
+    routing::{MethodRouter, get},
+};
+use http::{StatusCode, Uri};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    checks::Checks,
+    findings,
+    lane::{Answer, Lane},
+    parameters,
+};
+use crate::model::status::{InformerStatus, Leadership, PluginStatus, Snapshot};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct List<T> {
+    pub items: Vec<T>,
+}
+
+/// The body of a 404.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub message: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Host {
+    pub version: String,
+    /// Whether `/readyz` passes.
+    pub ready: bool,
+    pub shutting_down: bool,
+    pub leadership: Option<Leadership>,
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    pub name: String,
+    /// Why its kubeconfig cannot be used.
+    pub error: Option<String>,
+    /// Why it, or one of its informers, is not usable.
+    pub reason: Option<String>,
+    pub informers: usize,
+    pub synced: usize,
+}
+
+pub(super) fn routes() -> Router<Arc<Lane>> {
+    Router::new()
+        .route("/v1/host", view(|snapshot| host(&snapshot)))
+        .route("/v1/plugins", view(|snapshot| List { items: plugins(snapshot) }))
+        .route("/v1/plugins/{name}", get(plugin))
+        .route("/v1/plugins/{name}/why", get(why))
+        .route("/v1/informers", view(|snapshot| List { items: informers(snapshot) }))
+        .route("/v1/members", view(|snapshot| List { items: members(&snapshot) }))
+        .route("/v1/findings", view(|snapshot| List { items: findings::of(&snapshot) }))
+}
+
+fn view<T: Serialize + 'static>(of: fn(Snapshot) -> T) -> MethodRouter<Arc<Lane>> {
+    get(async move |State(lane): State<Arc<Lane>>| {
+        lane.answer(move |source| json(StatusCode::OK, &of(source.snapshot()))).await
+    })
+}
+
+async fn plugin(State(lane): State<Arc<Lane>>, Path(name): Path<String>) -> Response {
+    lane.answer(move |source| match source.snapshot().plugins.iter().find(|it| it.name == name) {
+        Some(plugin) => json(StatusCode::OK, plugin),
+        None => no_plugin(&name, source.snapshot()),
+    })
+    .await
+}
+
+async fn why(State(lane): State<Arc<Lane>>, Path(name): Path<String>, uri: Uri) -> Response {
+    let key = parameters(&uri, "key").next().unwrap_or_default();
+    lane.answer(move |source| match source.why(&name, &key) {
+        Some(items) => json(StatusCode::OK, &List { items }),
+        None => no_plugin(&name, source.snapshot()),
+    })
+    .await
+}
+
+fn json(status: StatusCode, value: &impl Serialize) -> Answer {
+    let mut body = serde_json::to_vec(value).expect("status types have only plain keys");
+    body.push(b'\n');
+    Answer { status, content_type: "application/json", body }
+}
+
+fn no_plugin(name: &str, snapshot: Snapshot) -> Answer {
+    let name: String = name.chars().take(64).collect();
+    let nearest = plugins(snapshot)
+        .into_iter()
+        .map(|plugin| (strsim::damerau_levenshtein(&name, &plugin.name), plugin.name))
+        .min();
+    let message = match nearest {
+        Some((1..=2, other)) => format!("no plugin is named {name:?}; did you mean {other:?}?"),
+        _ => format!("no plugin is named {name:?}; `berth status` lists them"),
+    };
+    json(StatusCode::NOT_FOUND, &Refusal { message })
+}
+
+fn host(snapshot: &Snapshot) -> Host {
+    Host {
+        version: env!("CARGO_PKG_VERSION").into(),
+        ready: Checks::readiness(snapshot).iter().all(|check| check.failure().is_none()),
+        shutting_down: snapshot.shutting_down,
+        leadership: snapshot.leadership.clone(),
+        problems: snapshot.problems.clone(),
+    }
+}
+
+fn plugins(mut snapshot: Snapshot) -> Vec<PluginStatus> {
+    snapshot.plugins.sort_by(|a, b| a.name.cmp(&b.name));
+    snapshot.plugins
+}
+
+fn informers(mut snapshot: Snapshot) -> Vec<InformerStatus> {
+    snapshot.informers.sort_by_cached_key(|it| (it.member.clone(), it.check.clone(), scope(it)));
+    snapshot.informers
+}
+
+pub(super) fn members(snapshot: &Snapshot) -> Vec<Member> {
+    let mut members = BTreeMap::new();
+    for status in &snapshot.members {
+        let (name, error) = (status.name.clone(), status.error.clone());
+        let reason = error.is_some().then(|| "InvalidKubeconfig".into());
+        members.insert(&status.name, Member { name, error, reason, ..Member::default() });
+    }
+    for informer in &snapshot.informers {
+        let Some(member) = informer.member.as_ref().and_then(|name| members.get_mut(name)) else {
+            continue;
+        };
+        member.informers += 1;
+        match informer.trouble() {
+            None => member.synced += 1,
+            trouble if member.reason.as_deref().is_none_or(|it| it == "Syncing") => {
+                member.reason = trouble;
+            }
+            Some(_) => {}
+        }
+    }
+    members.into_values().collect()
+}
+
+/// What tells an informer from the others of its check, such as `v1 namespace=a metadata`.
+pub fn scope(informer: &InformerStatus) -> String {
+    let mut scope = informer.api_version.clone();
+    for (name, value) in [
+        ("namespace", &informer.namespace),
+        ("labels", &informer.label_selector),
+        ("fields", &informer.field_selector),
+    ] {
+        if let Some(value) = value {
+            scope += &format!(" {name}={value}");
+        }
+    }
+    if informer.metadata_only {
+        scope += " metadata";
+    }
+    scope
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use serde_json::{Value, json};
+
+    use crate::server::examples::{Fixed, get, start, troubled};
+
+    async fn get_json(address: SocketAddr, path: &str, status: u16) -> Value {
+        let answer = get(address, path).await;
+        assert_eq!(answer.status(), status, "{path}");
+        assert_eq!(answer.headers()["content-type"], "application/json");
+        serde_json::from_str(answer.body()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn plugins_are_listed_by_name_and_served_singly() {
+        let (address, _server) = start(Fixed(troubled())).await;
+        let list = get_json(address, "/v1/plugins", 200).await;
+        let sample = get_json(address, "/v1/plugins/sample", 200).await;
+        assert_eq!((&list["items"][0]["name"], &list["items"][2]), (&json!("broken"), &sample));
+        assert_eq!(sample["state"], "waiting");
+        assert_eq!(sample["informers"][1]["reason"], "KindNotServed");
+        assert_eq!(sample["reconciles"], json!({"success": 0, "error": 0}));
+    }
+
+    #[tokio::test]
+    async fn a_mistyped_plugin_gets_a_suggestion() {
+        let (address, _server) = start(Fixed(troubled())).await;
+        for path in ["/v1/plugins/smaple", "/v1/plugins/smaple/why?key=a"] {
+            let message = r#"no plugin is named "smaple"; did you mean "sample"?"#;
+            assert_eq!(get_json(address, path, 404).await, json!({"message": message}));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_member_sums_up_its_informers() {
+        let (address, _server) = start(Fixed(troubled())).await;
+        let members = get_json(address, "/v1/members", 200).await;
+        let east =
+            json!({"name": "east", "error": null, "reason": null, "informers": 1, "synced": 1});
+        assert_eq!(members["items"][0], east);
+        assert_eq!(members["items"][1]["reason"], "InvalidKubeconfig");
+        assert_eq!(get_json(address, "/v1/host", 200).await["ready"], false);
+    }
+
+    #[tokio::test]
+    async fn why_takes_its_key_from_the_query() {
+        let (address, _server) = start(Fixed(troubled())).await;
+        let known = get_json(address, "/v1/plugins/reloader/why?key=default%2Fweb", 200).await;
+        assert_eq!(known["items"][0]["key"], "default/web");
+        let unknown = get_json(address, "/v1/plugins/reloader/why?key=other", 200).await;
+        assert_eq!(unknown, json!({"items": []}));
+    }
+}

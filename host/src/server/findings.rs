@@ -1,0 +1,268 @@
+//! What is wrong, and what to do about it. `berth status` and the page both show this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::status::{
+    InformerState, InformerStatus, PluginState, PluginStatus, Reason, Snapshot,
+};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    /// A check's name, `member NAME`, `cluster`, `lease` or `host`.
+    pub subject: String,
+    pub reason: String,
+    pub message: Option<String>,
+    pub remedy: String,
+    /// The plugins that it touches.
+    pub plugins: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Work that should be done is not.
+    Error,
+    Warning,
+}
+
+impl Finding {
+    fn new(subject: &str, reason: &str, message: Option<&String>, remedy: &str) -> Self {
+        Self {
+            severity: Severity::Error,
+            subject: subject.into(),
+            reason: reason.into(),
+            message: message.cloned(),
+            remedy: remedy.into(),
+            plugins: BTreeSet::new(),
+        }
+    }
+
+    fn only_a_warning(self, mild: bool) -> Self {
+        Self { severity: if mild { Severity::Warning } else { self.severity }, ..self }
+    }
+}
+
+/// Errors first, and causes before their effects. What passes by itself, such as a list under way,
+/// is no finding.
+pub fn of(snapshot: &Snapshot) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for problem in &snapshot.problems {
+        let remedy = "Mend what the message names. The host keeps trying, and needs no restart.";
+        findings.push(Finding::new("host", "Problem", Some(problem), remedy));
+    }
+    if let Some(error) = snapshot.leadership.as_ref().and_then(|it| it.error.as_ref()) {
+        let remedy = "Check that the API server answers, and that the host may get, create and \
+                      update its Lease.";
+        findings.push(Finding::new("lease", "LeaseFailed", Some(error), remedy));
+    }
+    findings.extend(of_informers(snapshot));
+    let mut plugins: Vec<_> = snapshot.plugins.iter().collect();
+    plugins.sort_by_key(|plugin| &plugin.name);
+    findings.extend(plugins.into_iter().flat_map(of_plugin));
+    findings.sort_by_key(|finding| finding.severity);
+    findings
+}
+
+/// One finding for all informers that share a cause: a cluster that is down is one, not hundreds.
+fn of_informers(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+    let mut causes = BTreeMap::new();
+    for member in snapshot.members.iter().filter(|member| member.error.is_some()) {
+        let (subject, reason) = (format!("member {}", member.name), "InvalidKubeconfig");
+        let finding = Finding::new(&subject, reason, member.error.as_ref(), KUBECONFIG_REMEDY);
+        causes.insert((true, subject, reason.to_owned()), finding);
+    }
+    for informer in &snapshot.informers {
+        let reason = match (informer.state, informer.reason) {
+            (InformerState::Pending | InformerState::Stale, Some(reason)) => format!("{reason:?}"),
+            (InformerState::Stale, None) => "Stale".into(),
+            _ => continue,
+        };
+        let whole_cluster = matches!(
+            informer.reason,
+            None | Some(Reason::Unreachable | Reason::Unauthorized | Reason::InvalidKubeconfig)
+        );
+        let subject = match &informer.member {
+            _ if !whole_cluster => informer.check.clone(),
+            Some(member) => format!("member {member}"),
+            None => "cluster".into(),
+        };
+        let cause = (informer.member.is_some(), subject.clone(), reason.clone());
+        let finding = causes.entry(cause).or_insert_with(|| {
+            Finding::new(&subject, &reason, informer.message.as_ref(), &informer_remedy(informer))
+                .only_a_warning(true)
+        });
+        if !informer.optional {
+            finding.severity = Severity::Error;
+        }
+        finding.plugins.extend(informer.subscribers.iter().cloned());
+    }
+    causes.into_values()
+}
+
+const KUBECONFIG_REMEDY: &str = "Mend the member's kubeconfig file. It is read again on change.";
+
+fn informer_remedy(informer: &InformerStatus) -> String {
+    let InformerStatus { resource, api_version, .. } = informer;
+    match informer.reason {
+        Some(Reason::KindNotServed) => {
+            format!(
+                "Install the CRD that serves {resource} in {api_version}. No restart is needed."
+            )
+        }
+        Some(Reason::Forbidden) => {
+            let place = informer.namespace.as_ref().map(|name| format!("namespace {name}"));
+            let place = place.unwrap_or_else(|| "the whole cluster".into());
+            format!(
+                "Grant list and watch on {resource} ({api_version}) in {place}. \
+                 `berth rbac DIR` prints the rules."
+            )
+        }
+        Some(Reason::Unauthorized) => {
+            "The API server refuses the credentials: renew the token or the certificate.".into()
+        }
+        Some(Reason::Unreachable) => {
+            "Check that the API server is up, then its address, its CA and network policies.".into()
+        }
+        Some(Reason::ApiUnavailable) => format!(
+            "The server for {api_version} is down or overloaded: see `kubectl get apiservices`."
+        ),
+        Some(Reason::ListFailed) => {
+            "Check the kind's conversion webhook, and that it supports the watch's selectors."
+                .into()
+        }
+        Some(Reason::InvalidKubeconfig) => KUBECONFIG_REMEDY.into(),
+        None => "Watches have gone silent: check the API server and any proxy before it.".into(),
+    }
+}
+
+fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
+    let name = &plugin.name;
+    let finding = |reason: &str, message: Option<&String>, remedy: &str| Finding {
+        plugins: [name.clone()].into(),
+        ..Finding::new(&format!("plugin-{name}"), reason, message, remedy)
+            .only_a_warning(plugin.optional)
+    };
+    let reason = plugin.reason.as_deref().unwrap_or_default();
+    let mut findings = Vec::new();
+    if plugin.state == PluginState::Failed {
+        findings.push(finding(reason, plugin.message.as_ref(), failure_remedy(reason)));
+    } else if plugin.state == PluginState::Waiting && reason.starts_with("waiting for rights") {
+        let remedy = "Grant that ServiceAccount list and watch on what the plugin watches, and let \
+                      the host impersonate it.";
+        findings.push(finding(reason, plugin.message.as_ref(), remedy));
+    }
+    if let Some(error) = plugin.candidate.as_ref().and_then(|it| it.error.as_ref())
+        && plugin.state != PluginState::Failed
+    {
+        let remedy = "The old version still runs, but only until a restart: mend the new files or \
+                      put the old ones back.";
+        findings.push(finding("UpdateRefused", Some(error), remedy).only_a_warning(true));
+    }
+    if plugin.failing_keys > 0 {
+        let key = plugin.recent_errors.first().map_or("KEY", |error| error.key.as_str());
+        let command = format!("berth why {name} {}", shell_word(key));
+        let remedy = format!("`{}` shows the failed calls.", command.trim_end());
+        let never_works = plugin.reconciles.success == 0;
+        let reason = match (plugin.failing_keys, never_works) {
+            (_, true) => "every reconcile has failed".into(),
+            (1, false) => "1 key is failing".into(),
+            (keys, false) => format!("{keys} keys are failing"),
+        };
+        findings.push(
+            finding(&reason, plugin.last_error.as_ref(), &remedy).only_a_warning(!never_works),
+        );
+    }
+    if plugin.slowed_keys > 0 {
+        let message =
+            format!("keys that keep being woken after their writes: {}", plugin.slowed_keys);
+        let remedy = "Another controller may be undoing its writes: compare the managers in \
+                      `kubectl get --show-managed-fields -o yaml`.";
+        findings.push(finding("Slowed", Some(&message), remedy).only_a_warning(true));
+    }
+    findings
+}
+
+/// `key` if it is safe to paste into a shell, as nearly all are, and else a placeholder.
+fn shell_word(key: &str) -> &str {
+    let plain = key.chars().all(|c| c.is_ascii_alphanumeric() || "-._:/".contains(c));
+    if plain && !key.starts_with('-') { key } else { "KEY" }
+}
+
+fn failure_remedy(reason: &str) -> &'static str {
+    match reason {
+        "InvalidName" => "Rename its files: a name has lower-case letters, digits and '-'.",
+        "InvalidSettings" => "Mend its settings file. It is read again on change.",
+        "InvalidModule" => "Replace the module with a whole build of a Berth plugin.",
+        "InvalidDescriptor" => "Check `config` in its settings; if that is right, mend the plugin.",
+        "NotGranted" => "Add the missing rules to `allow.rules` in its settings, if you trust it.",
+        _ => "Mend what the message names. The plugin loads again when its files change.",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::status::Candidate,
+        server::examples::{healthy, pending, troubled},
+    };
+
+    fn headlines(snapshot: &Snapshot) -> Vec<String> {
+        let headline = |it: Finding| format!("{:?} {}: {}", it.severity, it.subject, it.reason);
+        of(snapshot).into_iter().map(headline).collect()
+    }
+
+    #[test]
+    fn a_healthy_or_syncing_host_has_none() {
+        let mut snapshot = healthy();
+        assert_eq!(of(&snapshot), []);
+        snapshot.informers[0].state = InformerState::Syncing;
+        assert_eq!(of(&snapshot), []);
+    }
+
+    #[test]
+    fn causes_are_named_once_and_errors_come_first() {
+        let expected = [
+            "Error informer-foos.example.dev: KindNotServed",
+            "Error member west: InvalidKubeconfig",
+            "Error plugin-broken: InvalidSettings",
+            "Warning plugin-reloader: 2 keys are failing",
+        ];
+        assert_eq!(headlines(&troubled()), expected);
+        assert!(of(&troubled())[0].plugins.contains("sample"));
+    }
+
+    #[test]
+    fn a_cluster_that_is_down_is_one_finding() {
+        let mut snapshot = healthy();
+        snapshot.informers =
+            (0..50).map(|n| pending(&format!("k{n}"), Reason::Unreachable)).collect();
+        snapshot.informers[0].optional = true;
+        snapshot.informers[1].state = InformerState::Stale;
+        assert_eq!(headlines(&snapshot), ["Error cluster: Unreachable"]);
+    }
+
+    #[test]
+    fn an_active_plugin_that_never_succeeds_is_an_error() {
+        let mut snapshot = troubled();
+        snapshot.plugins.retain(|plugin| plugin.name == "reloader");
+        snapshot.plugins[0].reconciles.success = 0;
+        let last = of(&snapshot).pop().unwrap();
+        assert_eq!((last.severity, &*last.reason), (Severity::Error, "every reconcile has failed"));
+        assert!(last.remedy.contains("`berth why reloader default/web`"));
+
+        snapshot.plugins[0].recent_errors[0].key = "a;b".into();
+        assert!(of(&snapshot).pop().unwrap().remedy.contains("`berth why reloader KEY`"));
+    }
+
+    #[test]
+    fn a_refused_update_is_a_warning() {
+        let mut snapshot = healthy();
+        let error = Some("not a module".into());
+        snapshot.plugins[0].candidate = Some(Candidate { error, ..Candidate::default() });
+        assert_eq!(headlines(&snapshot), ["Warning plugin-reloader: UpdateRefused"]);
+    }
+}
