@@ -1,6 +1,10 @@
 //! The command line, one file a subcommand.
 
+mod remote;
+mod screen;
+mod status;
 mod wait;
+mod why;
 
 use std::process::ExitCode;
 
