@@ -1,8 +1,11 @@
 //! Makes instances wait for the slots and memory that the [`Ledger`] cannot grant yet.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
@@ -15,8 +18,8 @@ pub struct Admission {
     capacity: u64,
     ids: AtomicU64,
     books: Mutex<Books>,
-    /// Whether any instance waits. Changed only under the lock of `books`.
-    contended: watch::Sender<bool>,
+    /// Changed only under the lock of `books`.
+    contention: watch::Sender<Contention>,
 }
 
 struct Books {
@@ -27,18 +30,35 @@ struct Books {
 
 struct Waiter {
     id: u64,
+    tenant: Tenant,
     ask: Ask,
     granted: oneshot::Sender<()>,
 }
 
 /// The instances that have one share between them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Tenant(u64);
+
+/// What instances are waiting for.
+#[derive(Default, PartialEq)]
+pub struct Contention {
+    /// One waits for room that any tenant could make.
+    crowded: bool,
+    tenants: HashSet<Tenant>,
+}
 
 /// What one instance holds. Dropping it gives all back.
 pub struct Claim {
     admission: Arc<Admission>,
     id: u64,
+    tenant: Tenant,
+}
+
+impl Contention {
+    /// Whether the tenant's idle instances must go, since another could wait for them for ever.
+    pub fn presses(&self, tenant: Tenant) -> bool {
+        self.crowded || self.tenants.contains(&tenant)
+    }
 }
 
 impl Admission {
@@ -47,7 +67,7 @@ impl Admission {
             capacity,
             ids: AtomicU64::new(0),
             books: Mutex::new(Books { ledger: Ledger::new(capacity, slots), waiting: Vec::new() }),
-            contended: watch::Sender::new(false),
+            contention: watch::Sender::default(),
         })
     }
 
@@ -59,9 +79,8 @@ impl Admission {
         self.books.lock().ledger.in_use()
     }
 
-    /// True while an instance waits. Idle instances must then go, or it could wait for ever.
-    pub fn contended(&self) -> watch::Receiver<bool> {
-        self.contended.subscribe()
+    pub fn contention(&self) -> watch::Receiver<Contention> {
+        self.contention.subscribe()
     }
 
     pub fn tenant(&self) -> Tenant {
@@ -73,7 +92,7 @@ impl Admission {
         (limit <= self.capacity).then(|| {
             let id = self.ids.fetch_add(1, Relaxed);
             self.books.lock().ledger.open(id, tenant.0, limit);
-            Claim { admission: self.clone(), id }
+            Claim { admission: self.clone(), id, tenant }
         })
     }
 
@@ -89,8 +108,9 @@ impl Admission {
             // If nobody listens, the claim is about to be dropped.
             let _ = waiter.granted.send(());
         }
-        let contended = !waiting.is_empty();
-        self.contended.send_if_modified(|was| std::mem::replace(was, contended) != contended);
+        let now =
+            Contention { crowded, tenants: waiting.iter().map(|waiter| waiter.tenant).collect() };
+        self.contention.send_if_modified(|known| std::mem::replace(known, now) != *known);
     }
 }
 
@@ -103,7 +123,7 @@ impl Claim {
             return None;
         }
         let (granted, mut wait) = oneshot::channel();
-        books.waiting.push(Waiter { id: self.id, ask, granted });
+        books.waiting.push(Waiter { id: self.id, tenant: self.tenant, ask, granted });
         self.admission.settle(&mut books);
         wait.try_recv().is_err().then_some(async {
             // The sender goes unused only when the claim is dropped, and its instance with it.
@@ -142,15 +162,25 @@ mod tests {
         assert!(holder.ask(Ask::Grow(100)).is_none());
         let [_, mut first_wait, mut second_wait] =
             [&quitter, &first, &second].map(|claim| Box::pin(claim.ask(Ask::Grow(60)).unwrap()));
-        assert!(*admission.contended().borrow());
+        assert!(admission.contention().borrow().presses(holder.tenant));
 
         drop((quitter, holder));
         assert!(first_wait.as_mut().now_or_never().is_some());
         assert!(second_wait.as_mut().now_or_never().is_none());
         drop(first);
         assert!(second_wait.now_or_never().is_some());
-        assert!(!*admission.contended().borrow());
+        assert!(!admission.contention().borrow().presses(second.tenant));
         assert_eq!(admission.in_use(), 60);
+    }
+
+    #[test]
+    fn a_tenant_that_waits_for_its_own_share_presses_no_other() {
+        let admission = Admission::new(100, 4);
+        let first = started(&admission);
+        let second = admission.claim(first.tenant, 100).unwrap();
+        assert!(second.ask(Ask::Start(1)).is_some());
+        let presses = |tenant| admission.contention().borrow().presses(tenant);
+        assert!(presses(first.tenant) && !presses(admission.tenant()));
     }
 
     #[test]

@@ -68,7 +68,7 @@ impl Cache {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => {
                 let path = path.display();
-                tracing::warn!(%path, %error, "cannot use an entry of the compile cache; compiling again");
+                tracing::warn!(%path, %error, "bad entry in the compile cache; compiling again");
                 None
             }
         }

@@ -16,19 +16,23 @@ pub enum Error {
     #[error("the module is truncated or damaged: {0}; copy or build it again")]
     Malformed(#[from] BinaryReaderError),
     #[error(
-        "not a Berth plugin, or truncated: it has no WIT metadata for berth:plugin; build it with a Berth SDK, and do not strip its custom sections"
+        "not a Berth plugin, or truncated: it has no WIT metadata for berth:plugin; build it with \
+         a Berth SDK, and do not strip its custom sections"
     )]
     NoMetadata,
     #[error(
-        "it imports `{name}` from `{module}`, which Berth does not provide; remove the dependency that needs it"
+        "it imports `{name}` from `{module}`, which Berth does not provide; remove the dependency \
+         that needs it"
     )]
     Import { module: String, name: String },
     #[error(
-        "the module is invalid or does not match its WIT metadata: {0}; build it again with a Berth SDK"
+        "the module is invalid or does not match its WIT metadata: {0}; build it again with a \
+         Berth SDK"
     )]
     Wrap(String),
     #[error(
-        "the module does not compile: {0:#}; build it again, for WebAssembly without threads, exceptions or garbage collection"
+        "the module does not compile: {0:#}; build it again, for WebAssembly without threads, \
+         exceptions or garbage collection"
     )]
     Compile(wasmtime::Error),
 }

@@ -10,6 +10,8 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use super::admission::{Contention, Tenant};
+
 /// How many are kept.
 const KEPT: usize = 4;
 /// How long one is kept unused.
@@ -28,9 +30,9 @@ struct Shelf<T> {
 }
 
 impl<T: Send + 'static> Idle<T> {
-    pub fn new(threads: &Handle, contended: watch::Receiver<bool>) -> Self {
+    pub fn new(threads: &Handle, contention: watch::Receiver<Contention>, tenant: Tenant) -> Self {
         let shelf = Arc::new(Shelf { items: Mutex::default(), stocked: Notify::new() });
-        let reaper = threads.spawn(shelf.clone().reap(contended));
+        let reaper = threads.spawn(shelf.clone().reap(contention, tenant));
         Self { shelf, _reaper: AbortOnDropHandle::new(reaper) }
     }
 
@@ -49,14 +51,15 @@ impl<T: Send + 'static> Idle<T> {
 }
 
 impl<T> Shelf<T> {
-    async fn reap(self: Arc<Self>, mut contended: watch::Receiver<bool>) {
+    async fn reap(self: Arc<Self>, mut contention: watch::Receiver<Contention>, tenant: Tenant) {
         loop {
             let earliest = self.items.lock().front().map(|(expiry, _)| *expiry);
             let Some(earliest) = earliest else {
                 self.stocked.notified().await;
                 continue;
             };
-            let wanted = timeout_at(earliest, contended.wait_for(|is| *is)).await.is_ok();
+            let pressed = contention.wait_for(|contention| contention.presses(tenant));
+            let wanted = timeout_at(earliest, pressed).await.is_ok();
             let now = Instant::now();
             let mut items = self.items.lock();
             let over = items.iter().take_while(|(expiry, _)| wanted || *expiry <= now).count();
@@ -69,25 +72,28 @@ impl<T> Shelf<T> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::sync::oneshot;
 
     use super::*;
+    use crate::sandbox::{admission::Admission, ledger::Ask};
 
     #[tokio::test]
     async fn the_latest_of_a_few_is_used_first() {
-        let (_contended, watched) = watch::channel(false);
-        let idle = Idle::new(&Handle::current(), watched);
+        let admission = Admission::new(1, 1);
+        let idle = Idle::new(&Handle::current(), admission.contention(), admission.tenant());
         (0..10).for_each(|item| idle.put(item));
         assert_eq!(Vec::from_iter(std::iter::from_fn(|| idle.take())), [3, 2, 1, 0]);
     }
 
     #[tokio::test]
     async fn what_is_put_back_while_others_wait_is_dropped() {
-        let (_contended, watched) = watch::channel(true);
-        let idle = Idle::new(&Handle::current(), watched);
-        let (item, dropped) = oneshot::channel::<()>();
-        idle.put(item);
-        assert!(tokio::time::timeout(EXPIRY / 2, dropped).await.is_ok());
+        let admission = Admission::new(1, 1);
+        let (ours, theirs) = (admission.tenant(), admission.tenant());
+        let idle = Idle::new(&Handle::current(), admission.contention(), ours);
+        let [held, wanted] = [ours, theirs].map(|tenant| admission.claim(tenant, 1).unwrap());
+        assert!(held.ask(Ask::Start(1)).is_none());
+        let admitted = wanted.ask(Ask::Start(1)).unwrap();
+        idle.put(held);
+        assert!(tokio::time::timeout(EXPIRY / 2, admitted).await.is_ok());
         assert!(idle.take().is_none());
     }
 }

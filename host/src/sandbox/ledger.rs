@@ -19,9 +19,9 @@ pub enum Ask {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Granted,
-    /// Must wait for slots, or for the tenant's other instances.
+    /// Must wait for the tenant's other instances.
     Wait,
-    /// Must wait for the memory of all tenants.
+    /// Must wait for the slots or memory of any tenant.
     Crowded,
 }
 
@@ -85,12 +85,12 @@ impl Ledger {
                 let free = self.slots - self.total.slots;
                 let quarter = self.slots / 4;
                 // A tenant gets a quarter at most, and the last quarter is for first instances.
-                let fits = match theirs.slots {
-                    0 => slots <= free,
-                    held => !crowded && held + slots <= quarter && slots + quarter <= free,
-                };
-                if !fits {
+                let further = theirs.slots > 0;
+                if further && (crowded || theirs.slots + slots > quarter) {
                     return Verdict::Wait;
+                }
+                if slots + (if further { quarter } else { 0 }) > free {
+                    return Verdict::Crowded;
                 }
                 Holding { bytes: 0, slots }
             }

@@ -11,7 +11,10 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::{
+    sync::Semaphore,
+    task::{JoinError, spawn_blocking},
+};
 use wasmtime::{
     Engine,
     component::{Component, Linker},
@@ -36,10 +39,15 @@ pub enum LoadError {
     #[error("the file is empty; copy the module again")]
     Empty,
     #[error(
-        "not a WebAssembly module (it does not begin with \\0asm); use the .wasm file that the plugin's build makes"
+        "not a WebAssembly module (it does not begin with \\0asm); use the .wasm file that the \
+         plugin's build makes"
     )]
     NotWasm,
-    #[error("the module has {0} bytes, and the fixed limit is {max}; build it for release, without debug information", max = size(MAX_MODULE_BYTES))]
+    #[error(
+        "the module has {0} bytes, and the fixed limit is {max}; build it for release, without \
+         debug information",
+        max = size(MAX_MODULE_BYTES)
+    )]
     TooLarge(usize),
     /// The compiler's own line, with its remedy.
     #[error("{0}")]
@@ -47,22 +55,28 @@ pub enum LoadError {
     #[error("not a Berth plugin: it does not export berth:plugin/plugin; {REBUILD}")]
     NoInterface,
     #[error(
-        "built against berth:plugin@{0}, which is newer than this host's berth:plugin@{INTERFACE_VERSION}; upgrade Berth, or build with an older SDK"
+        "built against berth:plugin@{0}, which is newer than this host's \
+         berth:plugin@{INTERFACE_VERSION}; upgrade Berth, or build with an older SDK"
     )]
     Newer(String),
     #[error(
-        "built against version {0} of berth:plugin, and this host has berth:plugin@{INTERFACE_VERSION}; build it with a current SDK"
+        "built against version {0} of berth:plugin, and this host has \
+         berth:plugin@{INTERFACE_VERSION}; build it with a current SDK"
     )]
     Unsupported(String),
     #[error(
-        "{0}; a plugin may import only berth:plugin@{INTERFACE_VERSION} and WASI 0.2 without wasi:http"
+        "it imports {0}, which this host lacks or has with another type; a plugin may import only \
+         berth:plugin@{INTERFACE_VERSION} and WASI 0.2 without wasi:http"
     )]
     Import(String),
     #[error("its export berth:plugin/{interface} has no `{function}` of the right type; {REBUILD}")]
     Export { interface: &'static str, function: &'static str },
     #[error("cannot load the compiled module: {0}")]
     Map(String),
-    #[error("compiling took over {} minutes; make the module smaller, or give the host more CPU", .0.as_secs() / 60)]
+    #[error(
+        "compiling took over {} minutes; make the module smaller, or give the host more CPU",
+        .0.as_secs() / 60
+    )]
     Timeout(std::time::Duration),
     #[error("the compiler died ({0}); see whether the host is short of memory")]
     Crashed(String),
@@ -76,6 +90,8 @@ pub struct Loader {
     linker: Linker<State>,
     cache: Cache,
     compiler: Compiler,
+    /// Keeps a start with many plugins from making a thread for each.
+    threads: Semaphore,
     /// By digest, for modules that are in use or being loaded.
     meetings: Mutex<HashMap<String, Weak<Meeting>>>,
 }
@@ -97,6 +113,7 @@ impl Loader {
             linker,
             cache,
             compiler: Compiler::new(layout, cores),
+            threads: Semaphore::new(4),
             meetings: Mutex::default(),
         })
     }
@@ -108,7 +125,7 @@ impl Loader {
     ) -> Result<Module, LoadError> {
         check_outside(&wasm)?;
         let hashed = wasm.clone();
-        let digest = spawn_blocking(move || digest(&hashed)).await?;
+        let digest = self.blocking(move |_| digest(&hashed)).await?;
         self.meeting(&digest).module(digest.clone(), machine, self.code(digest, wasm)).await
     }
 
@@ -123,8 +140,8 @@ impl Loader {
     }
 
     async fn code(self: Arc<Self>, digest: String, wasm: Bytes) -> Result<Code, LoadError> {
-        let (this, key) = (self.clone(), digest.clone());
-        let cached = spawn_blocking(move || {
+        let key = digest.clone();
+        let cached = self.blocking(move |this| {
             let component = this.map(&this.cache.get(&key)?).ok()?;
             Some(Code::link(&this.linker, &component))
         });
@@ -132,22 +149,31 @@ impl Loader {
             return code;
         }
         let compiled = self.compiler.compile(wasm).await?;
-        spawn_blocking(move || {
+        self.blocking(move |this| {
             // The kernel can evict a file's pages, and shares them between hosts.
-            let file = self.cache.put(&digest, &compiled).unwrap_or(compiled);
-            let component = self.map(&file);
+            let file = this.cache.put(&digest, &compiled).unwrap_or(compiled);
+            let component = this.map(&file);
             let component =
                 component.map_err(|error| LoadError::Map(one_line(&format!("{error:#}"))))?;
-            Code::link(&self.linker, &component)
+            Code::link(&this.linker, &component)
         })
         .await?
+    }
+
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        let _permit = self.threads.acquire().await.expect("the semaphore is never closed");
+        let this = self.clone();
+        spawn_blocking(move || work(&this)).await
     }
 
     /// Maps what the compiler or the cache gave, or copies it where files cannot be executed.
     #[expect(unsafe_code, reason = "wasmtime cannot check the machine code that it is given")]
     fn map(&self, mut file: &File) -> wasmtime::Result<Component> {
         let engine = self.linker.engine();
-        // Through the descriptor, so that it is the file that was checked, whatever its name is now.
+        // Through the descriptor, so that it is the very file that was checked.
         let descriptors = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
         let path = format!("{descriptors}/{}", file.as_raw_fd());
         // SAFETY: the file is the output of this binary's compiler: either nameless, or a cache

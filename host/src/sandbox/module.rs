@@ -106,7 +106,7 @@ impl Code {
         imports().chain(shape.exports(engine).map(|(name, _)| name)).try_for_each(check_version)?;
         let imports_http = imports().any(|name| name.starts_with("berth:plugin/http@"));
 
-        let unknown = |error| LoadError::Import(one_line(&format!("{error:#}")));
+        let unknown = |error| LoadError::Import(unresolved(&error));
         let linked = linker.instantiate_pre(component).map_err(unknown)?;
         let describe = probe::<(&str,), (Result<String, String>,)>(&linked, "plugin", "describe")?;
         let exports = Exports {
@@ -116,6 +116,17 @@ impl Code {
         };
         let needs = component.resources_required().expect("the linker offers no modules to import");
         Ok(Self { linked, exports, slots: engine::slots_for(&needs), imports_http })
+    }
+}
+
+/// The import that the linker failed on. Its error quotes the interface, and then the item.
+fn unresolved(error: &wasmtime::Error) -> String {
+    let text = one_line(&format!("{error:#}"));
+    let mut quoted = text.split('`').skip(1).step_by(2);
+    match (quoted.next(), quoted.next()) {
+        (Some(interface), Some(item)) => format!("`{item}` from `{interface}`"),
+        (Some(item), None) => format!("`{item}`"),
+        (None, _) => format!("something ({text})"),
     }
 }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower};
 
 use super::{
-    Cause, Host, Module, Trap, admission::Tenant, idle::Idle, imports::WireMessage,
+    Cause, Host, Machine, Module, Trap, admission::Tenant, idle::Idle, imports::WireMessage,
     instance::Instance, session::Session, turns::Share,
 };
 use crate::model::{call::Message, settings::Limits};
@@ -15,7 +15,8 @@ const LAST_LINES: Duration = Duration::from_secs(1);
 
 /// One version of one plugin. Its calls have one share of the memory and the cores between them.
 ///
-/// Await its futures on [`Sandbox::threads`](super::Sandbox::threads). Dropping one stops the guest.
+/// Await its futures on [`Sandbox::threads`](super::Sandbox::threads).
+/// Dropping one stops the guest.
 pub struct Runner {
     module: Module,
     limits: Limits,
@@ -37,12 +38,13 @@ pub struct Run<T> {
 
 impl Runner {
     pub(super) fn new(module: Module, limits: Limits, reuse: bool) -> Self {
-        let machine = module.machine();
+        let Machine { admission, threads, turns, .. } = module.machine();
+        let tenant = admission.tenant();
         Self {
             limits,
-            tenant: machine.admission.tenant(),
-            share: Arc::new(machine.turns.share()),
-            idle: reuse.then(|| Idle::new(machine.threads.handle(), machine.admission.contended())),
+            tenant,
+            share: Arc::new(turns.share()),
+            idle: reuse.then(|| Idle::new(threads.handle(), admission.contention(), tenant)),
             module,
         }
     }

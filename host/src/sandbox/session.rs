@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use wasmtime::UpdateDeadline;
 
@@ -77,28 +78,34 @@ impl Session {
         ticker: &Ticker,
         guest: impl Future<Output = wasmtime::Result<T>>,
     ) -> wasmtime::Result<T> {
-        let (mut guest, mut expired) = (pin!(guest), pin!(self.expired()));
-        let mut begun = false;
-        poll_fn(|context| {
-            // A guest that is overdue must not go on to one more write. Most calls end in their
-            // first poll, and set no timer.
-            if begun && expired.as_mut().poll(context).is_ready() {
-                return Poll::Ready(Err(Trap::timeout(self.timeout).into()));
+        let mut guest = pin!(async {
+            // A call's first tick is free, which many looping workers would get once each.
+            if self.share.is_spent() {
+                let turn = self.share.ask().await.ok();
+                *self.turn.lock() = turn;
             }
-            let awake = ticker.keep_awake();
+            guest.await
+        });
+        let mut metered = poll_fn(|context| {
+            let _awake = ticker.keep_awake();
             self.clocks.lock().busy.start(thread_cpu());
             let polled = guest.as_mut().poll(context);
             self.clocks.lock().busy.stop(thread_cpu());
-            drop((awake, self.turn.lock().take()));
-            if polled.is_pending()
-                && !std::mem::replace(&mut begun, true)
-                && expired.as_mut().poll(context).is_ready()
-            {
-                return Poll::Ready(Err(Trap::timeout(self.timeout).into()));
-            }
+            *self.turn.lock() = None;
             polled
-        })
-        .await
+        });
+        // Most calls end in their first poll, and need no timer.
+        if let Poll::Ready(result) =
+            poll_fn(|context| Poll::Ready(metered.poll_unpin(context))).await
+        {
+            return result;
+        }
+        tokio::select! {
+            // A guest that is overdue must not go on to one more write.
+            biased;
+            () = self.expired() => Err(Trap::timeout(self.timeout).into()),
+            result = metered => result,
+        }
     }
 
     async fn expired(&self) {

@@ -42,7 +42,7 @@ pub struct Turn(Option<Arc<Turns>>);
 
 impl Turns {
     pub fn new(count: usize) -> Arc<Self> {
-        let queue = Queue { free: count, served: CREDIT, arrivals: 0, waiting: BTreeMap::new() };
+        let queue = Queue { free: count, served: 0, arrivals: 0, waiting: BTreeMap::new() };
         Arc::new(Self(Mutex::new(queue)))
     }
 
@@ -67,11 +67,17 @@ impl Turns {
 }
 
 impl Share {
+    /// Whether guests wait for turns, and this plugin has asked for more than its part so far.
+    pub fn is_spent(&self) -> bool {
+        let queue = self.turns.0.lock();
+        !queue.waiting.is_empty() && self.next.load(Relaxed) > queue.served
+    }
+
     /// Joins the queue at once. Dropping the receiver leaves it.
     pub fn ask(&self) -> oneshot::Receiver<Turn> {
         let (sender, receiver) = oneshot::channel();
         let mut queue = self.turns.0.lock();
-        let place = self.next.load(Relaxed).max(queue.served - CREDIT);
+        let place = self.next.load(Relaxed).max(queue.served.saturating_sub(CREDIT));
         self.next.store(place + 1, Relaxed);
         queue.arrivals += 1;
         let arrival = queue.arrivals;
@@ -125,6 +131,16 @@ mod tests {
         compete(&[&busy], 1000);
         assert_eq!(compete(&[&busy, &quiet], 30), [1, 29]);
         assert!(compete(&[&busy, &quiet], 100)[0] > 30);
+    }
+
+    #[test]
+    fn a_share_is_spent_only_while_its_plugin_crowds_the_queue() {
+        let turns = Turns::new(1);
+        let (busy, quiet) = (turns.share(), turns.share());
+        compete(&[&busy], 100);
+        assert!(!busy.is_spent());
+        let _asked = [busy.ask(), busy.ask()];
+        assert!(busy.is_spent() && !quiet.is_spent());
     }
 
     #[test]
