@@ -17,7 +17,10 @@ use super::{
     lane::{Answer, Lane},
     parameters,
 };
-use crate::model::status::{InformerStatus, Leadership, PluginStatus, Snapshot};
+use crate::model::{
+    status::{InformerStatus, Leadership, PluginStatus, Snapshot},
+    yaml::nearest,
+};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct List<T> {
@@ -95,13 +98,10 @@ fn json(status: StatusCode, value: &impl Serialize) -> Answer {
 
 fn no_plugin(name: &str, snapshot: Snapshot) -> Answer {
     let name: String = name.chars().take(64).collect();
-    let nearest = plugins(snapshot)
-        .into_iter()
-        .map(|plugin| (strsim::damerau_levenshtein(&name, &plugin.name), plugin.name))
-        .min();
-    let message = match nearest {
-        Some((1..=2, other)) => format!("no plugin is named {name:?}; did you mean {other:?}?"),
-        _ => format!("no plugin is named {name:?}; `berth status` lists them"),
+    let known: Vec<_> = snapshot.plugins.iter().map(|plugin| plugin.name.as_str()).collect();
+    let message = match nearest(&name, &known) {
+        Some(other) => format!("no plugin is named {name:?}; did you mean {other:?}?"),
+        None => format!("no plugin is named {name:?}; `berth status` lists them"),
     };
     json(StatusCode::NOT_FOUND, &Refusal { message })
 }

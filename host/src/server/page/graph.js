@@ -127,6 +127,7 @@ function pluginNode(plugin, view) {
     failingKeys > 0 && `${count(failingKeys, "key")} failing`,
     reason ?? count(reconciles.success + reconciles.error, "reconcile"),
     queued > 0 && `${number(queued)} queued`,
+    state !== "failed" && count(plugin.informers.length, "informer"),
     plugin.dryRun && "dry run",
     plugin.optional && "optional",
   ]
@@ -214,7 +215,14 @@ export function graph(status, view) {
     return [title, element("p", { class: "faint" }, why), reset];
   }
 
-  allPlugins.sort((a, b) => TONES.indexOf(pluginTone(a)) - TONES.indexOf(pluginTone(b)));
+  const strained = new Set(
+    allKinds.flatMap(({ users }) =>
+      [...users].filter(([, tone]) => tone !== "good").map(([name]) => name),
+    ),
+  );
+  const rank = (/** @type {PluginStatus} */ plugin) =>
+    2 * TONES.indexOf(pluginTone(plugin)) - Number(strained.has(plugin.name));
+  allPlugins.sort((a, b) => rank(a) - rank(b));
   const rows = new Map(allPlugins.map(({ name }, row) => [name, row]));
   const place = (/** @type {Kind} */ { users }) =>
     Math.min(allPlugins.length, ...[...users.keys()].flatMap((name) => rows.get(name) ?? []));

@@ -39,7 +39,9 @@ export function totals({ plugins, informers }) {
       element("b", {}, value),
       span("faint", rest),
     );
-  const running = plugins.filter(({ state }) => state === "active" || state === "standby").length;
+  const running = plugins.filter(
+    ({ state }) => !["loading", "waiting", "failed"].includes(state),
+  ).length;
   const synced = informers.filter(({ state }) => state === "synced").length;
   const calls = sum(plugins, ({ reconciles }) => reconciles.success + reconciles.error);
   return [
