@@ -251,6 +251,7 @@ impl Context {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Action, Controller, Plugin, Watch};
 
     fn context(request: Value) -> Context {
         let request = decode::value("the request", &request.to_string()).unwrap();
@@ -275,6 +276,26 @@ mod tests {
         let cx = context(json!({"object": {"metadata": {"generation": 7}}}));
         let conditions = cx.conditions().unwrap().set("Ready", true, "Done", "");
         assert_eq!(conditions.get("Ready").unwrap().observed_generation, Some(7));
+    }
+
+    #[test]
+    fn a_declaration_names_its_watches_apart_and_carries_its_parameters() {
+        let make = |kind: String| {
+            let watch = Watch::of_kind(&Kind::new("v1", kind));
+            let controller = Controller::watching("any", watch.clone(), |(), _| Ok(Action::done()));
+            Ok(controller.owns_watch(watch.in_members()))
+        };
+        let templates = Plugin::new().template("copy", make).templates;
+        let cx = Context::new(Request::default(), None, templates);
+        let parameters =
+            Parameters { template: "copy".into(), value: to_raw_value("Pod").unwrap() };
+        let declaration: Value = cx.declaration("pods", parameters).unwrap().parse().unwrap();
+        assert_eq!(
+            declaration["controllers"],
+            json!([{"name": "pods", "primary": "pods.pod", "owns": ["pods.pod.members"]}])
+        );
+        assert_eq!(declaration["writes"][0]["members"], true);
+        assert_eq!(declaration["parameters"], json!({"template": "copy", "value": "Pod"}));
     }
 
     #[test]

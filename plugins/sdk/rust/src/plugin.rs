@@ -42,7 +42,7 @@ pub struct Plugin {
     access: Vec<Access>,
     rules: Vec<Rule>,
     handler: Option<Handler>,
-    templates: Templates,
+    pub(crate) templates: Templates,
 }
 
 #[derive(Serialize)]

@@ -1,0 +1,80 @@
+//! The controller for one kind.
+
+use std::time::Duration;
+
+use berth_sdk::prelude::*;
+use berth_sdk::{members, random};
+
+use crate::copy::copy;
+use crate::type_config::Spec;
+
+const SELECTOR: &str = "berth.dev/propagate=true";
+const PROPAGATED_TO: &str = "berth.dev/propagated-to";
+const NOT_PROPAGATED_TO: &str = "berth.dev/not-propagated-to";
+/// A member's return wakes the key by itself. Requeueing keeps the key alive until then.
+const AWAIT_MEMBER: Duration = Duration::from_secs(60);
+
+pub fn controller(spec: Spec) -> Result<Controller<Dynamic>> {
+    let kind = spec.kind();
+    let (sources, copies) = (Watch::of_kind(&kind).labels(SELECTOR), Watch::of_kind(&kind));
+    let report = Access::to_kind(&kind).patch();
+    Ok(Controller::watching("objects", sources, move |object, cx| propagate(&kind, &object, cx))
+        .owns_watch(copies.in_members())
+        .access(report)
+        .on_gone(remove))
+}
+
+/// This never prunes: a key has one copy in each member, and wants them all.
+fn propagate(kind: &Kind, object: &Dynamic, cx: &Context) -> Result<Action> {
+    let copy = copy(object);
+    let mut members = members()?;
+    // A member that hangs can use up a call. Retries start elsewhere, so the others get their turn.
+    if cx.failures() > 0 && !members.is_empty() {
+        let start = random(2).iter().fold(0, |number, byte| number << 8 | usize::from(*byte));
+        let start = start % members.len();
+        members.rotate_left(start);
+    }
+
+    let (mut have, mut lack, mut failure) = (Vec::new(), Vec::new(), None);
+    for member in members {
+        let name = member.name;
+        if !member.ready {
+            lack.push(format!("{name}=NotReady"));
+            continue;
+        }
+        let copies = cx.children_of_kind::<Dynamic>(kind).member(&name);
+        let Err(error) = copies.apply(&copy) else {
+            have.push(name);
+            continue;
+        };
+        lack.push(format!("{name}={}", error.reason().unwrap_or("Failed")));
+        let message = format!("cannot apply to {name}: {error}");
+        Event::warning("PropagationFailed", &message).record();
+        // Reading a stranger subscribes to it, so that its going makes way for the copy.
+        let there = Cache::<Dynamic>::of_kind(kind).member(&name).namespace(cx.namespace());
+        if !(error.is("NotOwned") && matches!(there.get_raw(cx.name()), Ok(Some(_)))) {
+            failure.get_or_insert(Error::new(message));
+        }
+    }
+
+    let (have, lack) = (list(have), list(lack));
+    let reported = |name| object.metadata.annotation(name);
+    if (reported(PROPAGATED_TO), reported(NOT_PROPAGATED_TO)) != (have.as_deref(), lack.as_deref())
+    {
+        let annotations = json!({PROPAGATED_TO: have, NOT_PROPAGATED_TO: lack});
+        let sources = Api::<Dynamic>::of_kind(kind).namespace(cx.namespace());
+        sources.patch(cx.name(), &json!({"metadata": {"annotations": annotations}}))?;
+    }
+    failure.map_or(Ok(Action::done()), Err)
+}
+
+/// Prunes in the members that can be read, and comes back for the rest.
+fn remove(_: &Context) -> Result<Action> {
+    let all_ready = members()?.iter().all(|member| member.ready);
+    Ok(if all_ready { Action::done() } else { Action::requeue_after(AWAIT_MEMBER) }.prune())
+}
+
+fn list(mut items: Vec<String>) -> Option<String> {
+    items.sort();
+    (!items.is_empty()).then(|| items.join(","))
+}

@@ -1,0 +1,136 @@
+//! What a plugin's exports answer, given the JSON that the host sends.
+
+use std::time::Duration;
+
+use berth_sdk::__private as exports;
+use berth_sdk::http::Response;
+use berth_sdk::prelude::*;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+struct Foo {
+    size: u8,
+}
+resource!(Foo, "example.com/v1", "Foo");
+
+struct Pod;
+resource!(Pod, "v1", "Pod");
+
+struct Node;
+resource!(Node, "v1", "Node", cluster_scoped());
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    nodes: bool,
+}
+
+fn after(milliseconds: u8) -> Result<Action> {
+    Ok(Action::requeue_after(Duration::from_millis(milliseconds.into())))
+}
+
+/// Each function answers with a delay that tells which one ran.
+fn plugin() -> Result<Plugin> {
+    let parent = Controller::new("parent", |foo: Foo, _| after(foo.size))
+        .owns::<Pod>()
+        .writes_status()
+        .finalizer(|_, _| after(100))
+        .access(Access::to::<Pod>().live_list());
+    let labelled = Watch::of::<Foo>().labels("a=b").on_generation();
+    let observer = Controller::watching("observer", labelled, |foo: Foo, _| after(foo.size))
+        .reads::<Pod>()
+        .on_gone(|cx| after(cx.object::<Foo>()?.map_or(101, |foo| foo.size + 10)));
+    let plugin = Plugin::new()
+        .controller(parent)
+        .controller(observer)
+        .controller(Controller::singleton("alone", |_| Err(Error::new("not yet"))))
+        .template("later", |delay: u8| Ok(Controller::singleton("any", move |_| after(delay))))
+        .handler(|request| Ok(Response::text(200, request.decode::<Foo>()?.size.to_string())));
+    let Config { nodes } = config()?;
+    Ok(if nodes { plugin.watch(Watch::of::<Meta<Node>>()) } else { plugin })
+}
+
+fn answer(request: Value) -> Value {
+    exports::reconcile(plugin, &request.to_string()).parse().unwrap()
+}
+
+#[test]
+fn the_descriptor_has_each_watch_once_and_the_writes_that_the_controllers_imply() {
+    let descriptor = exports::describe(plugin, r#"{"nodes": true}"#.into()).unwrap();
+    let changes = json!({"generation": true, "labels": false, "annotations": false, "fields": []});
+    assert_eq!(
+        descriptor.parse::<Value>().unwrap(),
+        json!({
+            "watches": [
+                {"name": "foo.example.com", "apiVersion": "example.com/v1", "kind": "Foo"},
+                {"name": "pod", "apiVersion": "v1", "kind": "Pod"},
+                {"name": "foo.example.com-2", "apiVersion": "example.com/v1", "kind": "Foo",
+                 "labelSelector": "a=b", "changes": changes},
+                {"name": "node", "apiVersion": "v1", "kind": "Node", "clusterScoped": true,
+                 "metadataOnly": true},
+            ],
+            "controllers": [
+                {"name": "parent", "primary": "foo.example.com", "owns": ["pod"],
+                 "finalizer": "plugin"},
+                {"name": "observer", "primary": "foo.example.com-2"},
+                {"name": "alone"},
+            ],
+            "writes": [
+                {"apiVersion": "v1", "kind": "Pod", "verbs": ["create", "patch", "delete", "list"]},
+                {"apiVersion": "example.com/v1", "kind": "Foo", "subresource": "status",
+                 "verbs": ["patch"]},
+            ],
+            "handler": true,
+        })
+    );
+}
+
+#[test]
+fn a_misspelt_config_field_is_refused_by_name() {
+    let error = exports::describe(plugin, r#"{"node": true}"#.into()).unwrap_err();
+    assert!(error.contains("unknown field `node`, expected `nodes`"), "{error}");
+}
+
+#[test]
+fn each_state_of_an_object_reaches_its_function() {
+    let live = json!({"size": 1, "spec": {"deletionTimestamp": "a decoy"}});
+    let deleting = json!({"size": 2, "metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
+    let ran = |function: u8| json!({"result": "requeue", "afterMs": function});
+    let (done, pruned) = (json!({"result": "done"}), json!({"result": "done", "prune": true}));
+    for (request, expected) in [
+        (json!({"controller": "parent", "object": live}), ran(1)),
+        (json!({"controller": "parent", "object": deleting}), done),
+        (json!({"controller": "parent", "object": deleting, "finalizing": true}), ran(100)),
+        (
+            json!({"controller": "parent", "object": live, "gone": true, "finalizing": true}),
+            ran(100),
+        ),
+        (json!({"controller": "parent", "object": live, "gone": true}), pruned.clone()),
+        (json!({"controller": "parent", "object": null, "gone": true}), pruned),
+        (json!({"controller": "observer", "object": deleting}), ran(2)),
+        (json!({"controller": "observer", "object": live, "gone": true}), ran(11)),
+        (json!({"controller": "observer", "object": null, "gone": true}), ran(101)),
+        (json!({"controller": "alone"}), json!({"result": "error", "message": "not yet"})),
+        (json!({"controller": "new", "parameters": {"template": "later", "value": 9}}), ran(9)),
+    ] {
+        assert_eq!(answer(request.clone()), expected, "{request}");
+    }
+}
+
+#[test]
+fn an_object_that_cannot_be_decoded_fails_for_good_with_its_name_and_field() {
+    let object = json!({"kind": "Foo", "metadata": {"namespace": "a", "name": "b"}, "size": 300});
+    let message = "cannot decode Foo a/b: size: invalid value: integer `300`, expected u8";
+    assert_eq!(
+        answer(json!({"controller": "parent", "object": object})),
+        json!({"result": "terminal", "message": message})
+    );
+}
+
+#[test]
+fn a_handler_s_error_stays_out_of_the_response() {
+    let head = r#"{"method": "PUT", "path": "/", "query": "", "headers": [], "user": null}"#;
+    let handle = |body: &str| exports::handle(plugin, head.into(), body.into());
+    assert_eq!(handle(r#"{"size": 3}"#).1, b"3");
+    assert_eq!(handle("{}"), (r#"{"status":500}"#.into(), Vec::new()));
+}
