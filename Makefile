@@ -34,7 +34,7 @@ test: test-unit test-monitoring test-e2e
 
 # The host's unit tests are a second compilation of its crate, which needs no optimising. A setting
 # for that one package leaves the dependencies and the optimised build as they are.
-test-unit: toolchain
+test-unit: toolchain tools
 	cargo test $(HOST) --lib --config profile.release.package.berth.opt-level=0
 	cargo test --release --locked --workspace --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)"
 

@@ -1,7 +1,9 @@
 //! What an Ingress or a Redirect asks for, checked.
 
+use std::collections::BTreeSet;
+
 use berth_sdk::prelude::*;
-use k8s_openapi::api::networking::v1::{HTTPIngressPath, Ingress, IngressBackend};
+use k8s_openapi::api::networking::v1::{HTTPIngressPath, Ingress, IngressBackend, IngressTLS};
 use serde::Deserialize;
 
 use crate::word::Word;
@@ -77,13 +79,11 @@ impl Claim {
             }
             claim.add_rest(host, default);
         }
+        let routed: BTreeSet<_> =
+            claim.routes.iter().filter_map(|route| route.host.clone()).collect();
         for tls in spec.tls.unwrap_or_default() {
-            let secret = tls.secret_name.unwrap_or_default();
-            for host in tls.hosts.unwrap_or_default() {
-                match Word::host(&host).and_then(|host| Ok((host, Word::name(&secret)?))) {
-                    Ok(pair) => claim.tls.push(pair),
-                    Err(problem) => claim.problems.push(format!("tls: {problem}")),
-                }
+            if claim.routes.len() <= MOST && claim.tls.len() <= MOST {
+                claim.add_tls(tls, &routed);
             }
         }
         if claim.routes.len() > MOST || claim.tls.len() > MOST {
@@ -100,6 +100,30 @@ impl Claim {
             Ok(Route { host: Some(host), matcher: Matcher::Prefix(Word::path("/")?), target })
         }));
         claim
+    }
+
+    /// nginx picks a certificate by server, so each routed host that the entry covers needs it.
+    fn add_tls(&mut self, tls: IngressTLS, routed: &BTreeSet<Word>) {
+        let secret = match Word::name(&tls.secret_name.unwrap_or_default()) {
+            Ok(secret) => secret,
+            Err(problem) => return self.problems.push(format!("tls: {problem}")),
+        };
+        let named = tls.hosts.unwrap_or_default();
+        let mut hosts = BTreeSet::new();
+        for host in &named {
+            match Word::host(host) {
+                Ok(host) => drop(hosts.insert(host)),
+                Err(problem) => self.problems.push(format!("tls: {problem}")),
+            }
+        }
+        let domains: BTreeSet<_> =
+            named.iter().filter_map(|host| host.strip_prefix("*.")).collect();
+        let covered = |host: &&Word| {
+            named.is_empty()
+                || host.as_str().split_once('.').is_some_and(|(_, domain)| domains.contains(domain))
+        };
+        hosts.extend(routed.iter().filter(covered).cloned());
+        self.tls.extend(hosts.into_iter().map(|host| (host, secret.clone())));
     }
 
     fn add_rest(&mut self, host: Option<&str>, backend: Option<&IngressBackend>) {

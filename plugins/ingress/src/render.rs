@@ -33,11 +33,13 @@ pub fn size(table: &Table) -> usize {
 fn file(out: &mut impl Write, table: &Table, settings: &Settings, tls: &str) -> fmt::Result {
     let Settings { worker_connections, max_body_mib, read_timeout_seconds, https_port, .. } =
         settings;
+    // The user is named because nginx's default, the group `nobody`, is not on every system.
     // With a variable in its path a certificate is loaded when it is used, so one that is missing
     // or broken fails its own host and cannot keep nginx from starting.
     write!(
         out,
         r#"# Written by Berth's ingress plugin, which undoes any edit.
+user daemon;
 worker_processes auto;
 pid /tmp/berth-nginx.pid;
 error_log stderr;

@@ -119,6 +119,19 @@ fn rules_tls_defaults_and_redirects_are_served() {
 }
 
 #[test]
+fn a_certificate_with_a_wildcard_or_no_hosts_serves_the_routed_hosts() {
+    let secured = |hosts: Value| {
+        let rules =
+            ["a.shop.example", "b.example"].map(|host| rule(host, &[("Prefix", "/", "web")]));
+        let claim =
+            ingress(json!({"rules": rules, "tls": [{"hosts": hosts, "secretName": "cert"}]}));
+        claim.tls.iter().map(|(host, _)| host.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(secured(json!(["*.shop.example"])), ["*.shop.example", "a.shop.example"]);
+    assert_eq!(secured(json!([])), ["a.shop.example", "b.example"]);
+}
+
+#[test]
 fn the_first_claim_on_a_path_keeps_it() {
     let claim = |path, service| {
         ingress(json!({"rules": [rule("a.example", &[("Prefix", path, service)])]}))

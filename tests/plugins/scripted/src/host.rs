@@ -89,9 +89,13 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
         Action::Log => {
             let level = args["level"].as_str().unwrap_or("info");
             let fields = args.get("fields").map(text).unwrap_or_default();
-            log(level, &text(args.get("message").unwrap_or(args)), &fields).into()
+            log(level, &text(args.get("message").unwrap_or(args)), &fields);
+            Value::Null
         }
-        Action::Fail => runtime::fail(&json).into(),
+        Action::Fail => {
+            runtime::fail(&json);
+            Value::Null
+        }
         Action::Event => runtime::event(&json)?.into(),
         Action::Metric => runtime::metric(&json)?.into(),
         Action::Now => runtime::now().into(),
@@ -99,7 +103,10 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
         Action::Config => parse(config()),
         Action::Readiness => parse(runtime::readiness(&json)?),
         Action::Declare => parse(runtime::declare(&json)?),
-        Action::Sleep => sleep(number).into(),
+        Action::Sleep => {
+            sleep(number);
+            Value::Null
+        }
         Action::Spin => {
             let end = now_ms().saturating_add(number);
             while now_ms() < end {
