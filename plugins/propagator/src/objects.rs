@@ -9,19 +9,21 @@ use crate::copy::copy;
 use crate::type_config::Spec;
 
 const SELECTOR: &str = "berth.dev/propagate=true";
+const OWNER: &str = "berth.dev/owner-key";
 const PROPAGATED_TO: &str = "berth.dev/propagated-to";
 const NOT_PROPAGATED_TO: &str = "berth.dev/not-propagated-to";
 /// A member's return wakes the key by itself. Requeueing keeps the key alive until then.
 const AWAIT_MEMBER: Duration = Duration::from_secs(60);
+const CONFIRM: Duration = Duration::from_secs(5);
 
 pub fn controller(spec: Spec) -> Result<Controller<Dynamic>> {
     let kind = spec.kind();
     let (sources, copies) = (Watch::of_kind(&kind).labels(SELECTOR), Watch::of_kind(&kind));
-    let report = Access::to_kind(&kind).patch();
+    let (report, gone) = (Access::to_kind(&kind).patch(), kind.clone());
     Ok(Controller::watching("objects", sources, move |object, cx| propagate(&kind, &object, cx))
         .owns_watch(copies.in_members())
         .access(report)
-        .on_gone(remove))
+        .on_gone(move |cx| remove(&gone, cx)))
 }
 
 /// This never prunes: a key has one copy in each member, and wants them all.
@@ -69,9 +71,22 @@ fn propagate(kind: &Kind, object: &Dynamic, cx: &Context) -> Result<Action> {
 }
 
 /// Prunes in the members that can be read, and comes back for the rest.
-fn remove(_: &Context) -> Result<Action> {
-    let all_ready = members()?.iter().all(|member| member.ready);
-    Ok(if all_ready { Action::done() } else { Action::requeue_after(AWAIT_MEMBER) }.prune())
+fn remove(kind: &Kind, cx: &Context) -> Result<Action> {
+    let slash = if cx.namespace().is_empty() { "" } else { "/" };
+    let owner = format!("{}:{}{slash}{}", cx.controller(), cx.namespace(), cx.name());
+    let mut action = Action::done();
+    for member in members()? {
+        let copies = Cache::<Meta<()>>::of_kind(kind).member(member.name).namespace(cx.namespace());
+        match copies.get(cx.name()) {
+            // Berth does not prune in a member that came back during this call, so look again.
+            Ok(Some(copy)) if copy.annotation(OWNER) == Some(&owner) && !copy.is_deleting() => {
+                return Ok(Action::requeue_after(CONFIRM).prune());
+            }
+            Ok(_) if member.ready => {}
+            _ => action = Action::requeue_after(AWAIT_MEMBER),
+        }
+    }
+    Ok(action.prune())
 }
 
 fn list(mut items: Vec<String>) -> Option<String> {

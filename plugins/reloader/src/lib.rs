@@ -86,11 +86,7 @@ fn read(namespace: &str, source: Source) -> Result<Option<Data>> {
         Source::ConfigMap(name) => (ConfigMap::kind(), name),
         Source::Secret(name) => (Secret::kind(), name),
     };
-    match Cache::of_kind(&kind).namespace(namespace).get(name) {
-        // A volume may name what no object can be called.
-        Err(error) if error.is("BadRequest") => Ok(None),
-        data => data,
-    }
+    Cache::of_kind(&kind).namespace(namespace).get(name)
 }
 
 fn refuse(message: String) -> Error {

@@ -31,15 +31,15 @@ fn after(milliseconds: u8) -> Result<Action> {
 
 /// Each function answers with a delay that tells which one ran.
 fn plugin() -> Result<Plugin> {
-    let parent = Controller::new("parent", |foo: Foo, _| after(foo.size))
+    let parent = Controller::new("parent", |it: Foo, _| after(it.size))
         .owns::<Pod>()
         .writes_status()
         .finalizer(|_, _| after(100))
         .access(Access::to::<Pod>().live_list());
     let labelled = Watch::of::<Foo>().labels("a=b").on_generation();
-    let observer = Controller::watching("observer", labelled, |foo: Foo, _| after(foo.size))
+    let observer = Controller::watching("observer", labelled, |it: Foo, _| after(it.size))
         .reads::<Pod>()
-        .on_gone(|cx| after(cx.object::<Foo>()?.map_or(101, |foo| foo.size + 10)));
+        .on_gone(|cx| after(cx.object::<Foo>()?.map_or(101, |it| it.size + 10)));
     let plugin = Plugin::new()
         .controller(parent)
         .controller(observer)
