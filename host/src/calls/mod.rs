@@ -1,4 +1,24 @@
 //! What a plugin's calls do: authorise, track reads, write.
 
+mod account;
+mod api;
+mod cache;
+mod config;
+mod context;
+mod declared;
+mod describe;
+mod events;
 pub mod fetch;
+mod invocation;
+pub mod log;
+mod metrics;
+mod reconcile;
+mod runtime;
 pub mod trace;
+
+pub use account::Account;
+pub use api::{finalizers_patch, holders};
+pub use config::Config;
+pub use context::Context;
+pub use describe::describe;
+pub use reconcile::Caller;

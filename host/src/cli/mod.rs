@@ -1,14 +1,110 @@
 //! The command line, one file a subcommand.
 
+mod compile;
+mod dev;
+mod logging;
+mod options;
 mod remote;
+mod run;
 mod screen;
 mod status;
 mod wait;
 mod why;
 
+use std::fmt::Display;
 use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::model::text;
+
+const EXAMPLES: &str = "\
+Examples:
+  berth dev --plugins dist/plugins   Try plugins on a throw-away control plane
+  berth run --plugins /plugins       Run them against the current cluster
+  berth status                       See what a running host is waiting for";
+
+/// Runs many Kubernetes reconcilers as sandboxed WebAssembly plugins in one process
+#[derive(Parser)]
+#[command(name = "berth", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Dev(dev::Args),
+    Status(status::Args),
+    Why(why::Args),
+    Wait(wait::Args),
+    /// Print a script that completes berth's arguments in a shell
+    #[command(after_help = "Examples:\n  source <(berth completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    CompileModule(compile::Args),
+}
 
 /// Runs the `berth` command.
 pub fn main() -> ExitCode {
-    ExitCode::SUCCESS
+    match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Dev(args) => dev::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Why(args) => why::run(args),
+        Command::Wait(args) => wait::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+            print(&String::from_utf8_lossy(&script));
+            ExitCode::SUCCESS
+        }
+        Command::CompileModule(args) => compile::run(args),
+    }
+}
+
+/// Why a command could not do its work at all. It exits with 2.
+struct Unusable(String);
+
+impl<E: Display> From<E> for Unusable {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// Runs a command on the threads that serve watches, probes and the lease.
+fn block_on(command: impl Future<Output = Result<ExitCode, Unusable>>) -> ExitCode {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let result = runtime.map_err(Unusable::from).and_then(|runtime| {
+        let result = runtime.block_on(command);
+        // A scan of a hung mount, or a credential helper, must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|Unusable(cause)| {
+        eprintln!("error: {}", text::printable(&cause));
+        ExitCode::from(2)
+    })
+}
+
+/// Writes to standard output. A reader such as `head` may have left, which is no error.
+fn print(text: &str) {
+    std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        let names = Cli::command().get_subcommands().count();
+        Cli::command().debug_assert();
+        assert!(names > 1);
+    }
 }

@@ -1,3 +1,17 @@
 //! Talking to API servers.
 
+mod client;
+mod discovery;
+mod failure;
+mod leadership;
 pub mod local;
+mod members;
+mod request;
+mod source;
+
+pub use client::Cluster;
+pub use failure::Failure;
+pub use leadership::Leadership;
+pub use members::{MemberDirectory, Members};
+pub use request::{Request, Response};
+pub use source::Source;

@@ -1,1 +1,28 @@
 //! Decides which key is reconciled when: triggers, queue, gate and workers.
+
+mod causes;
+mod gate;
+mod job;
+mod membership;
+mod memory;
+mod own_writes;
+mod queue;
+mod reads;
+mod report;
+mod rights;
+mod set;
+mod tracker;
+mod triggers;
+mod view;
+mod workers;
+
+pub use causes::Causes;
+pub use gate::{Closed, Gate, Mode};
+pub use job::Job;
+pub use own_writes::{Effect, Written};
+pub use reads::{Read, Source, hash};
+pub use set::{ControllerSet, Environment};
+pub use tracker::Outcome;
+pub use triggers::{controlling_owner, marked_owner};
+pub use view::{View, children_index};
+pub use workers::{Reconciler, Workers};

@@ -1,1 +1,19 @@
 //! Shared caches of the cluster, kept by list and watch.
+
+mod handle;
+mod object;
+mod progress;
+mod reflector;
+mod registry;
+mod spec;
+mod store;
+mod wire;
+
+pub use handle::{Informer, Listener};
+pub use object::{Form, Object};
+pub use registry::{Informers, Subscription};
+pub use spec::Spec;
+#[cfg(test)]
+pub use store::Store;
+pub use store::{Change, Origin, index_values};
+pub use wire::{Events, Page};

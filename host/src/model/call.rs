@@ -55,7 +55,10 @@ pub enum Reply {
     /// No value, or no such object.
     Nothing,
     Json(String),
-    Page { items: Vec<String>, next: Option<String> },
+    Page {
+        items: Vec<String>,
+        next: Option<String>,
+    },
     Http(Message),
 }
 

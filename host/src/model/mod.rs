@@ -1,10 +1,22 @@
 //! Plain data, and the rules that need nothing else.
 pub mod call;
+pub mod child;
+pub mod descriptor;
+pub mod directory;
+pub mod field_selector;
+pub mod grant;
 pub mod histogram;
 pub mod history;
+pub mod json;
+pub mod key;
+pub mod kind;
 pub mod name;
+pub mod pace;
+pub mod path;
+pub mod protocol;
 pub mod quantity;
 pub mod rule;
+pub mod selector;
 pub mod settings;
 pub mod status;
 pub mod text;

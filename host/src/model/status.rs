@@ -231,6 +231,12 @@ pub struct InformerStatus {
 }
 
 impl InformerStatus {
+    /// Why it is not synced, with its name and the server's words.
+    pub fn explanation(&self) -> Option<String> {
+        let message = self.message.as_ref().map(|message| format!(": {message}"));
+        Some(format!("{}: {}{}", self.check, self.trouble()?, message.unwrap_or_default()))
+    }
+
     /// One word for why it is not synced.
     pub fn trouble(&self) -> Option<String> {
         match (self.state, self.reason) {

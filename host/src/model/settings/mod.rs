@@ -107,6 +107,13 @@ impl Settings {
     }
 }
 
+impl ServiceAccount {
+    /// Its name as a user of the API.
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

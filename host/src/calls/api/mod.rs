@@ -1,0 +1,12 @@
+//! A plugin's requests to API servers.
+
+mod address;
+mod apply;
+mod children;
+mod dry_run;
+mod finalizer;
+mod live;
+mod send;
+mod write;
+
+pub use finalizer::{finalizers_patch, holders};

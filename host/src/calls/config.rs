@@ -1,0 +1,63 @@
+//! A plugin's config, with the values that are kept in files.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::model::settings::{self, Settings};
+use crate::model::{text, yaml};
+
+/// Shorter values would be found all over ordinary text.
+const SHORTEST_HIDDEN: usize = 4;
+
+/// It has no `Debug`: it is never logged.
+#[derive(Clone, Default, PartialEq)]
+pub struct Config {
+    json: String,
+    /// The values from files, also as they look inside JSON strings.
+    hidden: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("configFrom.{key}: {source}")]
+    Read { key: String, source: yaml::Error },
+    #[error("configFrom.{0}: the file is not UTF-8 text; encode it, with base64 say")]
+    NotText(String),
+}
+
+impl Config {
+    /// Reads the files that `settings` name. One line ending at a file's end is dropped.
+    pub fn load(settings: &Settings) -> Result<Self, Error> {
+        let (mut config, mut hidden) = (settings.config.clone(), Vec::new());
+        for (key, source) in &settings.config_from {
+            let bytes = yaml::read(&source.file, settings::MAX_BYTES);
+            let bytes = bytes.map_err(|source| Error::Read { key: key.clone(), source })?;
+            let text = String::from_utf8(bytes).map_err(|_| Error::NotText(key.clone()))?;
+            let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+            let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
+            if text.len() >= SHORTEST_HIDDEN {
+                let quoted = Value::from(text).to_string();
+                hidden.extend([text.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
+            }
+            config.insert(key.clone(), text.into());
+        }
+        hidden.dedup();
+        Ok(Self { json: Value::Object(config).to_string(), hidden })
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// Text from the plugin, without the values from files, and cut to `max` bytes.
+    pub fn shown(&self, text: &str, max: usize) -> String {
+        let mut text = Cow::Borrowed(text);
+        for value in self.hidden.iter().filter(|value| !value.is_empty()) {
+            if text.contains(value) {
+                text = text.replace(value, "(hidden)").into();
+            }
+        }
+        text::clip(&text, max).into_owned()
+    }
+}

@@ -1,0 +1,79 @@
+//! One version of a plugin, as all its calls share it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+use super::account::Account;
+use super::config::Config;
+use super::declared::Declared;
+use super::events::Events;
+use super::log::Log;
+use super::metrics::Metrics;
+use super::trace::Tracer;
+use crate::controller::ControllerSet;
+use crate::model::pace::Bucket;
+use crate::model::settings::Settings;
+use crate::model::status::OwnMetric;
+use crate::sandbox::{Module, Runner};
+
+/// One plugin's share of the API server: it has no more requests in flight than this, however
+/// many workers it has, and no plugin waits for another's.
+const REQUESTS_IN_FLIGHT: usize = 32;
+
+pub struct Context {
+    pub module: Module,
+    pub config: Arc<Config>,
+    /// The descriptor's controllers.
+    pub set: Arc<ControllerSet>,
+    pub account: Arc<Account>,
+    pub declared: Declared,
+    pub events: Events,
+    /// The requests that its handler is answering.
+    pub serving: TaskTracker,
+    pub(super) runner: Runner,
+    pub(super) log: Log,
+    pub(super) metrics: Mutex<Metrics>,
+    pub(super) write_rate: Option<Mutex<Bucket>>,
+    pub(super) requests: Semaphore,
+    pub(super) tracer: Option<Arc<Tracer>>,
+}
+
+impl Context {
+    pub fn new(
+        module: Module,
+        config: Arc<Config>,
+        set: Arc<ControllerSet>,
+        account: Arc<Account>,
+        tracer: Option<Arc<Tracer>>,
+    ) -> Arc<Self> {
+        let Settings { limits, log_level, .. } = *set.settings;
+        let bucket = |rate: f64| Mutex::new(Bucket::new(rate, rate.max(1.0), Instant::now()));
+        Arc::new(Self {
+            runner: module.runner(limits, set.descriptor.reuse),
+            log: Log::new(&set.plugin, log_level, config.clone(), account.clone()),
+            declared: Declared::default(),
+            events: Events::default(),
+            serving: TaskTracker::new(),
+            metrics: Mutex::default(),
+            write_rate: limits.writes_per_second.map(bucket),
+            requests: Semaphore::new(REQUESTS_IN_FLIGHT),
+            module,
+            config,
+            set,
+            account,
+            tracer,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.set.settings
+    }
+
+    pub fn metrics(&self) -> Vec<OwnMetric> {
+        self.metrics.lock().all()
+    }
+}

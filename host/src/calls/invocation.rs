@@ -1,0 +1,242 @@
+//! One call of a plugin, and the routing of what it asks of the host.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::cache::Snapshots;
+use super::context::Context;
+use super::log::Origin;
+use crate::controller::{Closed, ControllerSet, Job, Mode, Read};
+use crate::informer::Object;
+use crate::model::call::{Call, CallError, Refusal, Reply};
+use crate::model::history::Step;
+use crate::model::status::InformerState;
+use crate::model::{json, text};
+use crate::sandbox::Host;
+
+/// Steps kept for `berth why` and for traces.
+const MAX_STEPS: usize = 64;
+
+pub struct Invocation {
+    pub(super) context: Arc<Context>,
+    /// The descriptor's set, or a run-time one.
+    pub(super) set: Arc<ControllerSet>,
+    /// Absent in a handler.
+    pub(super) job: Option<Arc<Job>>,
+    pub(super) state: Mutex<State>,
+    started: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The primary object that the plugin was given.
+    pub object: Option<Arc<Object>>,
+    pub snapshots: Snapshots,
+    /// The UID and resourceVersion of each object that this call has written, by its address.
+    pub written: HashMap<u64, Version>,
+    /// The addresses of the children that it applied, or tried to.
+    pub children: HashSet<u64>,
+    /// The names of its run-time declarations.
+    pub declared: HashSet<String>,
+    pub steps: Vec<Step>,
+    pub steps_omitted: usize,
+    /// Time spent waiting on the write rate, and the start of the wait that is under way.
+    pub excused: (Duration, Option<Instant>),
+}
+
+#[derive(Clone, PartialEq, Hash)]
+pub(super) struct Version {
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
+}
+
+impl From<&Object> for Version {
+    fn from(object: &Object) -> Self {
+        Self { uid: object.uid.clone(), resource_version: object.resource_version.clone() }
+    }
+}
+
+/// What a host call says of itself for the history.
+pub(super) struct Note {
+    call: &'static str,
+    began: Instant,
+    pub subject: String,
+    /// Default: from the reply.
+    pub outcome: Option<&'static str>,
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(what: &str, text: &'a str) -> Result<T, CallError> {
+    json::decode(text).map_err(|error| CallError::bad_request(format!("the {what}: {error}")))
+}
+
+impl Invocation {
+    pub(super) fn new(context: Arc<Context>, job: Option<Arc<Job>>) -> Arc<Self> {
+        let set = job.as_ref().map_or(&context.set, |job| &job.set).clone();
+        Arc::new(Self { context, set, job, state: Mutex::default(), started: Instant::now() })
+    }
+
+    /// Stops the call if its gate has closed.
+    pub(super) fn check(&self) -> Result<(), Refusal> {
+        let open = self.job.as_ref().map_or_else(|| self.context.may_serve(), |job| job.check());
+        open.map_err(|closed| Refusal::Abort(format!("the gate closed: {closed}")))
+    }
+
+    pub(super) fn job(&self, for_what: &str) -> Result<&Arc<Job>, CallError> {
+        let refusal = || CallError::bad_request(format!("{for_what} is only for reconciles"));
+        self.job.as_ref().ok_or_else(refusal)
+    }
+
+    pub(super) fn subscribe(&self, read: Read<'_>) {
+        if let Some(job) = &self.job {
+            job.subscribe(read);
+        }
+    }
+
+    pub(super) fn origin(&self) -> Origin<'_> {
+        let job = self.job.as_deref();
+        let controller = job.map(|job| job.controller().declared.name.as_str());
+        Origin { controller, key: job.map(|job| job.ticket.key.as_str()) }
+    }
+
+    /// Begins a step, if the gate is open.
+    pub(super) fn begin(&self, call: &'static str) -> Result<Note, Refusal> {
+        self.check()?;
+        Ok(Note { call, began: Instant::now(), subject: String::new(), outcome: None })
+    }
+
+    /// Ends a step. The gate may have closed while it waited.
+    pub(super) fn end(
+        &self,
+        note: Note,
+        mut result: Result<Reply, Refusal>,
+    ) -> Result<Reply, Refusal> {
+        if let Err(Refusal::Error(error)) = &mut result {
+            error.message = text::clip(&error.message, text::MAX_MESSAGE).into_owned();
+            self.context.account.usage().denials += u64::from(error.is_denial());
+        }
+        self.keep(note, &result);
+        self.check().and(result)
+    }
+
+    fn keep(&self, note: Note, result: &Result<Reply, Refusal>) {
+        let Note { call, began, .. } = note;
+        let mut state = self.state.lock();
+        if state.steps.len() >= MAX_STEPS {
+            state.steps_omitted += 1;
+            return;
+        }
+        let outcome = match result {
+            Ok(Reply::Page { items, .. }) => format!("{} items", items.len()),
+            Ok(_) => note.outcome.unwrap_or("ok").to_owned(),
+            Err(Refusal::Error(error)) => error.reason.clone(),
+            Err(Refusal::Abort(_)) => "aborted".to_owned(),
+        };
+        state.steps.push(Step {
+            call: call.to_owned(),
+            subject: self.context.config.shown(&note.subject, 400),
+            outcome,
+            failed: result.is_err(),
+            at_seconds: (began - self.started).as_secs_f64(),
+            seconds: began.elapsed().as_secs_f64(),
+        });
+    }
+
+    async fn route(&self, call: Call, note: &mut Note) -> Result<Reply, Refusal> {
+        let query = |query| decode("query", query);
+        let target = |target| decode("target", target);
+        Ok(match &call {
+            Call::CacheGet { query: text } => self.cache_get(query(text)?, note)?,
+            Call::CacheList { query: text } => self.cache_list(query(text)?, false, note)?,
+            Call::CacheByIndex { query: text } => self.cache_list(query(text)?, true, note)?,
+            Call::Members => self.members()?,
+            Call::Event { event } => self.event(decode("event", event)?, note)?,
+            Call::Readiness { object } => Self::readiness(&decode("object", object)?),
+            // Boxed, so that the common cache read does not carry their state.
+            Call::Apply { target: text, object } => {
+                Box::pin(self.apply(target(text)?, object, note)).await?
+            }
+            Call::Patch { target: text, patch } => {
+                Box::pin(self.patch(target(text)?, patch, note)).await?
+            }
+            Call::Create { target: text, object } => {
+                Box::pin(self.create(target(text)?, object, note)).await?
+            }
+            Call::Delete { target: text } => Box::pin(self.delete(target(text)?, note)).await?,
+            Call::Get { target: text } => Box::pin(self.live_get(target(text)?, note)).await?,
+            Call::List { target: text } => Box::pin(self.live_list(target(text)?, note)).await?,
+            Call::Declare { declaration } => Box::pin(self.declare(declaration, note)).await?,
+            Call::Http(_) => Err(CallError::not_granted("add the host to allow.http"))?,
+            Call::Log { .. } | Call::Metric { .. } | Call::Config => {
+                unreachable!("answered before routing")
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Host for Invocation {
+    async fn call(&self, call: Call) -> Result<Reply, Refusal> {
+        let context = &self.context;
+        match call {
+            Call::Log { level, message, fields } => {
+                context.log.write(
+                    level.parse().unwrap_or_default(),
+                    self.origin(),
+                    &message,
+                    &fields,
+                );
+                Ok(Reply::Nothing)
+            }
+            Call::Metric { sample } => {
+                context.metrics.lock().add(decode("sample", &sample)?)?;
+                Ok(Reply::Nothing)
+            }
+            Call::Config => Ok(Reply::Json(context.config.json().to_owned())),
+            call => {
+                let mut note = self.begin(call.name())?;
+                let result = self.route(call, &mut note).await;
+                self.end(note, result)
+            }
+        }
+    }
+
+    fn excused(&self) -> Duration {
+        let (past, since) = self.state.lock().excused;
+        past + since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn interrupted(&self) -> Option<String> {
+        self.check().err().map(|refusal| refusal.to_string())
+    }
+}
+
+impl Context {
+    /// Whether its handler may be called. Unlike a reconcile, it needs no lease.
+    pub fn may_serve(&self) -> Result<(), Closed> {
+        match self.set.gate.mode() {
+            Mode::Running | Mode::Draining => {}
+            Mode::Paused => return Err(Closed::Paused),
+            Mode::Candidate | Mode::Stopped => return Err(Closed::Replaced),
+        }
+        match self.set.synced() {
+            Err(Closed::Informer(_))
+                if self.settings().handler.serve_stale && self.is_complete() =>
+            {
+                self.set.rights()
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Whether every required store was synced and has at worst gone stale since.
+    fn is_complete(&self) -> bool {
+        let required = self.set.views.iter().filter(|view| view.watch.is_required());
+        let mut states = required.flat_map(|view| view.informers(None)).map(|i| i.status().state);
+        states.all(|state| matches!(state, InformerState::Synced | InformerState::Stale))
+    }
+}

@@ -1,0 +1,81 @@
+//! The small services: events and readiness.
+
+use serde_json::{Value, json};
+
+use super::events::Occurrence;
+use super::invocation::{Invocation, Note};
+use crate::model::call::{CallError, Reply};
+use crate::model::kind::Kind;
+use crate::model::name;
+use crate::model::protocol::{Event, Reference};
+use crate::wait;
+
+/// The API server's limits for an Event.
+const MAX_REASON: usize = 128;
+const MAX_MESSAGE: usize = 1000;
+
+impl Invocation {
+    pub(super) fn event(&self, event: Event, note: &mut Note) -> Result<Reply, CallError> {
+        if event.reason.is_empty() || event.reason.len() > MAX_REASON {
+            return Err(CallError::bad_request("an event's reason has 1 to 128 bytes"));
+        }
+        note.subject = format!("{:?} {}", event.severity, event.reason);
+        let mut regarding =
+            event.regarding.or_else(|| self.primary_reference()).ok_or_else(|| {
+                CallError::bad_request("this call has no object, so the event needs `regarding`")
+            })?;
+        regarding.namespace.take_if(|namespace| namespace.is_empty());
+        self.check_regarding(&regarding)?;
+        let context = &self.context;
+        let message = context.config.shown(&event.message, MAX_MESSAGE);
+        let event =
+            Occurrence { regarding, severity: event.severity, reason: event.reason, message };
+        if context.settings().dry_run {
+            note.outcome = Some("dry run");
+        } else if !context.events.record(event) {
+            context.account.usage().dropped_events += 1;
+            note.outcome = Some("dropped");
+        }
+        Ok(Reply::Nothing)
+    }
+
+    /// An event is a write to its object's namespace, and must stay where the plugin may look.
+    fn check_regarding(&self, regarding: &Reference) -> Result<(), CallError> {
+        let Reference { api_version, kind, name, uid, .. } = regarding;
+        let namespace = regarding.namespace.as_deref();
+        Kind::new(api_version, kind, None).map_err(CallError::bad_request)?;
+        let valid = name::is_path_segment(name) && uid.as_ref().is_none_or(|uid| uid.len() <= 128);
+        if !valid || !namespace.is_none_or(name::is_dns_label) {
+            return Err(CallError::not_granted("the event's `regarding` is not a valid reference"));
+        }
+        let descriptor = &self.set.descriptor;
+        let watched = descriptor.watches.iter().map(|watch| &watch.reach);
+        let mut reaches = watched.chain(descriptor.writes.iter().map(|write| &write.reach));
+        let confinement = &self.set.settings.namespaces;
+        let allowed = confinement.is_empty()
+            || match namespace {
+                Some(namespace) => confinement.iter().any(|allowed| allowed == namespace),
+                None => reaches.any(|r| r.cluster_scoped && r.kind.is(api_version, kind)),
+            };
+        let refusal = || format!("{kind} {name} is outside the plugin's namespaces");
+        allowed.then_some(()).ok_or_else(|| CallError::not_granted(refusal()))
+    }
+
+    pub(super) fn primary_reference(&self) -> Option<Reference> {
+        let kind = &self.set.primary(self.job.as_ref()?.controller())?.watch.reach.kind;
+        let object = self.state.lock().object.clone()?;
+        Some(Reference {
+            api_version: kind.api_version().to_owned(),
+            kind: kind.kind().to_owned(),
+            namespace: Some(object.key.namespace().to_owned()),
+            name: object.key.name().to_owned(),
+            uid: Some(object.uid.to_string()),
+        })
+    }
+
+    pub(super) fn readiness(object: &Value) -> Reply {
+        let mode = wait::Mode::Waiting { has_status_subresource: false, exists_is_enough: false };
+        let verdict = wait::judge(object, mode, jiff::Timestamp::now());
+        Reply::Json(json!({"status": verdict.status, "message": verdict.message}).to_string())
+    }
+}

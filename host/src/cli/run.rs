@@ -1,0 +1,201 @@
+//! `berth run`: the host.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::Unusable;
+use super::logging::LogOptions;
+use super::options::{ClusterOptions, SandboxOptions, switch};
+use crate::calls::trace::Tracer;
+use crate::cluster::{Cluster, Leadership, MemberDirectory, Members, Source};
+use crate::controller::Environment;
+use crate::informer::Informers;
+use crate::model::history::KeyReport;
+use crate::model::status::Snapshot;
+use crate::model::{directory, quantity};
+use crate::plugin::{Scanner, Shared, Supervisor};
+use crate::server;
+
+const EXAMPLES: &str = "\
+Examples:
+  berth run --plugins ./plugins
+  berth run --plugins /modules --plugins /settings --require-grants --listen 0.0.0.0:8081";
+
+/// Run the plugins in a directory against a cluster
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("plugins", |plugins| plugins.required(true)))]
+pub struct Args {
+    #[command(flatten)]
+    host: HostOptions,
+
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct HostOptions {
+    /// A directory of NAME.wasm and NAME.yaml files; repeat it, or join several with ':'
+    #[arg(long, env = "BERTH_PLUGINS", value_name = "DIR", value_delimiter = ':')]
+    pub plugins: Vec<PathBuf>,
+
+    /// Where to serve probes, status and metrics
+    #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8081")]
+    #[arg(value_parser = address)]
+    listen: SocketAddr,
+
+    /// A directory of kubeconfigs, one for each member cluster
+    #[arg(long, env = "BERTH_MEMBERS_DIR", value_name = "DIR")]
+    members_dir: Option<PathBuf>,
+
+    /// Refuse plugins whose settings have no allow.rules
+    #[arg(long, env = "BERTH_REQUIRE_GRANTS", value_parser = switch())]
+    require_grants: bool,
+
+    /// How long a cache is trusted without contact to its API server; 3s to 24h
+    #[arg(long, env = "BERTH_STALE_AFTER", value_name = "DURATION", default_value = "2m")]
+    #[arg(value_parser = stale_after)]
+    stale_after: Duration,
+
+    /// How long calls in flight may take to finish after SIGTERM
+    #[arg(long, env = "BERTH_SHUTDOWN_TIMEOUT", value_name = "DURATION", default_value = "25s")]
+    #[arg(value_parser = quantity::parse_duration)]
+    shutdown_timeout: Duration,
+
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+
+    #[command(flatten)]
+    log: LogOptions,
+}
+
+/// Takes `:PORT` for all interfaces, as Go programs do, and host names.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let found = std::net::ToSocketAddrs::to_socket_addrs(&text).ok().and_then(|mut all| all.next());
+    found.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8081".into())
+}
+
+fn stale_after(text: &str) -> Result<Duration, String> {
+    let time = quantity::parse_duration(text).map_err(|error| error.to_string())?;
+    (3..=24 * 3600)
+        .contains(&time.as_secs())
+        .then_some(time)
+        .ok_or_else(|| "expected 3s to 24h".into())
+}
+
+pub fn run(args: Args) -> ExitCode {
+    super::block_on(async {
+        let mut signals = Signals::listen()?;
+        Host::bind(args.host).await?.run(args.cluster.into(), &mut signals).await
+    })
+}
+
+/// The requests to stop.
+pub struct Signals([Signal; 2]);
+
+impl Signals {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+/// A host that has checked all it can without a cluster.
+pub struct Host {
+    options: HostOptions,
+    listener: TcpListener,
+    scanner: Scanner,
+}
+
+impl Host {
+    pub async fn bind(options: HostOptions) -> Result<Self, Unusable> {
+        let scanner = Scanner::new(&options.plugins)?;
+        options.members_dir.as_deref().map(directory::files).transpose()?;
+        let listener = TcpListener::bind(options.listen).await.map_err(|error| {
+            format!(
+                "cannot listen on {}: {error}; choose another address with --listen",
+                options.listen
+            )
+        })?;
+        options.log.install();
+        Ok(Self { options, listener, scanner })
+    }
+
+    /// Runs until a signal comes, and drains.
+    pub async fn run(self, source: Source, signals: &mut Signals) -> Result<ExitCode, Unusable> {
+        let Self { options, listener, scanner } = self;
+        let cluster = tokio::select! {
+            cluster = Cluster::connect(source) => cluster?,
+            () = signals.next() => return Ok(ExitCode::SUCCESS),
+        };
+        let (sandbox, tracer) = (options.sandbox.start()?, Tracer::from_env()?.map(Arc::new));
+        let (members_sender, members) = watch::channel(Members::default());
+        let environment = Environment {
+            cluster: cluster.clone(),
+            members,
+            informers: Informers::new(options.stale_after),
+            io: Handle::current(),
+            guests: sandbox.threads().clone(),
+        };
+        let supervisor = Supervisor::new(Shared {
+            environment,
+            sandbox,
+            leadership: Leadership::always(),
+            tracer: tracer.clone(),
+            require_grants: options.require_grants,
+        });
+
+        let (address, version) = (listener.local_addr()?, env!("CARGO_PKG_VERSION"));
+        tracing::info!(%address, version, cluster = cluster.address(), "listening");
+        let mut tasks = JoinSet::new();
+        tasks.spawn(server::serve_status(listener, Arc::new(Status(supervisor.clone()))));
+        let members = options.members_dir.map(|path| MemberDirectory::new(path, members_sender));
+        tasks.spawn(supervisor.clone().follow(scanner, members));
+        tokio::select! {
+            () = signals.next() => {}
+            // Half a host must not go on answering that it is alive.
+            _ = tasks.join_next() => Err("a task of the host has crashed")?,
+        }
+
+        tracing::info!("shutting down");
+        tokio::select! {
+            drained = tokio::time::timeout(options.shutdown_timeout, supervisor.drain()) => {
+                drained.unwrap_or_else(|_| tracing::warn!("calls cut short by --shutdown-timeout"));
+            }
+            () = signals.next() => tracing::warn!("calls cut short by a second signal"),
+        }
+        supervisor.halt();
+        if let Some(tracer) = tracer {
+            tracer.shutdown(Duration::from_secs(1)).await;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+struct Status(Arc<Supervisor>);
+
+impl server::Source for Status {
+    fn snapshot(&self) -> Snapshot {
+        self.0.snapshot()
+    }
+
+    fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>> {
+        self.0.why(plugin, key)
+    }
+}

@@ -1,0 +1,230 @@
+//! One API server: its connections and credentials.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use http::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
+use kube::client::ClientBuilder;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+
+use super::discovery::Discovery;
+use super::source::{Error, Source};
+use super::{Failure, Request, Response};
+use crate::model::status::{Reason, RequestCount};
+use crate::model::text;
+
+const RENEWAL_GAP: Duration = Duration::from_secs(1);
+/// Client certificates and kubeconfigs are replaced on disk before the old ones expire.
+const LONGEST_USE: Duration = Duration::from_secs(600);
+
+pub struct Cluster {
+    member: Option<String>,
+    source: Source,
+    /// An error only for a member, and then for good: a mended file makes a new `Cluster`.
+    link: Result<Mutex<Link>, Error>,
+    /// The runtime that drives connections, so that busy plugins cannot delay them.
+    io: Io,
+    counts: Mutex<BTreeMap<(String, Option<u16>), u64>>,
+    down: AtomicBool,
+    recovered: Notify,
+    pub(super) discovery: Discovery,
+}
+
+struct Link {
+    client: kube::Client,
+    url: http::Uri,
+    made: Instant,
+}
+
+#[derive(Clone)]
+struct Io(Handle);
+
+impl hyper::rt::Executor<Pin<Box<dyn Future<Output = ()> + Send>>> for Io {
+    fn execute(&self, task: Pin<Box<dyn Future<Output = ()> + Send>>) {
+        self.0.spawn(task);
+    }
+}
+
+impl Cluster {
+    /// Reads the configuration. It sends nothing, so an unreachable cluster is no error here.
+    pub async fn connect(source: Source) -> Result<Arc<Self>, Error> {
+        let cluster = Self::new(None, source).await;
+        cluster.error().cloned().map_or(Ok(cluster), Err)
+    }
+
+    pub(super) async fn new(member: Option<String>, mut source: Source) -> Arc<Self> {
+        let io = Io(Handle::current());
+        Arc::new(Self {
+            link: link(&mut source, &io).await.map(Mutex::new),
+            member,
+            source,
+            io,
+            counts: Mutex::default(),
+            down: AtomicBool::new(false),
+            recovered: Notify::new(),
+            discovery: Discovery::default(),
+        })
+    }
+
+    /// The same cluster, over connections of its own.
+    pub async fn separate(&self) -> Result<Arc<Self>, Error> {
+        Self::connect(self.source.clone()).await
+    }
+
+    pub fn member(&self) -> Option<&str> {
+        self.member.as_deref()
+    }
+
+    /// Why a member's kubeconfig cannot be used.
+    pub fn error(&self) -> Option<&Error> {
+        self.link.as_ref().err()
+    }
+
+    /// The namespace of the context, or of the Pod.
+    pub fn namespace(&self) -> String {
+        let link = self.link.as_ref().ok();
+        link.map_or("default".into(), |link| link.lock().client.default_namespace().to_owned())
+    }
+
+    /// `host:port`, without any credentials that the URL may have.
+    pub fn address(&self) -> String {
+        let url = self.link.as_ref().map(|link| link.lock().url.clone()).unwrap_or_default();
+        let authority = url.authority().map_or("", |authority| authority.as_str());
+        authority.rsplit('@').next().unwrap_or_default().to_owned()
+    }
+
+    /// Sends `request` once, and gives any answer but success as a failure.
+    pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let link = self.link.as_ref();
+        let link = link.map_err(|error| Failure::unanswered(Reason::InvalidKubeconfig, error))?;
+        if self.claim_renewal(LONGEST_USE) {
+            self.reconnect().await;
+        }
+        let client = link.lock().client.clone();
+        let mut result = self.exchange(&client, request).await;
+        let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
+        // After silence the pooled connections are suspect, and after 401 the credentials.
+        if matches!(code, None | Some(401)) && self.claim_renewal(RENEWAL_GAP) {
+            self.reconnect().await;
+        }
+        if code == Some(401) {
+            // Nothing was done, so even a write can be sent again.
+            let client = link.lock().client.clone();
+            result = self.exchange(&client, request).await;
+        }
+        result
+    }
+
+    /// Sends `request` and decodes the whole answer.
+    pub async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
+        let body = self.send(request).await?.bytes().await?;
+        serde_json::from_slice(&body).map_err(|error| Failure::garbled("answer", &error))
+    }
+
+    async fn exchange(
+        &self,
+        client: &kube::Client,
+        request: &Request,
+    ) -> Result<Response, Failure> {
+        let patience = request.patience;
+        let http = request.to_http().map_err(Failure::unreachable)?;
+        let response = match tokio::time::timeout(patience, client.send(http)).await {
+            Ok(Ok(response)) => Ok(response),
+            Ok(Err(error)) => Err(describe(&error)),
+            Err(_) => Err(format!("no answer within {} s", patience.as_secs())),
+        };
+        let code = response.as_ref().ok().map(|response| response.status().as_u16());
+        *self.counts.lock().entry((request.method.to_string(), code)).or_default() += 1;
+        match code {
+            None | Some(401) => self.down.store(true, Ordering::Relaxed),
+            Some(200..300) if self.down.swap(false, Ordering::Relaxed) => {
+                self.recovered.notify_waiters();
+            }
+            Some(_) => {}
+        }
+        let unreachable = |cause| Failure::unreachable(format!("{}: {cause}", self.address()));
+        let (head, body) = response.map_err(unreachable)?.into_parts();
+        let response = Response { code: head.status.as_u16(), body, patience };
+        if head.status.is_success() {
+            return Ok(response);
+        }
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
+        Err(Failure::from_status(code, &response.bytes().await.unwrap_or_default(), retry_after))
+    }
+
+    /// Whether the link is older than `age`. Of many callers, only the first hears yes.
+    fn claim_renewal(&self, age: Duration) -> bool {
+        self.link.as_ref().is_ok_and(|link| {
+            let mut link = link.lock();
+            let due = link.made.elapsed() >= age;
+            if due {
+                link.made = Instant::now();
+            }
+            due
+        })
+    }
+
+    /// Reads the credentials again and opens new connections. Open watches go on. Says whether
+    /// the configuration is still usable and still names the same server.
+    pub(super) async fn reconnect(&self) -> bool {
+        let Ok(current) = &self.link else { return false };
+        let Ok(new) = link(&mut self.source.clone(), &self.io).await else { return false };
+        let mut current = current.lock();
+        let same = current.url == new.url;
+        if same {
+            *current = new;
+        }
+        same
+    }
+
+    /// Resolves when a request next succeeds after the server was unreachable or refused us.
+    pub async fn recovered(&self) {
+        self.recovered.notified().await;
+    }
+
+    pub fn request_counts(&self) -> Vec<RequestCount> {
+        let host = self.address();
+        let count = |((method, code), count): (&(String, Option<u16>), &u64)| RequestCount {
+            member: self.member.clone(),
+            host: host.clone(),
+            method: method.clone(),
+            code: *code,
+            count: *count,
+        };
+        self.counts.lock().iter().map(count).collect()
+    }
+}
+
+async fn link(source: &mut Source, io: &Io) -> Result<Link, Error> {
+    let mut config = source.load().await?;
+    // Retries and deadlines are decided for each request, by those who know what it is for.
+    config.default_retry = false;
+    config.read_timeout = None;
+    config.connect_timeout = Some(Duration::from_secs(10));
+    let agent = concat!("berth/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+    let (url, executor) = (config.cluster_url.clone(), io.clone());
+    // A credential helper may be run, and waited for, here.
+    let build = move || ClientBuilder::try_from((config, executor)).map(ClientBuilder::build);
+    let client = io.0.spawn_blocking(build).await.map_err(|error| source.unusable(error))?;
+    let client = client.map_err(|error| source.unusable(describe(&error)))?;
+    Ok(Link { client, url, made: Instant::now() })
+}
+
+fn describe(error: &kube::Error) -> String {
+    use kube::client::AuthError;
+    let auth = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+        .find_map(|error| error.downcast_ref());
+    match auth {
+        // These quote the credential helper's output.
+        Some(AuthError::AuthExecRun { cmd, out }) => format!("{cmd} failed: {}", out.status),
+        Some(AuthError::AuthExecParse(_)) => "its credential helper gave no credential".into(),
+        _ => text::chain(error),
+    }
+}

@@ -1,0 +1,113 @@
+//! Asking an API server about the kinds that are needed, one group and version at a time.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{Cluster, Failure, Request};
+use crate::model::kind::Kind;
+
+const DEADLINE: Duration = Duration::from_secs(15);
+/// How long an answer is believed if it has the kind, and if it lacks it.
+const HIT_AGE: Duration = Duration::from_secs(600);
+const MISS_AGE: Duration = Duration::from_millis(500);
+/// Run-time controllers can name any number of groups.
+const MAX_GROUPS: usize = 4096;
+
+/// What the server says of a kind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Served {
+    pub resource: String,
+    pub namespaced: bool,
+    pub has_status: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Discovery {
+    /// By apiVersion. The inner lock makes concurrent callers share one request.
+    groups: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Answer>>>>>,
+}
+
+struct Answer {
+    at: Instant,
+    resources: Result<Vec<Resource>, Failure>,
+}
+
+#[derive(Deserialize)]
+struct ResourceList {
+    resources: Option<Vec<Resource>>,
+}
+
+#[derive(Deserialize)]
+struct Resource {
+    name: String,
+    kind: String,
+    namespaced: bool,
+}
+
+impl Cluster {
+    /// Confirms that the server has `kind`, under the resource that it names. Grants are by
+    /// resource, so another plural is never taken in its place.
+    pub async fn resolve(&self, kind: &Kind) -> Result<Served, Failure> {
+        let served = self.discover(kind).await?;
+        if served.resource == kind.resource() {
+            return Ok(served);
+        }
+        self.forget(kind);
+        Err(Failure::not_served(format!(
+            "{} is served as {:?}, not {:?}; declare that as its resource",
+            kind.kind(),
+            served.resource,
+            kind.resource()
+        )))
+    }
+
+    /// Finds `kind` by its name, whatever its plural.
+    pub async fn discover(&self, kind: &Kind) -> Result<Served, Failure> {
+        let slot = {
+            let mut groups = self.discovery.groups.lock();
+            if groups.len() >= MAX_GROUPS {
+                groups.clear();
+            }
+            groups.entry(kind.api_version().to_owned()).or_default().clone()
+        };
+        let mut slot = slot.lock().await;
+        if let Some(answer) = &*slot {
+            let found = answer.find(kind);
+            if answer.at.elapsed() < if found.is_ok() { HIT_AGE } else { MISS_AGE } {
+                return found;
+            }
+        }
+        let resources = match self.fetch(&Request::get(kind.root()).patience(DEADLINE)).await {
+            Ok(ResourceList { resources }) => Ok(resources.unwrap_or_default()),
+            Err(failure) if failure.code == Some(404) => Ok(Vec::new()),
+            Err(failure) => Err(failure),
+        };
+        slot.insert(Answer { at: Instant::now(), resources }).find(kind)
+    }
+
+    /// Makes the next look-up of `kind` ask the server.
+    pub fn forget(&self, kind: &Kind) {
+        self.discovery.groups.lock().remove(kind.api_version());
+    }
+}
+
+impl Answer {
+    fn find(&self, kind: &Kind) -> Result<Served, Failure> {
+        let resources = self.resources.as_ref().map_err(Failure::clone)?;
+        let named = resources.iter().filter(|r| r.kind == kind.kind() && !r.name.contains('/'));
+        let resource = named.min_by_key(|r| r.name != kind.resource()).ok_or_else(|| {
+            let (name, api_version) = (kind.kind(), kind.api_version());
+            Failure::not_served(format!("the server has no kind {name} in {api_version}"))
+        })?;
+        let is_status = |r: &Resource| r.name.strip_suffix("/status") == Some(&resource.name);
+        Ok(Served {
+            resource: resource.name.clone(),
+            namespaced: resource.namespaced,
+            has_status: resources.iter().any(is_status),
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! A key's own writes: it waits to see them, and they do not wake it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use serde_json::Value;
+
+use super::causes::Causes;
+use super::reads::Source;
+use crate::informer::{Change, Informer, Origin};
+use crate::model::json;
+use crate::model::key::Key;
+
+/// More events than this during one write simply wake the key.
+const MAX_HELD: usize = 64;
+
+/// A write that the server accepted, as one watch will see it.
+pub struct Written {
+    pub source: Source,
+    pub informer: Arc<Informer>,
+    pub key: Key,
+    pub uid: Box<str>,
+    /// Absent if the object is leaving the informer's store.
+    pub resource_version: Option<u64>,
+    pub effect: Effect,
+}
+
+#[derive(Clone)]
+pub enum Effect {
+    Created,
+    /// What the request stated, in the object's shape.
+    Stated(Arc<Value>),
+    /// Its event is no echo: deletion always wakes.
+    Deleted,
+}
+
+/// An event that concerns a key.
+pub struct Hit {
+    pub source: Source,
+    pub metadata_only: bool,
+    pub change: Change,
+    pub causes: Causes,
+}
+
+/// What must be in a store before the key's next call.
+#[derive(Clone)]
+pub struct Barrier {
+    informer: Weak<Informer>,
+    cursor: u64,
+    absent: Vec<(Key, Box<str>)>,
+}
+
+#[derive(Default)]
+pub struct OwnWrites {
+    pub barriers: Vec<Barrier>,
+    /// Events still to come, by their resourceVersion.
+    echoes: HashMap<(Source, u64), (Box<str>, Effect)>,
+    /// Present during a write: its event can arrive before its reply.
+    held: Option<Vec<Hit>>,
+}
+
+impl OwnWrites {
+    pub fn is_empty(&self) -> bool {
+        self.barriers.is_empty() && self.echoes.is_empty() && self.held.is_none()
+    }
+
+    pub fn begin(&mut self) {
+        self.held.get_or_insert_default();
+    }
+
+    /// Gives the events that came during the write and were not its echo.
+    pub fn end(&mut self, written: Vec<Written>) -> Vec<Hit> {
+        let mut passed = Vec::new();
+        for write in written {
+            if let Some(version) = write.resource_version {
+                let id = (write.source, version);
+                // Of two replies with one version, the first made it.
+                self.echoes.entry(id).or_insert((write.uid.clone(), write.effect.clone()));
+                passed.extend(write.informer.has_passed(version).then_some(id));
+            }
+            self.bar(write);
+        }
+        let held = self.held.take().unwrap_or_default();
+        let others = held.into_iter().filter(|hit| !self.take_echo(hit)).collect();
+        for id in passed {
+            self.echoes.remove(&id);
+        }
+        others
+    }
+
+    fn bar(&mut self, write: Written) {
+        let informer = Arc::downgrade(&write.informer);
+        let known = self.barriers.iter().position(|barrier| barrier.informer.ptr_eq(&informer));
+        let at = known.unwrap_or_else(|| {
+            self.barriers.push(Barrier { informer, cursor: 0, absent: Vec::new() });
+            self.barriers.len() - 1
+        });
+        let barrier = &mut self.barriers[at];
+        match write.resource_version {
+            Some(version) => barrier.cursor = barrier.cursor.max(version),
+            None => barrier.absent.push((write.key, write.uid)),
+        }
+    }
+
+    /// Gives `hit` back if it must wake the key now.
+    pub fn filter(&mut self, hit: Hit) -> Option<Hit> {
+        if self.take_echo(&hit) {
+            return None;
+        }
+        match &mut self.held {
+            Some(held) if held.len() < MAX_HELD => {
+                held.push(hit);
+                None
+            }
+            _ => Some(hit),
+        }
+    }
+
+    fn take_echo(&mut self, hit: &Hit) -> bool {
+        let Change { old, new: Some(new), origin: Origin::Watch } = &hit.change else {
+            return false;
+        };
+        let id = (hit.source, new.resource_version.parse().unwrap_or(0));
+        let Some((uid, effect)) = self.echoes.remove(&id) else { return false };
+        if self.echoes.is_empty() {
+            self.echoes = HashMap::new();
+        }
+        // A write that changes nothing is answered with the version that someone else made. That
+        // event is news to the key, so the write must explain the change to count as its cause.
+        uid == new.uid
+            && match (effect, old) {
+                (Effect::Created, None) => true,
+                (Effect::Stated(wanted), Some(old)) => {
+                    let (old, new) = (old.value(), new.value());
+                    json::explains(&wanted, &old, &new) || hit.metadata_only && looks_same(old, new)
+                }
+                _ => false,
+            }
+    }
+
+    /// Called as the key's next call begins. If the caches are not `caught_up`, the call after it
+    /// waits again, and an echo that comes late wakes the key, which has not seen that write.
+    pub fn clear(&mut self, caught_up: bool) {
+        self.barriers.retain(|barrier| !caught_up && !barrier.is_passed());
+        self.barriers.shrink_to_fit();
+        self.echoes = HashMap::new();
+    }
+}
+
+fn looks_same(mut old: Value, mut new: Value) -> bool {
+    for counter in ["resourceVersion", "generation"] {
+        (old["metadata"][counter], new["metadata"][counter]) = Default::default();
+    }
+    old == new
+}
+
+impl Barrier {
+    /// Also if its informer has stopped or is out of step: waiting would not help.
+    pub fn is_passed(&self) -> bool {
+        let Some(informer) = self.informer.upgrade().filter(|informer| informer.is_synced()) else {
+            return true;
+        };
+        // The cursor first: until it has passed a creation, the object's absence means nothing.
+        informer.has_passed(self.cursor) && {
+            let store = informer.store();
+            self.absent.iter().all(|(key, uid)| store.get(key).is_none_or(|held| held.uid != *uid))
+        }
+    }
+
+    pub async fn passed(&self) {
+        let Some(informer) = self.informer.upgrade() else { return };
+        loop {
+            let advanced = informer.advanced();
+            if self.is_passed() {
+                return;
+            }
+            advanced.await;
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Informers list with the host's rights. A plugin with a service account reads their stores only
+//! while that account could list and watch the same.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::gate::Closed;
+use super::set::ControllerSet;
+use crate::cluster::{Failure, Request};
+use crate::model::pace;
+use crate::model::settings::Settings;
+
+const WHILE_ALLOWED: Duration = Duration::from_secs(15);
+const WHILE_DENIED: Duration = Duration::from_secs(3);
+
+pub(super) fn verdict(settings: &Settings, denial: Option<String>) -> Result<(), Closed> {
+    match settings.service_account.as_ref().zip(denial) {
+        Some((account, message)) => Err(Closed::Rights { account: account.to_string(), message }),
+        None => Ok(()),
+    }
+}
+
+impl ControllerSet {
+    pub fn rights(&self) -> Result<(), Closed> {
+        self.rights.lock().clone()
+    }
+
+    pub(super) async fn recheck_rights(self: Arc<Self>) {
+        let Some(account) = &self.settings.service_account else { return };
+        loop {
+            let denial = match self.denial(&account.user()).await {
+                Ok(denial) => denial,
+                // An outage changes no rights, and closes the gate by staleness.
+                Err(failure) if failure.code != Some(403) && self.rights().is_ok() => None,
+                Err(failure) => Some(failure.message),
+            };
+            let pause = if denial.is_some() { WHILE_DENIED } else { WHILE_ALLOWED };
+            let verdict = verdict(&self.settings, denial);
+            if std::mem::replace(&mut *self.rights.lock(), verdict.clone()) != verdict {
+                self.gate.announce();
+            }
+            tokio::time::sleep(pace::jitter(pause)).await;
+        }
+    }
+
+    async fn denial(&self, user: &str) -> Result<Option<String>, Failure> {
+        let views = self.views.iter().filter(|view| !view.watch.reach.members);
+        for spec in Vec::from_iter(views.flat_map(|view| view.specs())) {
+            for verb in ["list", "watch"] {
+                let review = json!({"spec": {"resourceAttributes": {
+                    "verb": verb, "group": spec.kind.group(), "resource": spec.kind.resource(),
+                    "namespace": spec.namespace, "name": spec.fields.name(),
+                }}});
+                let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+                let request = Request::new(Method::POST, path.into()).json(&review);
+                let request = request.user(Some(user.to_owned())).patience(WHILE_ALLOWED);
+                let answer: Value = self.environment.cluster.fetch(&request).await?;
+                if answer["status"]["allowed"] != true {
+                    let place = match spec.namespace.as_str() {
+                        "" => "across the cluster".to_owned(),
+                        namespace => format!("in the namespace {namespace}"),
+                    };
+                    return Ok(Some(format!(
+                        "it may not {verb} {} {place}",
+                        spec.kind.qualified()
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,278 @@
+//! The watches and controllers of one descriptor, behind one gate.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, watch};
+
+use super::causes::Causes;
+use super::gate::{Closed, Gate};
+use super::memory::Deletion;
+use super::reads::{Read, Source};
+use super::rights;
+use super::tracker::Tracker;
+use super::triggers::{self, Event};
+use super::view::View;
+use crate::cluster::{Cluster, Members};
+use crate::informer::{Change, Informer, Informers, Listener, Object};
+use crate::model::child;
+use crate::model::descriptor::{self, Descriptor};
+use crate::model::key::Key;
+use crate::model::settings::Settings;
+
+/// What all plugins share.
+#[derive(Clone)]
+pub struct Environment {
+    pub cluster: Arc<Cluster>,
+    pub members: watch::Receiver<Members>,
+    pub informers: Informers,
+    /// Serves watches, probes and the lease. Nothing on it may be slow.
+    pub io: Handle,
+    /// Runs the plugins.
+    pub guests: Handle,
+}
+
+pub struct ControllerSet {
+    pub plugin: String,
+    pub descriptor: Descriptor,
+    pub settings: Arc<Settings>,
+    /// In the order of the descriptor's watches, and likewise its controllers.
+    pub views: Vec<View>,
+    pub controllers: Vec<Controller>,
+    pub gate: Arc<Gate>,
+    pub environment: Environment,
+    /// Whether the service account that it impersonates may read its caches.
+    pub(super) rights: Mutex<Result<(), Closed>>,
+    /// Empty unless members are granted.
+    pub(super) members: Mutex<BTreeMap<String, Member>>,
+}
+
+pub struct Controller {
+    pub declared: descriptor::Controller,
+    pub(super) tracker: Mutex<Tracker>,
+    /// Its tracker may have a key that is due, or an earlier timer.
+    pub(super) stirred: Notify,
+}
+
+#[derive(Clone)]
+pub struct Member {
+    pub cluster: Arc<Cluster>,
+    /// Since when its watches have been synced, or why they are not.
+    pub ready: Result<Instant, String>,
+}
+
+impl Controller {
+    /// Changes the tracker, and has the workers look at it.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Tracker, Instant) -> T) -> T {
+        let result = change(&mut self.tracker.lock(), Instant::now());
+        self.stirred.notify_one();
+        result
+    }
+
+    pub fn wake(&self, key: &Key) {
+        self.update(|tracker, now| tracker.wake(key, Causes::DEPENDENCY, now));
+    }
+}
+
+impl ControllerSet {
+    /// Subscribes to the informers. Events queue up from now on; [`super::Workers`] does the calling.
+    pub fn new(
+        plugin: &str,
+        descriptor: Descriptor,
+        settings: Arc<Settings>,
+        gate: Arc<Gate>,
+        environment: Environment,
+    ) -> Arc<Self> {
+        let controller = |declared: &descriptor::Controller| Controller {
+            declared: declared.clone(),
+            tracker: Mutex::new(Tracker::new(declared.debounce)),
+            stirred: Notify::new(),
+        };
+        let set = Arc::new(Self {
+            plugin: plugin.to_owned(),
+            views: (0..descriptor.watches.len())
+                .map(|at| View::new(&descriptor, at, &settings))
+                .collect(),
+            controllers: descriptor.controllers.iter().map(controller).collect(),
+            rights: Mutex::new(rights::verdict(&settings, Some("not checked yet".into()))),
+            members: Mutex::default(),
+            descriptor,
+            settings,
+            gate,
+            environment,
+        });
+        set.subscribe(&set.environment.cluster);
+        set.follow_members();
+        set
+    }
+
+    /// Starts the views that belong in `cluster`, in place of any there were under its name.
+    pub(super) fn subscribe(self: &Arc<Self>, cluster: &Arc<Cluster>) {
+        let member = cluster.member();
+        let views = self.views.iter().enumerate();
+        for (position, view) in views.filter(|(_, v)| v.watch.reach.members == member.is_some()) {
+            let source = Source::new(position, member);
+            let tap = Arc::new(Tap { set: Arc::downgrade(self), position, source });
+            let informers = &self.environment.informers;
+            let subscribe =
+                |spec| informers.subscribe(cluster, spec, view.indexes.clone(), tap.clone());
+            let subscriptions = view.specs().map(subscribe).collect();
+            let name = member.unwrap_or_default().to_owned();
+            let replaced = view.subscriptions.write().insert(name, subscriptions);
+            drop(replaced);
+        }
+    }
+
+    /// An informer that its gate waits for: one that is in trouble, if any is.
+    pub fn unsynced(&self) -> Option<Arc<Informer>> {
+        let required = self.views.iter().filter(|view| view.watch.is_required());
+        let unsynced = required.filter_map(|view| view.unsynced(None));
+        unsynced.min_by_key(|informer| informer.status().reason.is_none())
+    }
+
+    /// Whether its caches may be read.
+    pub fn synced(&self) -> Result<(), Closed> {
+        match self.unsynced() {
+            Some(informer) => Err(Closed::Informer(informer.check())),
+            None => self.rights(),
+        }
+    }
+
+    /// The leader's term, if its gate is open.
+    pub fn open(&self) -> Result<u64, Closed> {
+        self.synced()?;
+        self.gate.term()
+    }
+
+    pub fn primary(&self, controller: &Controller) -> Option<&View> {
+        controller.declared.primary.map(|position| &self.views[position])
+    }
+
+    /// Whether `key` has an object, or is the singleton's.
+    pub fn exists(&self, controller: &Controller, key: &Key) -> bool {
+        self.primary(controller).map_or(key.as_str().is_empty(), |view| view.get(key).is_some())
+    }
+
+    pub(super) fn enqueue_all(&self, controller: &Controller, causes: Causes) {
+        let keys = match self.primary(controller) {
+            Some(view) => view.objects().iter().map(|object| object.key.clone()).collect(),
+            None => vec![Key::default()],
+        };
+        controller
+            .update(|tracker, now| keys.iter().for_each(|key| tracker.wake(key, causes, now)));
+    }
+
+    /// Enqueues, as gone, the keys of those children in `informer` that have no object.
+    pub(super) fn find_orphans(&self, controller: &Controller, informer: &Informer) {
+        let ours =
+            |child: &&Arc<Object>| child.labels.get(child::PLUGIN_LABEL) == Some(&self.plugin);
+        let children = Vec::from_iter(informer.store().list("").filter(ours).cloned());
+        children.iter().for_each(|child| self.note_if_orphan(controller, child));
+    }
+
+    fn note_if_orphan(&self, controller: &Controller, child: &Object) {
+        let Some(primary) = self.primary(controller) else { return };
+        if !child.deleting
+            && let Some(key) =
+                triggers::marked_owner(&self.plugin, &controller.declared.name, child)
+            && primary.informer(None, key.namespace()).is_some_and(|informer| informer.is_synced())
+            && primary.get(&key).is_none()
+        {
+            controller
+                .update(|t, now| t.add_deletion(&key, Deletion { object: None, seen: now }, now));
+        }
+    }
+
+    /// The existing keys that `object` is a child of.
+    fn owners(&self, controller: &Controller, object: &Object) -> impl Iterator<Item = Key> {
+        let marked = triggers::marked_owner(&self.plugin, &controller.declared.name, object);
+        let referenced = self.primary(controller).and_then(|primary| {
+            let (name, _) = triggers::controlling_owner(&primary.watch.reach.kind, object)?;
+            Some([Key::new(object.key.namespace(), &name), Key::new("", &name)])
+        });
+        let keys = marked.into_iter().chain(referenced.into_iter().flatten());
+        keys.filter(move |key| self.exists(controller, key))
+    }
+
+    /// Takes over the pending deletions and the write barriers of the version before.
+    pub fn inherit(&self, older: &Self) {
+        for controller in &self.controllers {
+            let kind =
+                |set: &Self, c: &Controller| set.primary(c).map(|v| v.watch.reach.kind.clone());
+            let same = |old: &&Controller| {
+                old.declared.name == controller.declared.name
+                    && kind(older, old) == kind(self, controller)
+            };
+            let Some(old) = older.controllers.iter().find(same) else { continue };
+            let memories = std::mem::take(&mut old.tracker.lock().keys);
+            let in_view =
+                |key: &Key| self.primary(controller).is_none_or(|v| v.covers(key.namespace()));
+            controller.update(|tracker, now| {
+                for (key, memory) in memories.into_iter().filter(|(key, _)| in_view(key)) {
+                    for deletion in memory.deletions {
+                        tracker.add_deletion(&key, deletion, now);
+                    }
+                    let pending = memory.writes.barriers.into_iter().filter(|b| !b.is_passed());
+                    pending.for_each(|barrier| tracker.memory(&key).writes.barriers.push(barrier));
+                }
+            });
+        }
+    }
+}
+
+/// Carries one view's events in one cluster to the controllers.
+struct Tap {
+    set: Weak<ControllerSet>,
+    position: usize,
+    source: Source,
+}
+
+impl Listener for Tap {
+    fn changed(&self, _: &Informer, change: &Change) {
+        let Some(set) = self.set.upgrade() else { return };
+        let view = &set.views[self.position];
+        if set.controllers.is_empty() || !view.covers(change.object().key.namespace()) {
+            return;
+        }
+        let notable = triggers::is_notable(&view.watch, change);
+        for controller in &set.controllers {
+            let mut owners = Vec::new();
+            if notable && controller.declared.owns.contains(&self.position) {
+                owners.extend(change.sides().flat_map(|side| set.owners(controller, side)));
+                if owners.is_empty() && change.old.is_none() {
+                    set.note_if_orphan(controller, change.object());
+                }
+            }
+            let primary = controller.declared.primary == Some(self.position);
+            let (source, watch, kind) = (self.source, &view.watch, &view.kind_name);
+            let event = Event { source, watch, kind, change, notable, primary, owners };
+            let mut tracker = controller.tracker.lock();
+            let adds = tracker.work.adds;
+            tracker.observe(&event, Instant::now());
+            if tracker.work.adds != adds {
+                controller.stirred.notify_one();
+            }
+        }
+    }
+
+    fn state_changed(&self, informer: &Informer) {
+        let Some(set) = self.set.upgrade() else { return };
+        if let Some(member) = informer.cluster.member() {
+            set.review_member(member);
+        }
+        // The gate's opening sees to the required watches.
+        if !set.views[self.position].watch.is_required() {
+            for controller in &set.controllers {
+                controller
+                    .update(|tracker, now| tracker.wake_readers(Read::State(self.source), now));
+                if informer.is_synced() && controller.declared.owns.contains(&self.position) {
+                    set.find_orphans(controller, informer);
+                }
+            }
+        }
+        set.gate.announce();
+    }
+}

@@ -1,0 +1,49 @@
+//! What a change in a watch means for one controller.
+
+use std::sync::Arc;
+
+use super::reads::Source;
+use crate::informer::{Change, Object};
+use crate::model::child;
+use crate::model::descriptor::Watch;
+use crate::model::key::Key;
+use crate::model::kind::{self, Kind};
+
+pub struct Event<'a> {
+    pub source: Source,
+    pub watch: &'a Watch,
+    pub kind: &'a Arc<str>,
+    pub change: &'a Change,
+    /// It passes the watch's change filter.
+    pub notable: bool,
+    /// The watch is the controller's primary.
+    pub primary: bool,
+    /// The keys whose child the object is or was.
+    pub owners: Vec<Key>,
+}
+
+/// Whether `change` passes the watch's filter.
+pub fn is_notable(watch: &Watch, change: &Change) -> bool {
+    let (Some(filter), Some(old), Some(new)) = (&watch.changes, &change.old, &change.new) else {
+        return true;
+    };
+    old.deleting != new.deleting
+        || (filter.generation && old.generation != new.generation)
+        || (filter.labels && old.labels != new.labels)
+        || (filter.fields.iter()).any(|path| path.values(&old.json()) != path.values(&new.json()))
+}
+
+/// The key that `object` is marked as the child of, by this plugin and controller.
+pub fn marked_owner(plugin: &str, controller: &str, object: &Object) -> Option<Key> {
+    let label = object.labels.get(child::OWNER_LABEL)?;
+    child::key(plugin, controller, label, &object.metadata().annotations.owner_key?)
+}
+
+/// The name and UID of `object`'s controlling owner, if that is of the kind `primary`.
+pub fn controlling_owner(primary: &Kind, object: &Object) -> Option<(String, String)> {
+    let mut owners = object.metadata().owner_references.into_iter();
+    let owner = owners.find(|owner| owner.controller)?;
+    let same =
+        owner.kind == primary.kind() && kind::group_of(&owner.api_version) == primary.group();
+    same.then_some((owner.name, owner.uid))
+}

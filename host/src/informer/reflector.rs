@@ -1,0 +1,284 @@
+//! The loop that keeps a store equal to the cluster: list, watch, and never give up.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::handle::Informer;
+use super::progress::Progress;
+use super::spec::Spec;
+use super::store::{Objects, Origin};
+use super::wire::{Event, Events, Page};
+use crate::cluster::Failure;
+use crate::model::pace;
+use crate::model::status::{InformerState, Reason};
+
+/// Pages are sized to about this many bytes, so that large objects do not make a peak.
+const PAGE_BYTES: usize = 2 << 20;
+const FIRST_PAGE: usize = 250;
+const LARGEST_PAGE: usize = 500;
+
+pub(super) async fn run(informer: Arc<Informer>, stale_after: Duration) {
+    let announcer = Announcer { informer: &informer, last: Mutex::default() };
+    let mut reflector = Reflector {
+        informer: &informer,
+        announcer: &announcer,
+        stale_after,
+        cursor: None,
+        suspect: false,
+        failures: 0,
+    };
+    let reflect = async {
+        loop {
+            if let Err(failure) = reflector.round().await {
+                reflector.back_off(failure).await;
+            }
+        }
+    };
+    // Staleness comes by the clock, while the loop above may be stuck in a request.
+    let notice_staleness = async {
+        loop {
+            let (limit, now) = (informer.progress.lock().stale_at(), Instant::now());
+            let limit = limit.filter(|limit| *limit > now).unwrap_or(now + stale_after);
+            tokio::time::sleep_until(limit.into()).await;
+            announcer.update(|_| {});
+        }
+    };
+    tokio::join!(reflect, notice_staleness);
+}
+
+/// Logs each change of state or reason, and tells the listeners.
+struct Announcer<'a> {
+    informer: &'a Informer,
+    last: Mutex<(bool, Option<InformerState>, Option<Reason>)>,
+}
+
+impl Announcer<'_> {
+    fn update(&self, change: impl FnOnce(&mut Progress)) {
+        let now = {
+            let mut progress = self.informer.progress.lock();
+            change(&mut progress);
+            let state = Some(progress.state(Instant::now()));
+            (progress.first_sync.is_some(), state, progress.failure.as_ref().map(Failure::class))
+        };
+        let before = std::mem::replace(&mut *self.last.lock(), now);
+        if before == now {
+            return;
+        }
+        let status = self.informer.status();
+        let (informer, namespace) = (&status.check, status.namespace.as_deref());
+        let reason = status.reason.map(tracing::field::debug);
+        let error = status.message.as_deref();
+        match (status.state, status.reason) {
+            (InformerState::Syncing, _) => {}
+            (InformerState::Synced, None) if !before.0 => {
+                let (objects, seconds) = (status.objects, status.sync_seconds);
+                tracing::info!(informer, namespace, objects, seconds, "informer synced");
+            }
+            (InformerState::Synced, None) => {
+                tracing::info!(informer, namespace, "informer recovered")
+            }
+            (InformerState::Stale, _) => {
+                tracing::warn!(informer, namespace, reason, error, "informer is stale");
+            }
+            _ if before.2 == now.2 => {}
+            _ => tracing::warn!(informer, namespace, reason, error, "informer failed; retrying"),
+        }
+        let listeners = self.informer.listeners.lock().clone();
+        listeners.iter().for_each(|listener| listener.state_changed(self.informer));
+    }
+}
+
+struct Reflector<'a> {
+    informer: &'a Informer,
+    announcer: &'a Announcer<'a>,
+    stale_after: Duration,
+    /// Where the next watch begins. Absent when a list is needed.
+    cursor: Option<Box<str>>,
+    /// The connection broke, so the next server may have another history.
+    suspect: bool,
+    /// Since the last contact on a watch.
+    failures: u32,
+}
+
+impl Reflector<'_> {
+    async fn round(&mut self) -> Result<(), Failure> {
+        let listed = self.cursor.is_none();
+        if listed {
+            self.list().await?;
+        } else if self.suspect {
+            self.verify_cursor().await?;
+        }
+        self.suspect = false;
+        self.watch(listed).await
+    }
+
+    fn patience(&self) -> Duration {
+        (self.stale_after / 2).clamp(Duration::from_secs(5), Duration::from_secs(60))
+    }
+
+    /// Reads all pages aside, and then changes the store in one step.
+    async fn list(&mut self) -> Result<(), Failure> {
+        let Informer { spec, cluster, store, .. } = self.informer;
+        let namespaced = cluster.resolve(&spec.kind).await?.namespaced;
+        self.informer.namespaced.store(namespaced, Ordering::Relaxed);
+        if !namespaced && !spec.namespace.is_empty() {
+            return Err(Failure::not_served(format!(
+                "{} is cluster-scoped, but is watched in the namespace {}; declare it clusterScoped",
+                spec.kind.kind(),
+                spec.namespace
+            )));
+        }
+        let (mut listed, mut body) = (Objects::new(), Vec::new());
+        let (mut limit, mut next) = (FIRST_PAGE, String::new());
+        let cursor = loop {
+            body.clear();
+            let request = spec.list(limit, &next).patience(self.patience());
+            cluster.send(&request).await?.read_into(&mut body).await?;
+            let Page { items, metadata } = Page::parse(&body, spec.form())?;
+            limit = (PAGE_BYTES * items.len().max(1) / body.len()).clamp(10, LARGEST_PAGE);
+            let store = store.read();
+            listed.extend(items.into_iter().map(|o| store.share(o)).map(|o| (o.key.clone(), o)));
+            drop(store);
+            let expected = metadata.remaining_item_count.map(|rest| listed.len() + rest);
+            self.announcer.update(|progress| progress.listing = Some((listed.len(), expected)));
+            next = metadata.next;
+            if next.is_empty() {
+                break metadata.resource_version;
+            }
+        };
+        drop(body);
+        let mut origin = Origin::Relist;
+        self.announcer.update(|progress| {
+            origin = if progress.lists == 0 { Origin::FirstList } else { origin };
+            progress.lists += 1;
+        });
+        let changes = store.write().replace(listed, origin);
+        self.informer.dispatch(&changes, &cursor);
+        self.cursor = Some(cursor.into());
+        Ok(())
+    }
+
+    /// A server that was restored from a backup accepts a watch from its future, and stays silent.
+    async fn verify_cursor(&mut self) -> Result<(), Failure> {
+        let probe = Spec { metadata_only: true, ..self.informer.spec.unselected() };
+        let request = probe.list(1, "").patience(self.patience());
+        let body = self.informer.cluster.send(&request).await?.bytes().await?;
+        let newest = Page::parse(&body, probe.form())?.metadata.resource_version.parse::<u64>();
+        match (newest, self.cursor.as_deref().unwrap_or_default().parse()) {
+            (Ok(newest), Ok(cursor)) if newest < cursor => Err(diverged()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn watch(&mut self, just_listed: bool) -> Result<(), Failure> {
+        let Informer { spec, cluster, .. } = self.informer;
+        // After trouble, a short watch that runs to its end proves soonest that all is caught up.
+        let caught_up = just_listed || (self.failures == 0 && self.informer.is_synced());
+        let seconds = if caught_up { pace::jitter(self.stale_after / 3).as_secs() } else { 0 };
+        let timeout = Duration::from_secs(seconds.clamp(1, 300));
+        let grace = (timeout / 2).max(Duration::from_secs(3));
+
+        let started = Instant::now();
+        let request = spec.watch(self.cursor.as_deref().unwrap_or_default(), timeout.as_secs());
+        let mut response = cluster.send(&request.patience(self.patience())).await?;
+        if just_listed {
+            self.announcer.update(|progress| {
+                progress.listing = None;
+                progress.contact(Instant::now());
+            });
+        }
+        let mut events = Events::default();
+        let patience = || timeout.saturating_sub(started.elapsed()) + grace;
+        while let Some(chunk) = response.chunk(patience()).await? {
+            events.feed(&chunk, spec.form(), |event| self.take(event))?;
+        }
+        if !events.is_whole() || started.elapsed() < timeout.mul_f64(0.9) {
+            // Servers do this when they stop or a CRD changes. Once is not worth a report.
+            self.suspect = true;
+            self.failures += 1;
+            return match self.failures {
+                1 => Ok(()),
+                _ => Err(Failure::unreachable("the server keeps ending the watch early")),
+            };
+        }
+        self.contact();
+        Ok(())
+    }
+
+    fn take(&mut self, event: Event) -> Result<(), Failure> {
+        let (object, present, known) = match event {
+            Event::Added(object) => (object, true, false),
+            Event::Modified(object) => (object, true, true),
+            Event::Deleted(object) => (object, false, true),
+            Event::Bookmark(cursor) => {
+                self.informer.dispatch(&[], &cursor);
+                self.cursor = Some(cursor);
+                self.contact();
+                return Ok(());
+            }
+        };
+        let (cursor, mut changes) = (object.resource_version.clone(), Vec::new());
+        let mut store = self.informer.store.write();
+        if store.get(&object.key).is_some_and(|stored| stored.uid == object.uid) != known {
+            return Err(diverged());
+        }
+        if present {
+            store.put(Arc::new(object), Origin::Watch, &mut changes);
+        } else {
+            store.remove(&object.key, Origin::Watch, &mut changes);
+        }
+        drop(store);
+        self.informer.dispatch(&changes, &cursor);
+        self.cursor = Some(cursor);
+        self.informer.progress.lock().events += 1;
+        // The first event of a backlog does not make a stale store current.
+        if self.informer.is_synced() {
+            self.contact();
+        }
+        Ok(())
+    }
+
+    fn contact(&mut self) {
+        self.failures = 0;
+        self.announcer.update(|progress| progress.contact(Instant::now()));
+    }
+
+    async fn back_off(&mut self, failure: Failure) {
+        let Informer { spec, cluster, .. } = self.informer;
+        let class = failure.class();
+        self.failures += 1;
+        self.suspect |= failure.code.is_none();
+        if class == Reason::KindNotServed {
+            self.cursor = None;
+            cluster.forget(&spec.kind);
+        }
+        if failure.is_expired() {
+            self.cursor = None;
+            tracing::debug!(informer = self.informer.check(), error = %failure, "listing again");
+            if self.failures == 1 {
+                return;
+            }
+        }
+        // The cheaper the retry is for the server, the sooner it comes.
+        let longest = Duration::from_secs(match class {
+            Reason::KindNotServed => 2,
+            Reason::Unreachable | Reason::Forbidden | Reason::Unauthorized => 5,
+            _ => 15,
+        });
+        let delay = pace::jitter(pace::backoff(Duration::from_millis(250), longest, self.failures));
+        let asked = failure.retry_after.unwrap_or_default();
+        self.announcer.update(|progress| progress.fail(failure));
+        tokio::select! {
+            () = tokio::time::sleep(delay.max(asked)) => {}
+            () = cluster.recovered(), if matches!(class, Reason::Unreachable | Reason::Unauthorized) => {}
+        }
+    }
+}
+
+fn diverged() -> Failure {
+    let message = "the server's history differs from the cache, as after a restore".into();
+    Failure { code: Some(410), reason: "Expired".into(), message, retry_after: None }
+}

@@ -1,0 +1,155 @@
+//! What a plugin declares: its watches, controllers and writes.
+
+mod wire;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::field_selector::FieldSelector;
+use super::kind::Kind;
+use super::path::FieldPath;
+use super::rule::Rule;
+use super::selector::Selector;
+
+/// The largest descriptor or declaration, in bytes.
+pub const MAX_BYTES: usize = 256 << 10;
+
+/// A checked descriptor.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Descriptor {
+    pub version: Option<String>,
+    pub description: Option<String>,
+    pub watches: Vec<Watch>,
+    pub controllers: Vec<Controller>,
+    pub writes: Vec<Write>,
+    pub rules: Vec<Rule>,
+    pub handler: bool,
+    pub reuse: bool,
+}
+
+/// Controllers that a key declares at run time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declaration {
+    pub name: String,
+    /// The plugin's own watches and writes, and after them the declared ones.
+    pub descriptor: Descriptor,
+    pub parameters: Value,
+}
+
+/// Which objects a watch or a write reaches.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reach {
+    pub kind: Kind,
+    /// The plugin's word; the API server has the last.
+    pub cluster_scoped: bool,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub members: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Watch {
+    pub name: String,
+    pub reach: Reach,
+    pub labels: Selector,
+    pub fields: FieldSelector,
+    pub metadata_only: bool,
+    pub optional: bool,
+    /// Absent if every change counts.
+    pub changes: Option<Changes>,
+    pub indexes: Vec<(String, Index)>,
+}
+
+/// The changes that wake keys.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Changes {
+    pub generation: bool,
+    pub labels: bool,
+    pub fields: Vec<FieldPath>,
+}
+
+/// What an index files objects under. Equal definitions share one index.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Index {
+    Field(FieldPath),
+    Label(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Controller {
+    pub name: String,
+    /// A position in `watches`, as `owns` holds too. Absent for a singleton.
+    pub primary: Option<usize>,
+    pub owns: Vec<usize>,
+    pub finalizer: Option<String>,
+    pub previous: bool,
+    pub debounce: Option<Debounce>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Debounce {
+    pub quiet: Duration,
+    pub longest: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub reach: Reach,
+    pub subresource: Option<String>,
+    pub verbs: Vec<Verb>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Get,
+    List,
+    Create,
+    Patch,
+    Delete,
+}
+
+/// Names the field and the fault.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Descriptor {
+    /// Reads what the plugin called `plugin` gave.
+    pub fn parse(plugin: &str, json: &str) -> Result<Self, Error> {
+        wire::descriptor(plugin, json).map_err(Error)
+    }
+}
+
+impl Declaration {
+    pub fn parse(plugin: &str, base: &Descriptor, json: &str) -> Result<Self, Error> {
+        wire::declaration(plugin, base, json).map_err(Error)
+    }
+}
+
+impl Watch {
+    /// Whether the gate waits for it.
+    pub fn is_required(&self) -> bool {
+        !self.optional && !self.reach.members
+    }
+}
+
+impl Verb {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Create => "create",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Whether a finalizer is one that the plugin called `plugin` may have added.
+pub fn is_finalizer_of(plugin: &str, finalizer: &str) -> bool {
+    let name = finalizer.strip_prefix("berth.dev/");
+    name.and_then(|name| name.split('.').next()) == Some(plugin)
+}

@@ -1,0 +1,161 @@
+//! Whether the settings allow what a descriptor declares.
+
+use super::descriptor::{Descriptor, Reach};
+use super::rule::{self, Rule};
+use super::settings::Settings;
+
+/// One right that a descriptor asks for, and where.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Need<'a> {
+    pub rule: Rule,
+    /// Absent for the descriptor's extra rules.
+    pub reach: Option<&'a Reach>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("it declares more than is granted; add to allow.rules: {}", list(.0))]
+    Rules(Vec<Rule>),
+    #[error("with namespaces set, cluster-scoped kinds need a grant; set allow.rules: {}", list(.0))]
+    ClusterScoped(Vec<Rule>),
+    #[error("it declares {resource} in namespace {namespace:?}; add that to namespaces")]
+    Namespace { resource: String, namespace: String },
+}
+
+fn list(rules: &[Rule]) -> String {
+    format!("[{}]", Vec::from_iter(rules.iter().map(Rule::to_string)).join(", "))
+}
+
+/// Every right that the host uses on the descriptor's behalf, events aside.
+pub fn needs<'a>(descriptor: &'a Descriptor) -> Vec<Need<'a>> {
+    let need = |reach: &'a Reach, subresource: Option<&str>, verbs: &[&str], name: Option<&str>| {
+        let Reach { kind, .. } = reach;
+        let resource = match subresource {
+            Some(subresource) => format!("{}/{subresource}", kind.resource()),
+            None => kind.resource().to_owned(),
+        };
+        let rule = Rule {
+            api_groups: vec![kind.group().to_owned()],
+            resources: vec![resource],
+            verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
+            resource_names: name.map(str::to_owned).into_iter().collect(),
+        };
+        Need { rule, reach: Some(reach) }
+    };
+    let mut needs = Vec::new();
+    for watch in &descriptor.watches {
+        needs.push(need(&watch.reach, None, &["list", "watch"], watch.fields.name()));
+    }
+    for controller in descriptor.controllers.iter().filter(|c| c.finalizer.is_some()) {
+        let watch = controller.primary.map(|primary| &descriptor.watches[primary]);
+        needs.extend(watch.map(|watch| need(&watch.reach, None, &["patch"], watch.fields.name())));
+    }
+    for write in &descriptor.writes {
+        let verbs = Vec::from_iter(write.verbs.iter().map(|verb| verb.as_str()));
+        needs.push(need(&write.reach, write.subresource.as_deref(), &verbs, None));
+    }
+    needs.extend(descriptor.rules.iter().map(|rule| Need { rule: rule.clone(), reach: None }));
+    needs
+}
+
+/// With `rules_required`, settings without `allow.rules` grant nothing.
+pub fn authorise(
+    descriptor: &Descriptor,
+    settings: &Settings,
+    rules_required: bool,
+) -> Result<(), Error> {
+    let needs = needs(descriptor);
+    let wanted = Vec::from_iter(needs.iter().map(|need| need.rule.clone()));
+    let reaches = || needs.iter().filter_map(|need| need.reach);
+    let confined = !settings.namespaces.is_empty();
+    for reach in reaches().filter(|_| confined) {
+        if let Some(outside) = reach.namespaces.iter().find(|n| !settings.namespaces.contains(n)) {
+            let resource = reach.kind.qualified();
+            return Err(Error::Namespace { resource, namespace: outside.clone() });
+        }
+    }
+    if settings.allow.rules.is_some() || rules_required {
+        let missing = rule::missing(&wanted, settings.allow.rules.as_deref().unwrap_or_default());
+        if !missing.is_empty() {
+            return Err(Error::Rules(rule::compact(&missing)));
+        }
+    } else if confined && reaches().any(|reach| reach.cluster_scoped) {
+        return Err(Error::ClusterScoped(rule::compact(&wanted)));
+    }
+    Ok(())
+}
+
+/// The namespaces that an authorised watch or write reaches. Empty for all, or for none at all
+/// if the kind is cluster-scoped.
+pub fn namespaces<'a>(reach: &'a Reach, settings: &'a Settings) -> &'a [String] {
+    if reach.cluster_scoped || !reach.namespaces.is_empty() {
+        &reach.namespaces
+    } else {
+        &settings.namespaces
+    }
+}
+
+/// Whether `new` takes away something that a plugin running under `old` may do now.
+pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required: bool) -> bool {
+    let fewer_namespaces = !new.namespaces.is_empty()
+        && (old.namespaces.is_empty()
+            || old.namespaces.iter().any(|n| !new.namespaces.contains(n)));
+    // All but the first descriptor were declared at run time, which always needs rules.
+    let refused = |(at, descriptor): (usize, &&Descriptor)| {
+        authorise(descriptor, new, required || at > 0).is_err()
+    };
+    fewer_namespaces
+        || running.iter().enumerate().any(refused)
+        || (old.allow.members && !new.allow.members)
+        || old.allow.http.iter().any(|grant| !new.allow.http.contains(grant))
+        || (new.service_account.is_some() && old.service_account != new.service_account)
+        || (old.handler.public && !new.handler.public)
+        || (new.dry_run && !old.dry_run)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn descriptor() -> Descriptor {
+        let json = r#"{"watches": [{"name": "n", "apiVersion": "v1", "kind": "Node", "clusterScoped": true}],
+            "controllers": [{"name": "c", "primary": "n", "finalizer": "plugin"}],
+            "writes": [{"apiVersion": "v1", "kind": "Pod", "subresource": "status", "verbs": ["patch"], "namespaces": ["a"]}]}"#;
+        Descriptor::parse("demo", json).unwrap()
+    }
+
+    fn settings(yaml: &str) -> Settings {
+        Settings::parse(Path::new("demo.yaml"), yaml.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn without_rules_a_plugin_gets_what_it_declares_unless_rules_are_required() {
+        assert_eq!(authorise(&descriptor(), &settings(""), false), Ok(()));
+        assert!(matches!(authorise(&descriptor(), &settings(""), true), Err(Error::Rules(_))));
+    }
+
+    #[test]
+    fn the_printed_rules_are_enough() {
+        let Err(Error::Rules(missing)) = authorise(&descriptor(), &settings(""), true) else {
+            panic!("nothing is granted");
+        };
+        let granted = settings(&format!("allow: {{rules: {}}}", list(&missing)));
+        assert_eq!(authorise(&descriptor(), &granted, true), Ok(()));
+    }
+
+    #[test]
+    fn confinement_refuses_other_namespaces_and_ungranted_cluster_scope() {
+        let refusal = |yaml| authorise(&descriptor(), &settings(yaml), false);
+        assert!(matches!(refusal("namespaces: [b]"), Err(Error::Namespace { .. })));
+        assert!(matches!(refusal("namespaces: [a]"), Err(Error::ClusterScoped(_))));
+    }
+
+    #[test]
+    fn only_taking_rights_away_narrows() {
+        let narrows = |old, new| narrows(&settings(old), &settings(new), &[&descriptor()], false);
+        assert!(narrows("", "allow: {rules: []}") && narrows("allow: {members: true}", ""));
+        assert!(!narrows("", "workers: 9") && !narrows("", "allow: {members: true}"));
+    }
+}

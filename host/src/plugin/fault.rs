@@ -1,0 +1,33 @@
+//! Why a plugin's files cannot be run.
+
+use std::fmt::Display;
+use std::path::Path;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    pub reason: Reason,
+    /// With the file, the cause and the remedy.
+    pub message: String,
+}
+
+/// Each has an entry in the runbook.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    InvalidName,
+    InvalidSettings,
+    InvalidModule,
+    InvalidDescriptor,
+    NotGranted,
+}
+
+impl Reason {
+    /// For a `cause` that names its file.
+    pub fn because(self, cause: impl Display) -> Fault {
+        Fault { reason: self, message: cause.to_string() }
+    }
+
+    pub fn at(self, file: &Path, cause: impl Display) -> Fault {
+        self.because(format_args!("{}: {cause}", file.display()))
+    }
+}
