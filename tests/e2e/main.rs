@@ -1,3 +1,4 @@
 //! Berth's end-to-end tests: one binary, so that they share control planes, and a module a topic.
 
 mod harness;
+mod operate;

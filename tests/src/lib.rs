@@ -3,6 +3,7 @@
 //! Helpers panic with an explanation when they fail, so that a test holds only its own story.
 
 mod api;
+mod browser;
 mod cluster;
 mod files;
 mod host;
@@ -16,6 +17,7 @@ mod wait;
 
 pub use api::{Api, Manifest};
 pub use berth::internal::local::{Access, Options, ReservedPort, Scratch, Snapshot};
+pub use browser::Browser;
 pub use cluster::Cluster;
 pub use files::{berth_binary, module, module_path, repository, repository_file, write_atomically};
 pub use host::{Host, HostBuilder};
