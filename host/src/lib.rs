@@ -6,6 +6,8 @@
 // A module imports only from those listed after it.
 mod cli;
 
+mod project;
+
 mod server;
 
 mod plugin;

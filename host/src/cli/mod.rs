@@ -1,8 +1,10 @@
 //! The command line, one file a subcommand.
 
+mod build;
 mod compile;
 mod dev;
 mod logging;
+mod new;
 mod options;
 mod remote;
 mod run;
@@ -35,6 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    New(new::Args),
+    Build(build::Args),
     Dev(dev::Args),
     Status(status::Args),
     Why(why::Args),
@@ -52,6 +56,8 @@ enum Command {
 pub fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Run(args) => run::run(args),
+        Command::New(args) => new::run(args),
+        Command::Build(args) => build::run(args),
         Command::Dev(args) => dev::run(args),
         Command::Status(args) => status::run(args),
         Command::Why(args) => why::run(args),
