@@ -24,6 +24,9 @@ use crate::sandbox::{Module, Runner};
 /// many workers it has, and no plugin waits for another's.
 const REQUESTS_IN_FLIGHT: usize = 32;
 
+/// How many small requests its handler may have in hand. A large one takes several places.
+const HANDLER_PLACES: usize = 256;
+
 pub struct Context {
     pub module: Module,
     pub config: Arc<Config>,
@@ -34,6 +37,7 @@ pub struct Context {
     pub events: Events,
     /// The requests that its handler is answering.
     pub serving: TaskTracker,
+    pub places: Arc<Semaphore>,
     pub(super) runner: Runner,
     pub(super) log: Log,
     pub(super) metrics: Mutex<Metrics>,
@@ -58,6 +62,7 @@ impl Context {
             declared: Declared::default(),
             events: Events::default(),
             serving: TaskTracker::new(),
+            places: Arc::new(Semaphore::new(HANDLER_PLACES)),
             metrics: Mutex::default(),
             write_rate: limits.writes_per_second.map(bucket),
             requests: Semaphore::new(REQUESTS_IN_FLIGHT),

@@ -73,7 +73,7 @@ impl Client {
 }
 
 impl Trust {
-    fn config(&self) -> Result<ClientConfig, Error> {
+    pub fn config(&self) -> Result<ClientConfig, Error> {
         let mut roots = RootCertStore::empty();
         // An image may have no authorities at all, which matters only once HTTPS is used.
         roots.add_parsable_certificates(match &self.authorities {

@@ -11,11 +11,10 @@ use serde::Deserialize;
 use super::cache::Snapshots;
 use super::context::Context;
 use super::log::Origin;
-use crate::controller::{Closed, ControllerSet, Job, Mode, Read};
+use crate::controller::{ControllerSet, Job, OwnWrites, Read};
 use crate::informer::Object;
 use crate::model::call::{Call, CallError, Refusal, Reply};
 use crate::model::history::Step;
-use crate::model::status::InformerState;
 use crate::model::{json, text};
 use crate::sandbox::Host;
 
@@ -39,6 +38,8 @@ pub(super) struct State {
     pub snapshots: Snapshots,
     /// The UID and resourceVersion of each object that this call has written, by its address.
     pub written: HashMap<u64, Version>,
+    /// In a handler: the writes that the caches must show before it answers.
+    pub unseen: OwnWrites,
     /// The addresses of the children that it applied, or tried to.
     pub children: HashSet<u64>,
     /// The names of its run-time declarations.
@@ -147,6 +148,9 @@ impl Invocation {
     }
 
     async fn route(&self, call: Call, note: &mut Note) -> Result<Reply, Refusal> {
+        if let Call::Http(request) = call {
+            return Box::pin(self.http(request, note)).await;
+        }
         let query = |query| decode("query", query);
         let target = |target| decode("target", target);
         Ok(match &call {
@@ -155,7 +159,9 @@ impl Invocation {
             Call::CacheByIndex { query: text } => self.cache_list(query(text)?, true, note)?,
             Call::Members => self.members()?,
             Call::Event { event } => self.event(decode("event", event)?, note)?,
-            Call::Readiness { object } => Self::readiness(&decode("object", object)?),
+            Call::Readiness { object } => {
+                Box::pin(self.readiness(&decode("object", object)?)).await?
+            }
             // Boxed, so that the common cache read does not carry their state.
             Call::Apply { target: text, object } => {
                 Box::pin(self.apply(target(text)?, object, note)).await?
@@ -170,8 +176,7 @@ impl Invocation {
             Call::Get { target: text } => Box::pin(self.live_get(target(text)?, note)).await?,
             Call::List { target: text } => Box::pin(self.live_list(target(text)?, note)).await?,
             Call::Declare { declaration } => Box::pin(self.declare(declaration, note)).await?,
-            Call::Http(_) => Err(CallError::not_granted("add the host to allow.http"))?,
-            Call::Log { .. } | Call::Metric { .. } | Call::Config => {
+            Call::Http(_) | Call::Log { .. } | Call::Metric { .. } | Call::Config => {
                 unreachable!("answered before routing")
             }
         })
@@ -212,31 +217,5 @@ impl Host for Invocation {
 
     fn interrupted(&self) -> Option<String> {
         self.check().err().map(|refusal| refusal.to_string())
-    }
-}
-
-impl Context {
-    /// Whether its handler may be called. Unlike a reconcile, it needs no lease.
-    pub fn may_serve(&self) -> Result<(), Closed> {
-        match self.set.gate.mode() {
-            Mode::Running | Mode::Draining => {}
-            Mode::Paused => return Err(Closed::Paused),
-            Mode::Candidate | Mode::Stopped => return Err(Closed::Replaced),
-        }
-        match self.set.synced() {
-            Err(Closed::Informer(_))
-                if self.settings().handler.serve_stale && self.is_complete() =>
-            {
-                self.set.rights()
-            }
-            verdict => verdict,
-        }
-    }
-
-    /// Whether every required store was synced and has at worst gone stale since.
-    fn is_complete(&self) -> bool {
-        let required = self.set.views.iter().filter(|view| view.watch.is_required());
-        let mut states = required.flat_map(|view| view.informers(None)).map(|i| i.status().state);
-        states.all(|state| matches!(state, InformerState::Synced | InformerState::Stale))
     }
 }

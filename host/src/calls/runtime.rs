@@ -73,9 +73,24 @@ impl Invocation {
         })
     }
 
-    pub(super) fn readiness(object: &Value) -> Reply {
-        let mode = wait::Mode::Waiting { has_status_subresource: false, exists_is_enough: false };
-        let verdict = wait::judge(object, mode, jiff::Timestamp::now());
-        Reply::Json(json!({"status": verdict.status, "message": verdict.message}).to_string())
+    /// The verdict of `berth wait`.
+    pub(super) async fn readiness(&self, object: &Value) -> Result<Reply, CallError> {
+        let judge = |has_status_subresource| {
+            let mode = wait::Mode::Waiting { has_status_subresource, exists_is_enough: false };
+            wait::judge(object, mode, jiff::Timestamp::now())
+        };
+        let text = |field: &str| object[field].as_str().unwrap_or_default();
+        let (mut verdict, stricter) = (judge(false), judge(true));
+        // Only a custom object that has reported nothing needs the API server's word on its kind.
+        if stricter != verdict
+            && let Ok(kind) = Kind::new(text("apiVersion"), text("kind"), None)
+        {
+            match self.set.environment.cluster.discover(&kind).await {
+                Ok(served) if served.has_status => verdict = stricter,
+                Err(failure) if failure.code != Some(404) => return Err(failure.into()),
+                _ => {}
+            }
+        }
+        Ok(Reply::Json(json!({"status": verdict.status, "message": verdict.message}).to_string()))
     }
 }

@@ -9,6 +9,7 @@ mod options;
 mod remote;
 mod run;
 mod screen;
+mod serve;
 mod status;
 mod wait;
 mod why;

@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use super::Unusable;
 use super::logging::LogOptions;
 use super::options::{ClusterOptions, SandboxOptions, switch};
+use super::serve::{HandlerPort, ServeOptions};
 use crate::calls::trace::Tracer;
 use crate::cluster::{Cluster, Leadership, MemberDirectory, Members, Source};
 use crate::controller::Environment;
@@ -52,6 +53,9 @@ pub struct HostOptions {
     #[arg(value_parser = address)]
     listen: SocketAddr,
 
+    #[command(flatten)]
+    serve: ServeOptions,
+
     /// A directory of kubeconfigs, one for each member cluster
     #[arg(long, env = "BERTH_MEMBERS_DIR", value_name = "DIR")]
     members_dir: Option<PathBuf>,
@@ -78,7 +82,7 @@ pub struct HostOptions {
 }
 
 /// Takes `:PORT` for all interfaces, as Go programs do, and host names.
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
     let found = std::net::ToSocketAddrs::to_socket_addrs(&text).ok().and_then(|mut all| all.next());
     found.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8081".into())
@@ -120,6 +124,7 @@ impl Signals {
 pub struct Host {
     options: HostOptions,
     listener: TcpListener,
+    handlers: HandlerPort,
     scanner: Scanner,
 }
 
@@ -133,13 +138,14 @@ impl Host {
                 options.listen
             )
         })?;
+        let handlers = HandlerPort::bind(&options.serve).await?;
         options.log.install();
-        Ok(Self { options, listener, scanner })
+        Ok(Self { options, listener, handlers, scanner })
     }
 
     /// Runs until a signal comes, and drains.
     pub async fn run(self, source: Source, signals: &mut Signals) -> Result<ExitCode, Unusable> {
-        let Self { options, listener, scanner } = self;
+        let Self { options, listener, mut handlers, scanner } = self;
         let cluster = tokio::select! {
             cluster = Cluster::connect(source) => cluster?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
@@ -165,6 +171,7 @@ impl Host {
         tracing::info!(%address, version, cluster = cluster.address(), "listening");
         let mut tasks = JoinSet::new();
         tasks.spawn(server::serve_status(listener, Arc::new(Status(supervisor.clone()))));
+        handlers.start(&mut tasks, &supervisor, &cluster);
         let members = options.members_dir.map(|path| MemberDirectory::new(path, members_sender));
         tasks.spawn(supervisor.clone().follow(scanner, members));
         tokio::select! {
@@ -175,7 +182,7 @@ impl Host {
 
         tracing::info!("shutting down");
         tokio::select! {
-            drained = tokio::time::timeout(options.shutdown_timeout, supervisor.drain()) => {
+            drained = tokio::time::timeout(options.shutdown_timeout, handlers.close_after(supervisor.drain())) => {
                 drained.unwrap_or_else(|_| tracing::warn!("calls cut short by --shutdown-timeout"));
             }
             () = signals.next() => tracing::warn!("calls cut short by a second signal"),

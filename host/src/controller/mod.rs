@@ -19,7 +19,7 @@ mod workers;
 pub use causes::Causes;
 pub use gate::{Closed, Gate, Mode};
 pub use job::Job;
-pub use own_writes::{Effect, Written};
+pub use own_writes::{Effect, OwnWrites, Written};
 pub use reads::{Read, Source, hash};
 pub use set::{ControllerSet, Environment};
 pub use tracker::Outcome;

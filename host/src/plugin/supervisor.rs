@@ -115,12 +115,17 @@ impl Supervisor {
         self.state.lock().plugins.get(name).map(|entry| entry.plugin.clone())
     }
 
-    /// None if there is no such plugin, and `Some(None)` if no version of it runs.
+    /// None if there is surely no such plugin, and `Some(None)` if no version of it runs. Before
+    /// the first scan and during shutdown, any name may be a plugin's.
     pub fn running(&self, name: &str) -> Option<Option<Arc<Context>>> {
-        let plugin = self.plugin(name)?;
-        let standing = plugin.standing.lock();
-        (standing.running.is_some() || standing.candidate.is_some())
-            .then(|| standing.running.clone())
+        let state = self.state.lock();
+        let unsure = state.awaited.is_none() || state.shutting_down;
+        let known = state.plugins.get(name).and_then(|entry| {
+            let standing = entry.plugin.standing.lock();
+            (standing.running.is_some() || standing.candidate.is_some())
+                .then(|| standing.running.clone())
+        });
+        known.or(unsure.then_some(None))
     }
 
     pub fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>> {

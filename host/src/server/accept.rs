@@ -14,9 +14,12 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::{AbortHandle, Id, JoinSet},
 };
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
 /// How long a new connection is spared while it sends its first request.
@@ -24,6 +27,19 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// The pause after a failed accept, which most often means that file descriptors ran out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+/// How long a client may go on sending after its last answer. Closing a socket with unread bytes
+/// resets it, and the client would lose the answer that refused its body.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// What one port serves, and how.
+pub struct Port {
+    pub routes: Router,
+    pub limits: Limits,
+    pub tls: Option<TlsAcceptor>,
+    /// Once cancelled, each connection ends after the answer that it is owed.
+    pub closing: CancellationToken,
+}
 
 /// What one port puts up with.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +86,13 @@ type Open = HashMap<Id, (AbortHandle, Arc<Mutex<Phase>>)>;
 
 /// Serves HTTP/1 until dropped, which closes every connection.
 pub async fn serve(listener: TcpListener, routes: Router, limits: Limits) {
+    serve_port(listener, Port { routes, limits, tls: None, closing: CancellationToken::new() })
+        .await;
+}
+
+/// [`serve`], which also ends when the port is closing and has no connection left.
+pub async fn serve_port(listener: TcpListener, port: Port) {
+    let port = Arc::new(port);
     let mut tasks = JoinSet::new();
     let mut open = Open::new();
     loop {
@@ -78,13 +101,14 @@ pub async fn serve(listener: TcpListener, routes: Router, limits: Limits) {
             Some(ended) = tasks.join_next_with_id() => {
                 open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }
+            () = port.closing.cancelled() => break,
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => {
-                    if open.len() >= limits.connections {
+                    if open.len() >= port.limits.connections {
                         evict(&mut open);
                     }
                     let phase = Arc::new(Mutex::new(Phase::Opened(Instant::now())));
-                    let task = tasks.spawn(converse(stream, routes.clone(), limits, phase.clone()));
+                    let task = tasks.spawn(greet(stream, port.clone(), phase.clone()));
                     open.insert(task.id(), (task, phase));
                     // In a flood, a connection must get its turn before newer ones push it out.
                     tokio::task::yield_now().await;
@@ -97,6 +121,8 @@ pub async fn serve(listener: TcpListener, routes: Router, limits: Limits) {
             },
         }
     }
+    drop(listener);
+    while tasks.join_next().await.is_some() {}
 }
 
 fn evict(open: &mut Open) {
@@ -107,9 +133,21 @@ fn evict(open: &mut Open) {
     }
 }
 
-async fn converse(stream: TcpStream, routes: Router, limits: Limits, phase: Arc<Mutex<Phase>>) {
+async fn greet(stream: TcpStream, port: Arc<Port>, phase: Arc<Mutex<Phase>>) {
     // Without this the connection still works, only with more delay.
     let _ = stream.set_nodelay(true);
+    let Some(tls) = &port.tls else { return converse(stream, &port, phase).await };
+    let handshake = tokio::time::timeout(port.limits.head_timeout, tls.accept(stream));
+    if let Some(Ok(Ok(stream))) = port.closing.run_until_cancelled(handshake).await {
+        converse(stream, &port, phase).await;
+    }
+}
+
+async fn converse(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    Port { routes, limits, closing, .. }: &Port,
+    phase: Arc<Mutex<Phase>>,
+) {
     let service = service_fn(|request| {
         *phase.lock() = Phase::Handling(Instant::now());
         let (answer, phase) = (routes.clone().call(request), phase.clone());
@@ -119,17 +157,28 @@ async fn converse(stream: TcpStream, routes: Router, limits: Limits, phase: Arc<
             answer
         }
     });
-    let connection = http1::Builder::new()
+    let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits.head_timeout)
         .max_header_size(limits.head_bytes)
         .max_buf_size(2 * limits.head_bytes)
-        .serve_connection(TokioIo::new(stream), service);
-    tokio::select! {
+        .serve_connection(TokioIo::new(&mut stream), service);
+    let talk = async move {
         // A connection's error is its client's business.
-        _ = connection => {}
-        () = stalled(&phase, limits.answer_timeout) => {}
+        if closing.run_until_cancelled(&mut connection).await.is_none() {
+            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            let _ = connection.await;
+        }
+    };
+    tokio::select! {
+        () = talk => {}
+        () = stalled(&phase, limits.answer_timeout) => return,
     }
+    let discard = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = closing.run_until_cancelled(tokio::time::timeout(LINGER, discard)).await;
 }
 
 /// Resolves once `timeout` has passed since an answer, with no new request.
@@ -152,7 +201,7 @@ mod tests {
 
     use axum::routing::get;
     use tokio::{
-        io::{AsyncReadExt, AsyncWriteExt},
+        io::AsyncReadExt,
         sync::{Notify, mpsc},
     };
     use tokio_util::task::AbortOnDropHandle;

@@ -6,6 +6,7 @@ mod checks;
 #[cfg(test)]
 pub mod examples;
 pub mod findings;
+mod handler;
 mod lane;
 mod metrics;
 mod page;
@@ -17,6 +18,7 @@ use axum::{Router, middleware, response::Response};
 use http::{HeaderValue, StatusCode, header};
 use tokio::net::TcpListener;
 
+pub use self::handler::{Certificate, serve_handlers};
 use crate::model::{history::KeyReport, status::Snapshot};
 
 /// Where the status port gets its facts. It is called on threads that may block.

@@ -141,6 +141,9 @@ impl Invocation {
             if generated {
                 self.subscribe_late(address, &reply);
             }
+        } else {
+            let written = self.written(address, &reply, uid, &effect);
+            self.state.lock().unseen.end(written);
         }
         Ok(Ok(reply))
     }

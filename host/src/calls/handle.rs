@@ -1,0 +1,148 @@
+//! One request to a plugin's handler.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use http::header::AUTHORIZATION;
+use http::{Request, Response, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::context::Context;
+use super::headers::{self, Pairs};
+use super::invocation::Invocation;
+use super::log::Origin;
+use crate::controller::{Closed, Mode};
+use crate::model::call::Message;
+use crate::model::json;
+use crate::model::settings::Level;
+use crate::model::status::InformerState;
+use crate::model::text::MAX_MESSAGE;
+use crate::sandbox::Cause;
+
+/// How long a response is kept back for the caches to show the request's writes.
+const OWN_WRITES: Duration = Duration::from_secs(5);
+
+/// Who called, as the API server knows them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct User {
+    #[serde(alias = "username")]
+    pub name: String,
+    pub uid: Option<String>,
+    pub groups: Vec<String>,
+}
+
+/// Why a request has no response from the plugin.
+#[derive(Debug, thiserror::Error)]
+pub enum Unanswered {
+    #[error("the gate closed")]
+    Closed,
+    /// For the operator, and not for the caller.
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Serialize)]
+struct RequestHead<'a> {
+    method: &'a str,
+    path: &'a str,
+    query: Option<&'a str>,
+    headers: Pairs,
+    user: Option<&'a User>,
+    stale: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResponseHead {
+    status: u16,
+    #[serde(default)]
+    headers: Pairs,
+}
+
+impl Context {
+    /// Whether its handler may be called. Unlike a reconcile, it needs no lease.
+    pub fn may_serve(&self) -> Result<(), Closed> {
+        match self.set.gate.mode() {
+            Mode::Running | Mode::Draining => {}
+            Mode::Paused => return Err(Closed::Paused),
+            Mode::Candidate | Mode::Stopped => return Err(Closed::Replaced),
+        }
+        match self.set.synced() {
+            Err(Closed::Informer(_))
+                if self.settings().handler.serve_stale && self.is_complete() =>
+            {
+                self.set.rights()
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// Whether every required store was synced and has at worst gone stale since.
+    fn is_complete(&self) -> bool {
+        let required = self.set.views.iter().filter(|view| view.watch.is_required());
+        let mut states = required.flat_map(|view| view.informers(None)).map(|i| i.status().state);
+        states.all(|state| matches!(state, InformerState::Synced | InformerState::Stale))
+    }
+
+    /// Calls the handler with a request for a path under `/NAME`. Await it on the guests' threads.
+    pub async fn handle(
+        self: &Arc<Self>,
+        request: Request<Vec<u8>>,
+        user: Option<&User>,
+    ) -> Result<Response<Vec<u8>>, Unanswered> {
+        self.may_serve().map_err(|_| Unanswered::Closed)?;
+        let (mut parts, body) = request.into_parts();
+        parts.headers.remove(AUTHORIZATION);
+        let head = RequestHead {
+            method: parts.method.as_str(),
+            path: parts.uri.path().get(1 + self.set.plugin.len()..).unwrap_or_default(),
+            query: parts.uri.query(),
+            headers: headers::for_plugin(&parts.headers),
+            user,
+            stale: self.set.unsynced().is_some(),
+        };
+        let head = serde_json::to_string(&head).expect("plain data serialises");
+
+        let invocation = Invocation::new(self.clone(), None);
+        let run = self.runner.handle(Message { head, body }, invocation.clone()).await;
+        self.account.charge(&run);
+        let barriers = std::mem::take(&mut invocation.state.lock().unseen.barriers);
+        if !barriers.is_empty() {
+            let seen = join_all(barriers.iter().map(|barrier| barrier.passed()));
+            tokio::time::timeout(OWN_WRITES, seen).await.ok();
+        }
+        match run.result {
+            Ok(message) => response(message)
+                .map_err(|error| Unanswered::Failed(format!("its response is invalid: {error}"))),
+            Err(trap) if trap.cause == Cause::Aborted => Err(Unanswered::Closed),
+            Err(trap) => {
+                if let Some(backtrace) = &trap.backtrace {
+                    let fields = json!({"backtrace": backtrace}).to_string();
+                    self.log.write(Level::Debug, Origin::default(), "trapped", &fields);
+                }
+                Err(Unanswered::Failed(trap.message))
+            }
+        }
+    }
+
+    /// Tells the operator what a caller is not told.
+    pub fn report_failed_request(&self, error: &str) {
+        let error = self.config.shown(error, MAX_MESSAGE);
+        let fields = json!({"error": error}).to_string();
+        self.log.write(Level::Warn, Origin::default(), "request failed", &fields);
+        self.account.record_error("handler", "", error);
+    }
+}
+
+fn response(Message { head, body }: Message) -> Result<Response<Vec<u8>>, String> {
+    let head: ResponseHead = json::decode(&head).map_err(|error| error.to_string())?;
+    let status = StatusCode::from_u16(head.status).ok();
+    let status = status.filter(|status| (200..600).contains(&status.as_u16()));
+    let mut response = Response::new(body);
+    *response.status_mut() = status.ok_or("the status is not from 200 to 599")?;
+    *response.headers_mut() = headers::from_plugin(&head.headers).map_err(|e| e.to_string())?;
+    Ok(response)
+}
