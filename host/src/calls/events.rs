@@ -1,6 +1,6 @@
 //! Kubernetes events: repeats are counted on one Event, and all are sent at a limited rate.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use http::Method;
@@ -68,9 +68,13 @@ impl Book {
         }
         if self.series.len() >= MAX_SERIES {
             self.series.retain(|_, series| series.count > series.sent);
-            self.objects.retain(|object, _| self.series.keys().any(|e| e.regarding == *object));
+            if self.series.len() >= MAX_SERIES {
+                return false;
+            }
+            let kept = HashSet::<_>::from_iter(self.series.keys().map(|event| &event.regarding));
+            self.objects.retain(|object, _| kept.contains(object));
         }
-        if self.series.len() >= MAX_SERIES || !self.bucket(&event, now).take(now) {
+        if !self.bucket(&event, now).take(now) {
             return false;
         }
         // Events' names are stricter than some kinds'.

@@ -154,6 +154,10 @@ impl Caller {
         let after = Duration::from_millis(answer.after_ms.unwrap_or(0)).min(LONGEST_REQUEUE);
         let outcome = match answer.result {
             Verdict::Error => return Ok(Outcome::Error(message())),
+            // No change to an object outside the selectors is seen, so none would end the wait.
+            Verdict::Terminal if subject.gone && subject.finalizing => {
+                return Ok(Outcome::Error(message()));
+            }
             Verdict::Terminal => return Ok(Outcome::Terminal(message())),
             Verdict::Requeue => Outcome::Requeue(after),
             Verdict::Done => Outcome::Done,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::causes::Causes;
 use super::reads::Source;
-use crate::informer::{Change, Informer, Origin};
+use crate::informer::{Change, Informer, Object, Origin};
 use crate::model::json;
 use crate::model::key::Key;
 
@@ -28,8 +28,10 @@ pub struct Written {
 #[derive(Clone)]
 pub enum Effect {
     Created,
-    /// What the request stated, in the object's shape.
-    Stated(Arc<Value>),
+    /// The body of an apply.
+    Applied(Arc<Value>),
+    /// What a patch stated, in the object's shape.
+    Patched(Arc<Value>),
     /// Its event is no echo: deletion always wakes.
     Deleted,
 }
@@ -37,7 +39,6 @@ pub enum Effect {
 /// An event that concerns a key.
 pub struct Hit {
     pub source: Source,
-    pub metadata_only: bool,
     pub change: Change,
     pub causes: Causes,
 }
@@ -130,9 +131,17 @@ impl OwnWrites {
         uid == new.uid
             && match (effect, old) {
                 (Effect::Created, None) => true,
-                (Effect::Stated(wanted), Some(old)) => {
-                    let (old, new) = (old.value(), new.value());
-                    json::explains(&wanted, &old, &new) || hit.metadata_only && looks_same(old, new)
+                // Had a stranger set the same values first, the apply would still have made a
+                // version of its own, by claiming the fields.
+                (Effect::Applied(wanted), Some(old)) => {
+                    let (old, new) = without_counters(&wanted, old, new);
+                    old == new || json::explains(&wanted, &old, &new)
+                }
+                // A patch would not, so nothing else may have changed.
+                (Effect::Patched(wanted), Some(old)) => {
+                    let (old, new) = without_counters(&wanted, old, new);
+                    old == new
+                        || json::explains(&wanted, &old, &new) && json::covers(&wanted, &old, &new)
                 }
                 _ => false,
             }
@@ -147,11 +156,18 @@ impl OwnWrites {
     }
 }
 
-fn looks_same(mut old: Value, mut new: Value) -> bool {
-    for counter in ["resourceVersion", "generation"] {
+/// Both states, less the counters that writing `wanted` moves. In a watch of metadata, the
+/// generation is all that shows of a change to the rest.
+fn without_counters(wanted: &Value, old: &Object, new: &Object) -> (Value, Value) {
+    let (mut old, mut new) = (old.value(), new.value());
+    let is_spec = |name: &String| !["apiVersion", "kind", "metadata", "status"].contains(&&**name);
+    let moves_generation = wanted.as_object().is_some_and(|fields| fields.keys().any(is_spec))
+        // A Deployment's moves with its annotations too.
+        || old["metadata"]["annotations"] != new["metadata"]["annotations"];
+    for counter in ["resourceVersion"].into_iter().chain(moves_generation.then_some("generation")) {
         (old["metadata"][counter], new["metadata"][counter]) = Default::default();
     }
-    old == new
+    (old, new)
 }
 
 impl Barrier {

@@ -88,7 +88,8 @@ async fn drive(
     let mut tidying = tokio::time::interval(DELETIONS_KEPT / 5);
     loop {
         let term = set.open().ok().filter(|_| set.gate.mode() == Mode::Running);
-        if term.is_some() && !was_open {
+        // The lease may have been lost and won again between two looks.
+        if term.is_some() && (!was_open || term != last_term) {
             let first = std::mem::replace(&mut last_term, term) != term;
             open(&set, controller, first);
             if first && controller.declared.finalizer.is_some() {

@@ -46,6 +46,16 @@ pub fn explains(wanted: &Value, old: &Value, new: &Value) -> bool {
     }
 }
 
+/// Whether `old` and `new` differ only where `wanted` states something.
+pub fn covers(wanted: &Value, old: &Value, new: &Value) -> bool {
+    let Value::Object(fields) = wanted else { return true };
+    let mut names = [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys());
+    names.all(|name| match fields.get(name) {
+        Some(wanted) => covers(wanted, &old[name], &new[name]),
+        None => old[name] == new[name],
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -66,6 +76,13 @@ mod tests {
         let new = json!({"cpu": "500m", "list": [{"a": 1}, {"b": 2}], "other": 2});
         assert!(!explains(&json!({"cpu": "0.5", "list": [{"a": 1}]}), &old, &new));
         assert!(explains(&json!({"other": 2}), &old, &new));
+    }
+
+    #[test]
+    fn a_write_covers_only_the_fields_that_it_states() {
+        let (old, new) = (json!({"data": {"a": 1, "b": 1}}), json!({"data": {"a": 2}}));
+        assert!(covers(&json!({"data": {"a": 2, "b": null}}), &old, &new));
+        assert!(!covers(&json!({"data": {"a": 2}}), &old, &new));
     }
 
     #[test]

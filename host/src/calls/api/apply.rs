@@ -48,8 +48,13 @@ impl Invocation {
             self.keep_child(&target);
         }
         let address = &self.address(&target, verbs, note).await?;
-        self.subscribe_to(address);
-        let cached = self.cached(address);
+        let mut cached = self.cached(address);
+        // A child wakes its key anyway. Subscribing to thousands would pass the cap on reads, and
+        // every object of their kind would then wake the key.
+        if !(target.child && cached.as_ref().is_some_and(|(object, _)| self.is_marked(object))) {
+            self.subscribe_to(address);
+            cached = self.cached(address);
+        }
         let manager = self.shadowed(cached.as_ref().map(|(object, _)| &**object));
         complete(&mut body, address);
         self.mark(&target, address, &mut body, &manager)?;
@@ -134,7 +139,7 @@ impl Invocation {
         let Apply { target, address, manager, .. } = *apply;
         let request = address.request(Method::PATCH).query("force", target.force.unwrap_or(true));
         let mutation =
-            Mutation { address, request, effect: Effect::Stated(apply.body.clone()), manager };
+            Mutation { address, request, effect: Effect::Applied(apply.body.clone()), manager };
         let mut body = (*apply.body).clone();
         if only_create {
             body["metadata"]["resourceVersion"] = NO_VERSION.into();

@@ -112,6 +112,15 @@ impl Invocation {
         self.state.lock().children.insert(id);
     }
 
+    /// Whether any change to `object` wakes this key, as its owner.
+    pub(super) fn is_marked(&self, object: &Object) -> bool {
+        self.job.as_ref().is_some_and(|job| {
+            let name = &job.controller().declared.name;
+            let owner = controller::marked_owner(&self.set.plugin, name, object);
+            owner.as_ref() == Some(&job.ticket.key) && job.ticket.deletion.is_none()
+        })
+    }
+
     /// Whether `object` has this key's marks, or the primary object as its controlling owner.
     pub(super) fn is_child(&self, object: &Object, plugin: &str) -> bool {
         let Some(job) = &self.job else { return false };

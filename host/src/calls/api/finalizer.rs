@@ -95,7 +95,7 @@ impl Invocation {
             finalizers.retain(|other| other != finalizer);
             finalizers.extend(held.then(|| finalizer.to_owned()));
             let request = finalizers_patch(address.request(Method::PATCH), &object, &finalizers);
-            let effect = Effect::Stated(json!({"metadata": {"finalizers": finalizers}}).into());
+            let effect = Effect::Patched(json!({"metadata": {"finalizers": finalizers}}).into());
             let mutation = Mutation { address, request, effect, manager: &self.set.plugin };
             match self.mutate(mutation, None).await? {
                 Err(failure) if failure.is_absent() => return Ok(None),

@@ -147,7 +147,7 @@ impl Invocation {
         self.subscribe_to(address);
         let uid = self.required_uid(&target);
         let (request, effect) =
-            (address.request(Method::PATCH), Effect::Stated(Arc::new(body.clone())));
+            (address.request(Method::PATCH), Effect::Patched(Arc::new(body.clone())));
         let mutation = Mutation { address, request, effect, manager: &self.set.plugin };
         let content_type = match form {
             PatchType::Merge => "application/merge-patch+json",

@@ -118,8 +118,7 @@ impl Tracker {
 
     fn hit(&mut self, key: &Key, event: &Event<'_>, causes: Causes, now: Instant) -> bool {
         if let Some(memory) = self.keys.get_mut(key).filter(|memory| !memory.writes.is_empty()) {
-            let (source, metadata_only) = (event.source, event.watch.metadata_only);
-            let hit = Hit { source, metadata_only, change: event.change.clone(), causes };
+            let hit = Hit { source: event.source, change: event.change.clone(), causes };
             if memory.writes.filter(hit).is_none() {
                 return false;
             }
@@ -236,8 +235,9 @@ impl Tracker {
         let gives_way = exists
             && (memory.failures >= DELETION_ATTEMPTS || matches!(outcome, Outcome::Requeue(_)));
         if ticket.deletion.is_some() && (again.is_none() || gives_way) {
+            // A newer version of the plugin may have taken the deletions over by now.
+            memory.deletions.drain(..memory.deletions.len().min(1));
             // The next object of this name starts afresh, but it too sees these writes.
-            memory.deletions.remove(0);
             *memory =
                 Memory { deletions: memory.deletions, writes: memory.writes, ..Memory::default() };
             self.reads.forget(key);
