@@ -3,6 +3,7 @@
 mod build;
 mod compile;
 mod dev;
+mod election;
 mod logging;
 mod new;
 mod options;

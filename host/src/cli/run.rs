@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
@@ -13,11 +13,12 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::Unusable;
+use super::election::{ElectionOptions, RELEASE_PATIENCE};
 use super::logging::LogOptions;
 use super::options::{ClusterOptions, SandboxOptions, switch};
 use super::serve::{HandlerPort, ServeOptions};
 use crate::calls::trace::Tracer;
-use crate::cluster::{Cluster, Leadership, MemberDirectory, Members, Source};
+use crate::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members, Source};
 use crate::controller::Environment;
 use crate::informer::Informers;
 use crate::model::history::KeyReport;
@@ -73,6 +74,9 @@ pub struct HostOptions {
     #[arg(long, env = "BERTH_SHUTDOWN_TIMEOUT", value_name = "DURATION", default_value = "25s")]
     #[arg(value_parser = quantity::parse_duration)]
     shutdown_timeout: Duration,
+
+    #[command(flatten)]
+    election: ElectionOptions,
 
     #[command(flatten)]
     sandbox: SandboxOptions,
@@ -146,8 +150,8 @@ impl Host {
     /// Runs until a signal comes, and drains.
     pub async fn run(self, source: Source, signals: &mut Signals) -> Result<ExitCode, Unusable> {
         let Self { options, listener, mut handlers, scanner } = self;
-        let cluster = tokio::select! {
-            cluster = Cluster::connect(source) => cluster?,
+        let (cluster, elector) = tokio::select! {
+            connected = connect(source, &options.election) => connected?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
         };
         let (sandbox, tracer) = (options.sandbox.start()?, Tracer::from_env()?.map(Arc::new));
@@ -162,7 +166,7 @@ impl Host {
         let supervisor = Supervisor::new(Shared {
             environment,
             sandbox,
-            leadership: Leadership::always(),
+            leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
             tracer: tracer.clone(),
             require_grants: options.require_grants,
         });
@@ -170,8 +174,12 @@ impl Host {
         let (address, version) = (listener.local_addr()?, env!("CARGO_PKG_VERSION"));
         tracing::info!(%address, version, cluster = cluster.address(), "listening");
         let mut tasks = JoinSet::new();
-        tasks.spawn(server::serve_status(listener, Arc::new(Status(supervisor.clone()))));
+        let status = Arc::new(Status { supervisor: supervisor.clone(), elector: elector.clone() });
+        tasks.spawn(server::serve_status(listener, status.clone()));
         handlers.start(&mut tasks, &supervisor, &cluster);
+        if let Some(elector) = elector.clone() {
+            tasks.spawn(elector.run(move || status.has_started()));
+        }
         let members = options.members_dir.map(|path| MemberDirectory::new(path, members_sender));
         tasks.spawn(supervisor.clone().follow(scanner, members));
         tokio::select! {
@@ -181,13 +189,19 @@ impl Host {
         }
 
         tracing::info!("shutting down");
+        let (began, timeout) = (Instant::now(), options.shutdown_timeout);
+        elector.iter().for_each(|elector| elector.withdraw());
+        let drain = handlers.close_after(supervisor.drain());
         tokio::select! {
-            drained = tokio::time::timeout(options.shutdown_timeout, handlers.close_after(supervisor.drain())) => {
+            drained = tokio::time::timeout(options.election.drain_time(timeout), drain) => {
                 drained.unwrap_or_else(|_| tracing::warn!("calls cut short by --shutdown-timeout"));
             }
             () = signals.next() => tracing::warn!("calls cut short by a second signal"),
         }
         supervisor.halt();
+        if let Some(elector) = elector {
+            elector.release(timeout.saturating_sub(began.elapsed()).min(RELEASE_PATIENCE)).await;
+        }
         if let Some(tracer) = tracer {
             tracer.shutdown(Duration::from_secs(1)).await;
         }
@@ -195,14 +209,35 @@ impl Host {
     }
 }
 
-struct Status(Arc<Supervisor>);
+async fn connect(
+    source: Source,
+    election: &ElectionOptions,
+) -> Result<(Arc<Cluster>, Option<Arc<Elector>>), Unusable> {
+    let cluster = Cluster::connect(source).await?;
+    let Some(lease) = election.lease() else { return Ok((cluster, None)) };
+    let elector = Elector::new(&cluster, lease).await?;
+    Ok((cluster, Some(elector)))
+}
+
+struct Status {
+    supervisor: Arc<Supervisor>,
+    elector: Option<Arc<Elector>>,
+}
+
+impl Status {
+    fn has_started(&self) -> bool {
+        let snapshot = self.supervisor.snapshot();
+        snapshot.scanned && snapshot.awaited.is_empty()
+    }
+}
 
 impl server::Source for Status {
     fn snapshot(&self) -> Snapshot {
-        self.0.snapshot()
+        let leadership = self.elector.as_deref().map(Elector::status);
+        Snapshot { leadership, ..self.supervisor.snapshot() }
     }
 
     fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>> {
-        self.0.why(plugin, key)
+        self.supervisor.why(plugin, key)
     }
 }

@@ -16,6 +16,12 @@ pub struct Tenure {
 #[derive(Clone)]
 pub struct Leadership(watch::Receiver<Option<Tenure>>);
 
+impl Tenure {
+    pub fn is_current(&self) -> bool {
+        self.until.is_none_or(|until| Instant::now() < until)
+    }
+}
+
 impl Leadership {
     /// Follows what an elector publishes.
     pub fn new(tenure: watch::Receiver<Option<Tenure>>) -> Self {
@@ -30,8 +36,8 @@ impl Leadership {
     /// The term, if this replica leads. Judged by the clock at this moment, so it is right even
     /// if the elector has not run since the process was stopped.
     pub fn term(&self) -> Option<u64> {
-        let tenure = (*self.0.borrow())?;
-        tenure.until.is_none_or(|until| Instant::now() < until).then_some(tenure.term)
+        // The clock is read under the lock: a tenure that was seen to end is never extended.
+        self.0.borrow().filter(Tenure::is_current).map(|tenure| tenure.term)
     }
 
     /// Resolves when the elector has published since this handle last waited.
