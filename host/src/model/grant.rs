@@ -104,7 +104,10 @@ pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required
     let refused = |(at, descriptor): (usize, &&Descriptor)| {
         authorise(descriptor, new, required || at > 0).is_err()
     };
+    // Rules that no descriptor uses yet would still admit a later declaration.
+    let [old_rules, new_rules] = [old, new].map(|it| it.allow.rules.as_deref().unwrap_or_default());
     fewer_namespaces
+        || !rule::missing(old_rules, new_rules).is_empty()
         || running.iter().enumerate().any(refused)
         || (old.allow.members && !new.allow.members)
         || old.allow.http.iter().any(|grant| !new.allow.http.contains(grant))
@@ -154,8 +157,14 @@ mod tests {
 
     #[test]
     fn only_taking_rights_away_narrows() {
-        let narrows = |old, new| narrows(&settings(old), &settings(new), &[&descriptor()], false);
+        let narrows =
+            |old: &str, new: &str| narrows(&settings(old), &settings(new), &[&descriptor()], false);
         assert!(narrows("", "allow: {rules: []}") && narrows("allow: {members: true}", ""));
+        let all = "{apiGroups: [''], resources: ['*'], verbs: ['*']}";
+        let unused = "{apiGroups: [apps], resources: [deployments], verbs: [patch]}";
+        let [wide, tight] = [format!("{all}, {unused}"), all.into()]
+            .map(|rules| format!("allow: {{rules: [{rules}]}}"));
+        assert!(narrows(&wide, &tight) && !narrows(&tight, &wide));
         assert!(!narrows("", "workers: 9") && !narrows("", "allow: {members: true}"));
     }
 }

@@ -53,6 +53,7 @@ struct Life {
     plugin: Arc<Plugin>,
     shared: Arc<Shared>,
     running: Option<Version>,
+    wanted: watch::Receiver<Option<Files>>,
 }
 
 /// Runs whatever `wanted` holds, until it holds nothing and its sender is gone.
@@ -61,7 +62,7 @@ pub async fn live(
     shared: Arc<Shared>,
     mut wanted: watch::Receiver<Option<Files>>,
 ) {
-    let mut life = Life { plugin, shared, running: None };
+    let mut life = Life { plugin, shared, running: None, wanted: wanted.clone() };
     let mut failures = 0;
     loop {
         let files = wanted.borrow_and_update().clone();
@@ -138,19 +139,48 @@ impl Life {
         else {
             return;
         };
-        let context = &running.context;
-        let declared = context.declared.sets();
-        let sets = [&context.set].into_iter().chain(declared.iter().map(|(_, set)| set));
-        let descriptors = Vec::from_iter(sets.map(|set| &set.descriptor));
-        if grant::narrows(context.settings(), new, &descriptors, self.shared.require_grants) {
-            tracing::info!(plugin = self.plugin.name, "plugin stopped, as its grants are narrower");
-            running.gate().set_mode(Mode::Stopped);
-        } else {
+        // Only its own settings resume it: an edit may lift a pause and mend the config at once.
+        if !stop_if_narrower(&running.context, new, self.shared.require_grants)
+            && (new.paused || new == running.context.settings())
+        {
             running.gate().set_mode(mode_of(new));
         }
     }
 
+    /// Never resolves. Draining can take long, and must not shield `versions` from newer settings.
+    fn keep_restricting(&self, versions: Vec<Arc<Context>>) -> impl Future<Output = ()> + use<> {
+        let (mut wanted, require_grants) = (self.wanted.clone(), self.shared.require_grants);
+        async move {
+            loop {
+                let files = wanted.borrow_and_update().clone();
+                if let Some(Ok(new)) = files.map(|files| files.settings) {
+                    for context in &versions {
+                        let gate = &context.set.gate;
+                        if gate.mode() != Mode::Stopped
+                            && !stop_if_narrower(context, &new, require_grants)
+                            && new.paused
+                        {
+                            gate.set_mode(Mode::Paused);
+                        }
+                    }
+                }
+                if wanted.changed().await.is_err() {
+                    return std::future::pending().await;
+                }
+            }
+        }
+    }
+
     async fn switch(&mut self, new: Version) {
+        let versions = self.running.iter().chain([&new]).map(|version| version.context.clone());
+        tokio::select! {
+            biased;
+            () = self.keep_restricting(versions.collect()) => {}
+            () = self.hand_over(new) => {}
+        }
+    }
+
+    async fn hand_over(&mut self, new: Version) {
         let (plugin, digest) = (&self.plugin.name, new.context.module.digest());
         if let Some(old) = &mut self.running {
             self.plugin.standing.lock().candidate = Some(Candidate {
@@ -165,7 +195,9 @@ impl Life {
         } else {
             tracing::info!(plugin, digest, "plugin loaded");
         }
-        new.gate().set_mode(mode_of(new.context.settings()));
+        if new.gate().mode() == Mode::Candidate {
+            new.gate().set_mode(mode_of(new.context.settings()));
+        }
         {
             let mut standing = self.plugin.standing.lock();
             (standing.running, standing.candidate) = (Some(new.context.clone()), None);
@@ -195,8 +227,11 @@ impl Life {
     async fn end(&mut self) {
         self.plugin.standing.lock().candidate = None;
         if let Some(mut running) = self.running.take() {
-            running.drain().await;
-            running.retire().await;
+            tokio::select! {
+                biased;
+                () = self.keep_restricting(vec![running.context.clone()]) => {}
+                () = async { running.drain().await; running.retire().await } => {}
+            }
             tracing::info!(plugin = self.plugin.name, "plugin stopped");
         }
         *self.plugin.standing.lock() = Standing::default();
@@ -217,6 +252,19 @@ impl Life {
         }
         std::future::pending().await
     }
+}
+
+/// Says whether `new` takes rights away from the version, and if so stops it for good.
+fn stop_if_narrower(context: &Context, new: &Settings, require_grants: bool) -> bool {
+    let declared = context.declared.sets();
+    let sets = [&context.set].into_iter().chain(declared.iter().map(|(_, set)| set));
+    let descriptors = Vec::from_iter(sets.map(|set| &set.descriptor));
+    let narrower = grant::narrows(context.settings(), new, &descriptors, require_grants);
+    if narrower {
+        tracing::info!(plugin = context.set.plugin, "plugin stopped, as its grants are narrower");
+        context.set.gate.set_mode(Mode::Stopped);
+    }
+    narrower
 }
 
 fn mode_of(settings: &Settings) -> Mode {
