@@ -9,12 +9,16 @@ use crate::model::{text, yaml};
 
 /// Shorter values would be found all over ordinary text.
 const SHORTEST_HIDDEN: usize = 4;
+/// Printed output and panics arrive in lines, so this many of a value's lines are hidden singly.
+const LINES_HIDDEN: usize = 256;
+const SHORTEST_HIDDEN_LINE: usize = 8;
 
 /// It has no `Debug`: it is never logged.
 #[derive(Clone, Default, PartialEq)]
 pub struct Config {
     json: String,
-    /// The values from files, also as they look inside JSON strings.
+    /// The values from files, also as they look inside JSON strings. The longest come
+    /// first, or hiding a part of one would let the rest of it show.
     hidden: Vec<String>,
 }
 
@@ -40,10 +44,20 @@ impl Config {
                 let quoted = Value::from(text).to_string();
                 hidden.extend([text.to_owned(), quoted[1..quoted.len() - 1].to_owned()]);
             }
+            let lines = text.lines().map(str::trim).filter(|it| it.len() >= SHORTEST_HIDDEN_LINE);
+            hidden.extend(lines.take(LINES_HIDDEN).map(str::to_owned));
             config.insert(key.clone(), text.into());
         }
+        hidden.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         hidden.dedup();
         Ok(Self { json: Value::Object(config).to_string(), hidden })
+    }
+
+    /// For checking settings where their files are not at hand.
+    pub fn with_placeholders(settings: &Settings) -> Self {
+        let mut config = settings.config.clone();
+        config.extend(settings.config_from.keys().map(|key| (key.clone(), "placeholder".into())));
+        Self { json: Value::Object(config).to_string(), hidden: Vec::new() }
     }
 
     pub fn json(&self) -> &str {
@@ -53,11 +67,29 @@ impl Config {
     /// Text from the plugin, without the values from files, and cut to `max` bytes.
     pub fn shown(&self, text: &str, max: usize) -> String {
         let mut text = Cow::Borrowed(text);
-        for value in self.hidden.iter().filter(|value| !value.is_empty()) {
+        for value in &self.hidden {
             if text.contains(value) {
                 text = text.replace(value, "(hidden)").into();
             }
         }
         text::clip(&text, max).into_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_hidden_whole_by_the_line_and_when_one_holds_another() {
+        let directory = tempfile::tempdir().unwrap();
+        for (name, value) in [("a", "user\n"), ("b", "user:pass"), ("c", "first line\nlast line")] {
+            std::fs::write(directory.path().join(name), value).unwrap();
+        }
+        let yaml = b"configFrom: {a: {file: a}, b: {file: b}, c: {file: c}}";
+        let settings = Settings::parse(&directory.path().join("demo.yaml"), yaml).unwrap();
+        let config = Config::load(&settings).unwrap();
+        let shown = config.shown(r"user:pass, first line\nlast line, last line", 99);
+        assert_eq!(shown, "(hidden), (hidden), (hidden)");
     }
 }

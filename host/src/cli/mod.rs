@@ -1,12 +1,15 @@
 //! The command line, one file a subcommand.
 
 mod build;
+mod check;
 mod compile;
 mod dev;
 mod election;
+mod inspect;
 mod logging;
 mod new;
 mod options;
+mod release;
 mod remote;
 mod run;
 mod screen;
@@ -45,6 +48,9 @@ enum Command {
     Status(status::Args),
     Why(why::Args),
     Wait(wait::Args),
+    Inspect(inspect::Args),
+    Check(check::Args),
+    Release(release::Args),
     /// Print a script that completes berth's arguments in a shell
     #[command(after_help = "Examples:\n  source <(berth completions bash)")]
     Completions {
@@ -64,6 +70,9 @@ pub fn main() -> ExitCode {
         Command::Status(args) => status::run(args),
         Command::Why(args) => why::run(args),
         Command::Wait(args) => wait::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Release(args) => release::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);

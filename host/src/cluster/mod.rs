@@ -1,5 +1,6 @@
 //! Talking to API servers.
 
+mod catalog;
 mod client;
 mod discovery;
 mod failure;

@@ -34,6 +34,7 @@ pub struct Scanner {
     digests: Memo<Result<String, Fault>>,
     settings: Memo<Result<Arc<Settings>, Fault>>,
     last: BTreeMap<String, Files>,
+    reads_config_files: bool,
 }
 
 /// The files that share a stem.
@@ -53,7 +54,12 @@ impl Scanner {
             }
         }
         let (digests, settings, last) = Default::default();
-        Ok(Self { directories: listed, digests, settings, last })
+        Ok(Self { directories: listed, digests, settings, last, reads_config_files: true })
+    }
+
+    /// If it does not read them, each key of `configFrom` gets a placeholder.
+    pub fn reading_config_files(self, reads_config_files: bool) -> Self {
+        Self { reads_config_files, ..self }
     }
 
     pub fn directories(&self) -> Vec<PathBuf> {
@@ -136,8 +142,11 @@ impl Scanner {
                 || Reason::InvalidModule.at(file, format!("no plugin directory has {module}"));
             let module_file = only(candidates, Reason::InvalidModule)?.ok_or_else(missing)?.clone();
             let digest = self.digests.get(&module_file, files::read_digest)?;
-            let config =
-                Config::load(&settings).map_err(|error| Reason::InvalidSettings.at(file, error))?;
+            let config = match self.reads_config_files {
+                true => Config::load(&settings),
+                false => Ok(Config::with_placeholders(&settings)),
+            };
+            let config = config.map_err(|error| Reason::InvalidSettings.at(file, error))?;
             Ok(Content { module_file, digest, config: config.into() })
         });
         Some(Files { settings_file, settings, content })

@@ -1,0 +1,246 @@
+//! `berth inspect`: what a module watches, writes and asks for.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::options::SandboxOptions;
+use super::remote::Format;
+use super::screen::{Screen, Tone};
+use super::{Unusable, print};
+use crate::model::descriptor::{self, Reach};
+use crate::model::rule::{self, Rule};
+use crate::model::settings::Settings;
+use crate::model::{grant, text};
+use crate::plugin::{Loaded, load_one};
+
+const AFTER_HELP: &str = "\
+Examples:
+  berth inspect sample.wasm
+  berth inspect replicator.wasm --settings team-a.yaml -o json
+
+Exit codes: 0 shown, 1 the module or the settings would be refused, 2 a file is missing.";
+
+/// Show what a module watches, writes and asks for, without a cluster
+#[derive(Debug, clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    #[arg(value_name = "FILE.wasm", help = "The module")]
+    module: PathBuf,
+
+    /// Settings, whose config may change what it declares [default: NAME.yaml beside the module]
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+
+    /// The format of the output
+    #[arg(short, long, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
+    output: Format,
+
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    name: &'a str,
+    digest: &'a str,
+    version: Option<&'a str>,
+    description: Option<&'a str>,
+    controllers: Vec<Controller<'a>>,
+    watches: Vec<Watch<'a>>,
+    writes: Vec<Write<'a>>,
+    handler: bool,
+    /// Whether it can make outbound requests at all.
+    http: bool,
+    members: bool,
+    /// The least `allow.rules` with which it loads.
+    rules: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+struct Controller<'a> {
+    name: &'a str,
+    primary: Option<&'a str>,
+    owns: Vec<&'a str>,
+    finalizer: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Watch<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    place: Place<'a>,
+    label_selector: String,
+    field_selector: String,
+    metadata_only: bool,
+    optional: bool,
+}
+
+#[derive(Serialize)]
+struct Write<'a> {
+    #[serde(flatten)]
+    place: Place<'a>,
+    subresource: Option<&'a str>,
+    verbs: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Place<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    resource: &'a str,
+    cluster_scoped: bool,
+    namespaces: &'a [String],
+    members: bool,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    super::block_on(inspect(args))
+}
+
+async fn inspect(args: Args) -> Result<ExitCode, Unusable> {
+    for file in [&args.module].into_iter().chain(&args.settings) {
+        file.metadata().map_err(|error| format!("{}: {error}", file.display()))?;
+    }
+    let (name, loaded) = match load_one(&args.sandbox.start()?, args.module, args.settings).await {
+        Ok(loaded) => loaded,
+        Err(fault) => {
+            eprintln!("error: {}", text::printable(&fault.message));
+            return Ok(ExitCode::FAILURE);
+        }
+    };
+    let report = Report::new(&name, &loaded);
+    print(&match args.output {
+        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+        Format::Text => report.text(Screen::for_stdout()),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+impl<'a> Report<'a> {
+    fn new(name: &'a str, Loaded { module, settings, descriptor, .. }: &'a Loaded) -> Self {
+        let watch_name = |position: &usize| descriptor.watches[*position].name.as_str();
+        let controller = |it: &'a descriptor::Controller| Controller {
+            name: &it.name,
+            primary: it.primary.as_ref().map(watch_name),
+            owns: it.owns.iter().map(watch_name).collect(),
+            finalizer: it.finalizer.as_deref(),
+        };
+        let watch = |it: &'a descriptor::Watch| Watch {
+            name: &it.name,
+            place: Place::new(&it.reach, settings),
+            label_selector: it.labels.to_string(),
+            field_selector: it.fields.to_string(),
+            metadata_only: it.metadata_only,
+            optional: it.optional,
+        };
+        let write = |it: &'a descriptor::Write| Write {
+            place: Place::new(&it.reach, settings),
+            subresource: it.subresource.as_deref(),
+            verbs: it.verbs.iter().map(|verb| verb.as_str()).collect(),
+        };
+        let needs = grant::needs(descriptor);
+        Self {
+            name,
+            digest: module.digest(),
+            version: descriptor.version.as_deref(),
+            description: descriptor.description.as_deref(),
+            controllers: descriptor.controllers.iter().map(controller).collect(),
+            watches: descriptor.watches.iter().map(watch).collect(),
+            writes: descriptor.writes.iter().map(write).collect(),
+            handler: descriptor.handler,
+            http: module.imports_http(),
+            members: needs.iter().filter_map(|need| need.reach).any(|reach| reach.members),
+            rules: rule::compact(&Vec::from_iter(needs.into_iter().map(|need| need.rule))),
+        }
+    }
+
+    fn text(&self, mut screen: Screen) -> String {
+        let version = self.version.unwrap_or_default();
+        screen.line([Tone::Strong.of(self.name), Tone::Plain.of(format!(" {version}"))]);
+        if let Some(description) = self.description {
+            screen.line([Tone::Plain.of(description)]);
+        }
+        screen.line([Tone::Faint.of(self.digest)]);
+
+        let controllers = self.controllers.iter().map(|it| {
+            let primary = it.primary.map_or("singleton".into(), |watch| format!("for {watch}"));
+            let owns = (!it.owns.is_empty()).then(|| format!("owns {}", it.owns.join(", ")));
+            let finalizer = it.finalizer.map(|finalizer| format!("finalizer {finalizer}"));
+            [it.name.into(), primary, joined([owns, finalizer])]
+        });
+        section(&mut screen, "Controllers", controllers);
+        let watches = self.watches.iter().map(|it| {
+            let notes = joined([
+                (!it.label_selector.is_empty()).then(|| format!("labels {}", it.label_selector)),
+                (!it.field_selector.is_empty()).then(|| format!("fields {}", it.field_selector)),
+                it.metadata_only.then(|| "metadata only".into()),
+                it.optional.then(|| "optional".into()),
+            ]);
+            [it.name.into(), it.place.kind(), it.place.scope(), notes]
+        });
+        section(&mut screen, "Watches", watches);
+        let writes = self.writes.iter().map(|it| {
+            let part = it.subresource.map(|part| format!(" {part}")).unwrap_or_default();
+            [it.place.kind() + &part, it.verbs.join(", "), it.place.scope()]
+        });
+        section(&mut screen, "Writes and live reads", writes);
+        let abilities = [
+            (self.handler, "serves HTTP", "needs --serve"),
+            (self.http, "sends HTTP requests", "needs allow.http"),
+            (self.members, "reaches member clusters", "needs allow.members"),
+        ];
+        let abilities = abilities.into_iter().filter(|(has, ..)| *has);
+        section(&mut screen, "Also", abilities.map(|(_, what, need)| [what.into(), need.into()]));
+        let rules = self.rules.iter().map(|rule| [format!("- {rule}")]);
+        section(&mut screen, "Asks for (allow.rules)", rules);
+        screen.into_text()
+    }
+}
+
+impl<'a> Place<'a> {
+    fn new(reach: &'a Reach, settings: &'a Settings) -> Self {
+        Self {
+            api_version: reach.kind.api_version(),
+            kind: reach.kind.kind(),
+            resource: reach.kind.resource(),
+            cluster_scoped: reach.cluster_scoped,
+            namespaces: grant::namespaces(reach, settings),
+            members: reach.members,
+        }
+    }
+
+    fn kind(&self) -> String {
+        format!("{} {}", self.api_version, self.kind)
+    }
+
+    fn scope(&self) -> String {
+        let scope = match self.namespaces {
+            _ if self.cluster_scoped => "cluster-scoped".to_owned(),
+            [] => "all namespaces".to_owned(),
+            namespaces => format!("in {}", namespaces.join(", ")),
+        };
+        if self.members { scope + ", in members" } else { scope }
+    }
+}
+
+fn joined(notes: impl IntoIterator<Item = Option<String>>) -> String {
+    Vec::from_iter(notes.into_iter().flatten()).join("; ")
+}
+
+/// Left out if it has no rows.
+fn section<const N: usize>(
+    screen: &mut Screen,
+    title: &str,
+    rows: impl Iterator<Item = [String; N]>,
+) {
+    let rows = Vec::from_iter(rows.map(|row| row.map(|cell| Tone::Plain.of(cell))));
+    if !rows.is_empty() {
+        screen.line([]);
+        screen.line([Tone::Strong.of(title)]);
+        screen.table(2, rows);
+    }
+}
