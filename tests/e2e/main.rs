@@ -4,3 +4,4 @@ mod harness;
 mod leader;
 mod operate;
 mod reconcile;
+mod safety;

@@ -20,6 +20,7 @@ pub struct HostBuilder {
     files: Vec<(String, Vec<u8>)>,
     args: Vec<OsString>,
     env: Vec<(String, OsString)>,
+    launcher: Option<Command>,
 }
 
 /// A running host, and its [`Process`].
@@ -33,7 +34,14 @@ pub struct Host {
 impl HostBuilder {
     pub fn new(access: &Access) -> Self {
         let access = access.clone();
-        Self { access, token_file: None, files: Vec::new(), args: Vec::new(), env: Vec::new() }
+        Self {
+            access,
+            token_file: None,
+            files: Vec::new(),
+            args: Vec::new(),
+            env: Vec::new(),
+            launcher: None,
+        }
     }
 
     /// Adds an example or test plugin. Without settings it sees every namespace.
@@ -97,6 +105,12 @@ impl HostBuilder {
         self
     }
 
+    /// Starts the host through a command that ends by executing its further arguments.
+    pub fn launched_by(mut self, launcher: Command) -> Self {
+        self.launcher = Some(launcher);
+        self
+    }
+
     /// Serves handlers: see [`Host::handler_url`].
     pub fn serve(self) -> Self {
         self.flag("--serve", "127.0.0.1:0")
@@ -118,7 +132,8 @@ impl HostBuilder {
         let kubeconfig = scratch.path().join("kubeconfig");
         write_atomically(&kubeconfig, config.to_string());
 
-        let mut command = berth(["run"]).args(&self.args);
+        let launched = self.launcher.clone().map(|it| it.arg(crate::berth_binary()).arg("run"));
+        let mut command = launched.unwrap_or_else(|| berth(["run"])).args(&self.args);
         for (flag, value) in [
             ("--plugins", plugins),
             ("--kubeconfig", kubeconfig),
