@@ -20,7 +20,7 @@ use crate::model::key::Key;
 use crate::model::kind::Kind;
 
 const MAX_DECLARATIONS: usize = 1024;
-/// How long the sets of the version before wait to be declared again.
+/// How long the sets of the version before wait for their keys to be called again.
 const INHERITANCE_KEPT: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub struct Declared(Mutex<Inner>);
 struct Inner {
     entries: BTreeMap<String, Entry>,
     /// Stopped, and kept for their informers and their pending deletions.
-    inherited: BTreeMap<String, (Arc<ControllerSet>, Instant)>,
+    inherited: BTreeMap<String, Inherited>,
     /// Resolves when the last set of that name has finished its calls.
     ending: BTreeMap<String, CancellationToken>,
     tasks: JoinSet<()>,
@@ -44,11 +44,17 @@ struct Entry {
     stop: CancellationToken,
 }
 
-/// A position in the descriptor's controllers, and a key.
-type Owner = (usize, Key);
+struct Inherited {
+    owner: Owner,
+    set: Arc<ControllerSet>,
+    since: Instant,
+}
+
+/// The name of one of the descriptor's controllers, which outlasts a reload, and a key.
+type Owner = (String, Key);
 
 fn owner_of(job: &Job) -> Owner {
-    (job.position, job.ticket.key.clone())
+    (job.controller().declared.name.clone(), job.ticket.key.clone())
 }
 
 /// Why a set's gate is closed, as its declaring key is told.
@@ -69,7 +75,11 @@ impl Declared {
     /// Stops the sets of the job's key that its call did not declare.
     pub(super) fn keep_only(&self, job: &Job, names: &HashSet<String>) {
         let mut inner = self.0.lock();
+        if inner.entries.is_empty() && inner.inherited.is_empty() {
+            return;
+        }
         let owner = owner_of(job);
+        inner.inherited.retain(|_, older| older.owner != owner);
         let left_out =
             |name: &String, entry: &mut Entry| entry.owner == owner && !names.contains(name);
         inner.entries.extract_if(.., left_out).for_each(|(_, entry)| entry.stop.cancel());
@@ -89,15 +99,16 @@ impl Declared {
 
     pub fn inherit(&self, older: &Self) {
         let Inner { entries, mut inherited, .. } = std::mem::take(&mut *older.0.lock());
-        inherited
-            .extend(entries.into_iter().map(|(name, entry)| (name, (entry.set, Instant::now()))));
+        for (name, Entry { owner, set, .. }) in entries {
+            inherited.insert(name, Inherited { owner, set, since: Instant::now() });
+        }
         self.0.lock().inherited = inherited;
     }
 
     /// Drops what has had its time. Call it now and then.
     pub fn tidy(&self) {
         let mut inner = self.0.lock();
-        inner.inherited.retain(|_, (_, since)| since.elapsed() < INHERITANCE_KEPT);
+        inner.inherited.retain(|_, older| older.since.elapsed() < INHERITANCE_KEPT);
         inner.ending.retain(|_, ended| !ended.is_cancelled());
         while inner.tasks.try_join_next().is_some() {}
     }
@@ -219,7 +230,7 @@ impl Invocation {
         let replaced = inner.entries.insert(name.clone(), entry).inspect(|old| old.stop.cancel());
         let older = replaced
             .map(|old| old.set)
-            .or_else(|| inner.inherited.remove(&name).map(|(set, _)| set));
+            .or_else(|| inner.inherited.remove(&name).map(|older| older.set));
         let older_ended = inner.ending.insert(name.clone(), ended.clone());
         let (context, owner, told) = (context.clone(), owner_of(job), reason.clone());
         let ended = ended.drop_guard();
@@ -254,7 +265,8 @@ async fn keep_informed(
     while !set.gate.is_standby() {
         let now = trouble(set);
         if std::mem::replace(&mut told, now.clone()) != now {
-            context.set.controllers[owner.0].wake(&owner.1);
+            let controllers = context.set.controllers.iter();
+            controllers.filter(|c| c.declared.name == owner.0).for_each(|c| c.wake(&owner.1));
         }
         match now {
             // A server's message can change while the state does not.

@@ -14,13 +14,14 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::discovery::Discovery;
+use super::health::Health;
 use super::source::{Error, Source};
 use super::{Failure, Request, Response};
 use crate::model::status::{Reason, RequestCount};
 use crate::model::text;
 
 const RENEWAL_GAP: Duration = Duration::from_secs(1);
-/// Client certificates and kubeconfigs are replaced on disk before the old ones expire.
+/// Client certificates, token files and kubeconfigs are replaced on disk before the old ones expire.
 const LONGEST_USE: Duration = Duration::from_secs(600);
 
 pub struct Cluster {
@@ -34,6 +35,8 @@ pub struct Cluster {
     down: AtomicBool,
     recovered: Notify,
     pub(super) discovery: Discovery,
+    /// Only of a member whose kubeconfig is usable.
+    pub(super) health: Option<Health>,
 }
 
 struct Link {
@@ -53,18 +56,35 @@ impl hyper::rt::Executor<Pin<Box<dyn Future<Output = ()> + Send>>> for Io {
 
 impl Cluster {
     /// Reads the configuration. It sends nothing, so an unreachable cluster is no error here.
-    pub async fn connect(source: Source) -> Result<Arc<Self>, Error> {
-        let cluster = Self::new(None, source).await;
-        cluster.error().cloned().map_or(Ok(cluster), Err)
+    pub async fn connect(mut source: Source) -> Result<Arc<Self>, Error> {
+        let link = link(&mut source, &Io(Handle::current())).await?;
+        Ok(Self::new(None, source, Ok(link), None))
     }
 
-    pub(super) async fn new(member: Option<String>, mut source: Source) -> Arc<Self> {
-        let io = Io(Handle::current());
+    /// `source` stays unpinned: a member is whatever its file says now.
+    pub(super) async fn join(member: String, source: Source, health: Health) -> Arc<Self> {
+        match link(&mut source.clone(), &Io(Handle::current())).await {
+            Ok(link) => Self::new(Some(member), source, Ok(link), Some(health)),
+            Err(error) => Self::unusable(member, source, error),
+        }
+    }
+
+    pub(super) fn unusable(member: String, source: Source, error: Error) -> Arc<Self> {
+        Self::new(Some(member), source, Err(error), None)
+    }
+
+    fn new(
+        member: Option<String>,
+        source: Source,
+        link: Result<Link, Error>,
+        health: Option<Health>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            link: link(&mut source, &io).await.map(Mutex::new),
+            link: link.map(Mutex::new),
             member,
             source,
-            io,
+            health,
+            io: Io(Handle::current()),
             counts: Mutex::default(),
             down: AtomicBool::new(false),
             recovered: Notify::new(),
@@ -75,6 +95,10 @@ impl Cluster {
     /// The same cluster, over connections of its own.
     pub async fn separate(&self) -> Result<Arc<Self>, Error> {
         Self::connect(self.source.clone()).await
+    }
+
+    pub(super) fn io(&self) -> &Handle {
+        &self.io.0
     }
 
     pub fn member(&self) -> Option<&str> {
@@ -223,7 +247,9 @@ fn describe(error: &kube::Error) -> String {
         .find_map(|error| error.downcast_ref());
     match auth {
         // These quote the credential helper's output.
-        Some(AuthError::AuthExecRun { cmd, out }) => format!("{cmd} failed: {}", out.status),
+        Some(AuthError::AuthExecRun { cmd, out }) => {
+            format!("its credential helper {cmd} failed: {}", out.status)
+        }
         Some(AuthError::AuthExecParse(_)) => "its credential helper gave no credential".into(),
         _ => text::chain(error),
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{Cluster, Failure, Request};
+use super::{Cluster, Failure, Lane, Request};
 use crate::model::kind::Kind;
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -65,6 +65,16 @@ impl Cluster {
         )))
     }
 
+    /// [`Self::resolve`] for a plugin's call, which a member must not hold up.
+    pub async fn resolve_in_turn(self: &Arc<Self>, kind: &Kind) -> Result<Served, Failure> {
+        let slot = self.discovery.groups.lock().get(kind.api_version()).cloned();
+        let known = slot.and_then(|slot| slot.try_lock().ok()?.as_ref()?.recall(kind)?.ok());
+        match known.filter(|served| served.resource == kind.resource()) {
+            Some(served) => Ok(served),
+            None => self.turn(Lane::Read).await?.run(self.resolve(kind)).await,
+        }
+    }
+
     /// Finds `kind` by its name, whatever its plural.
     pub async fn discover(&self, kind: &Kind) -> Result<Served, Failure> {
         let slot = {
@@ -75,11 +85,8 @@ impl Cluster {
             groups.entry(kind.api_version().to_owned()).or_default().clone()
         };
         let mut slot = slot.lock().await;
-        if let Some(answer) = &*slot {
-            let found = answer.find(kind);
-            if answer.at.elapsed() < if found.is_ok() { HIT_AGE } else { MISS_AGE } {
-                return found;
-            }
+        if let Some(found) = slot.as_ref().and_then(|answer| answer.recall(kind)) {
+            return found;
         }
         let resources = match self.fetch(&Request::get(kind.root()).patience(DEADLINE)).await {
             Ok(ResourceList { resources }) => Ok(resources.unwrap_or_default()),
@@ -96,6 +103,12 @@ impl Cluster {
 }
 
 impl Answer {
+    /// What it says of `kind`, unless it is too old to be believed.
+    fn recall(&self, kind: &Kind) -> Option<Result<Served, Failure>> {
+        let found = self.find(kind);
+        (self.at.elapsed() < if found.is_ok() { HIT_AGE } else { MISS_AGE }).then_some(found)
+    }
+
     fn find(&self, kind: &Kind) -> Result<Served, Failure> {
         let resources = self.resources.as_ref().map_err(Failure::clone)?;
         let named = resources.iter().filter(|r| r.kind == kind.kind() && !r.name.contains('/'));

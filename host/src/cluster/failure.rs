@@ -84,9 +84,20 @@ impl Failure {
         self.code == Some(404) && self.reason != "KindNotServed"
     }
 
+    /// No answer came, or only one that a load balancer gives for a server that is gone.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.code, None | Some(502..=504))
+    }
+
     /// The server no longer has, or does not yet have, the resourceVersion that was asked for.
     pub fn is_expired(&self) -> bool {
         self.code == Some(410) || self.message.contains("Too large resource version")
+    }
+
+    /// The server has objects that it cannot give in this version. Its watch cache says so as "too
+    /// many requests", and its storage as an internal error.
+    pub fn is_unconvertible(&self) -> bool {
+        self.message.contains("conversion webhook")
     }
 
     /// For a write to a Secret: the server quotes the values that it rejects.
@@ -109,8 +120,7 @@ impl Failure {
             Some(401) => Reason::Unauthorized,
             Some(403) => Reason::Forbidden,
             Some(404) => Reason::KindNotServed,
-            // A conversion webhook's failure reaches us as the watch cache's "too many requests".
-            Some(_) if self.message.contains("conversion webhook") => Reason::ListFailed,
+            Some(_) if self.is_unconvertible() => Reason::ListFailed,
             Some(429 | 502..=504) => Reason::ApiUnavailable,
             Some(_) => Reason::ListFailed,
         }

@@ -4,6 +4,7 @@ mod catalog;
 mod client;
 mod discovery;
 mod failure;
+mod health;
 mod leadership;
 mod lease;
 pub mod local;
@@ -13,6 +14,7 @@ mod source;
 
 pub use client::Cluster;
 pub use failure::Failure;
+pub use health::Lane;
 pub use leadership::Leadership;
 pub use lease::{Elector, LeaseName};
 pub use members::{MemberDirectory, Members};

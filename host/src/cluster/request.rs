@@ -8,7 +8,7 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use kube::client::Body;
 
-use super::Failure;
+use super::{Failure, Lane};
 use crate::model::text;
 
 const JSON: &str = "application/json";
@@ -91,6 +91,10 @@ impl Request {
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = patience;
         self
+    }
+
+    pub fn lane(&self) -> Lane {
+        if self.method == Method::GET { Lane::Read } else { Lane::Write }
     }
 
     pub(super) fn to_http(&self) -> Result<http::Request<Body>, http::Error> {

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use secrecy::ExposeSecret;
 
-use crate::model::text;
+use crate::model::{text, yaml};
 
-const MAX_BYTES: u64 = 8 << 20;
+pub(super) const MAX_BYTES: usize = 8 << 20;
 
 /// Where a cluster's configuration is read from, at the start and when credentials rotate.
 #[derive(Clone, Debug, Default)]
@@ -72,14 +73,35 @@ impl Source {
         self.context = Some(context);
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let config = Config::from_custom_kubeconfig(merged, &options).await;
-        config.map_err(|error| self.unusable(text::chain(&error)))
+        let mut config = config.map_err(|error| self.unusable(text::chain(&error)))?;
+        trim_token(&mut config.auth_info).map_err(|cause| self.unusable(cause))?;
+        Ok(config)
     }
+}
+
+/// kubectl takes a token file that ends in a newline, as nearly all do, and kube does not. So the
+/// file is read here, each time that the configuration is.
+fn trim_token(user: &mut AuthInfo) -> Result<(), String> {
+    let token = match (&user.token, &user.token_file) {
+        (Some(token), _) if !token.expose_secret().is_empty() => token.expose_secret().to_owned(),
+        (_, Some(file)) => {
+            let bytes = yaml::read(file.as_ref(), MAX_BYTES).map_err(|error| error.to_string())?;
+            String::from_utf8_lossy(&bytes).into_owned()
+        }
+        _ => String::new(),
+    };
+    let token = token.trim_start_matches('\u{feff}').trim();
+    if !token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+        return Err("its token must be one line of ASCII text".into());
+    }
+    (user.token, user.token_file) = ((!token.is_empty()).then(|| token.into()), None);
+    Ok(())
 }
 
 fn read(file: &Path) -> Result<Kubeconfig, Error> {
     let unusable = |cause| Error::Unusable { file: file.display().to_string(), cause };
     let metadata = file.metadata().map_err(|error| unusable(error.to_string()))?;
-    if metadata.len() > MAX_BYTES {
+    if metadata.len() > MAX_BYTES as u64 {
         return Err(unusable(format!("larger than {} MiB", MAX_BYTES >> 20)));
     }
     Kubeconfig::read_from(file).map_err(|error| {

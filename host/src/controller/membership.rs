@@ -16,13 +16,6 @@ impl ControllerSet {
         self.members.lock().get(name).cloned()
     }
 
-    /// Whether the informers in a member find that it does not answer.
-    pub fn is_unreachable(&self, member: &str) -> bool {
-        let informers =
-            Vec::from_iter(self.views.iter().flat_map(|view| view.informers(Some(member))));
-        !informers.is_empty() && informers.iter().all(|informer| informer.is_cut_off())
-    }
-
     /// Brings the subscriptions in line with the members that there are now.
     pub(super) fn follow_members(self: &Arc<Self>) {
         if !self.settings.allow.members {
@@ -43,6 +36,8 @@ impl ControllerSet {
                 self.members.lock().insert(name.clone(), member);
                 self.review_member(name);
                 self.wake_for(name);
+            } else {
+                self.review_member(name);
             }
         }
     }
@@ -68,13 +63,16 @@ impl ControllerSet {
         let mut members = self.members.lock();
         let Some(member) = members.get_mut(name) else { return };
         let mut needed = self.views.iter().filter(|view| !view.watch.optional);
-        let trouble = match member.cluster.error() {
-            Some(_) => Some("InvalidKubeconfig".to_owned()),
-            // Its stores may still be read, but whoever failed to write must hear of its return.
-            None if self.is_unreachable(name) => Some("Unreachable".to_owned()),
-            None => needed.find_map(|view| view.unsynced(Some(name))?.status().trouble()),
+        let answering = member.cluster.answering_since();
+        let trouble = match (member.cluster.error(), &answering) {
+            (Some(_), _) => Some("InvalidKubeconfig".to_owned()),
+            (_, Some(Err(failure))) => Some(format!("{:?}", failure.class())),
+            _ => needed.find_map(|view| view.unsynced(Some(name))?.status().trouble()),
         };
-        if member.ready.as_ref().err() == trouble.as_ref() {
+        // It may have left and returned since the last look: whoever was refused must hear of it.
+        let returned =
+            matches!((&member.ready, answering), (Ok(seen), Some(Ok(since))) if *seen < since);
+        if member.ready.as_ref().err() == trouble.as_ref() && !returned {
             return;
         }
         member.ready = trouble.map_or_else(|| Ok(Instant::now()), Err);

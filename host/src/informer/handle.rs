@@ -54,11 +54,6 @@ impl Informer {
         self.progress.lock().state(Instant::now()) == InformerState::Synced
     }
 
-    /// Whether its last request went unanswered.
-    pub fn is_cut_off(&self) -> bool {
-        self.progress.lock().failure.as_ref().is_some_and(|failure| failure.code.is_none())
-    }
-
     pub fn is_namespaced(&self) -> bool {
         self.namespaced.load(Ordering::Relaxed)
     }

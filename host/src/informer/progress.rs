@@ -59,12 +59,11 @@ impl Progress {
         self.contact = None;
     }
 
-    /// An outage leaves the store usable until it is stale. A loss of kind or rights does not.
+    /// An outage leaves the store usable until it is stale. A loss of kind or rights does not, nor
+    /// does the word that there are objects which it lacks.
     pub fn fail(&mut self, failure: Failure) {
-        if !matches!(
-            failure.class(),
-            Reason::Unreachable | Reason::ApiUnavailable | Reason::ListFailed
-        ) {
+        let passing = [Reason::Unreachable, Reason::ApiUnavailable, Reason::ListFailed];
+        if !passing.contains(&failure.class()) || failure.is_unconvertible() {
             self.contact = None;
         }
         self.listing = None;

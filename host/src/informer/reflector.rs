@@ -29,10 +29,16 @@ pub(super) async fn run(informer: Arc<Informer>, stale_after: Duration) {
         cursor: None,
         suspect: false,
         failures: 0,
+        accepted: false,
     };
     let reflect = async {
         loop {
-            if let Err(failure) = reflector.round().await {
+            let round = tokio::select! {
+                biased;
+                failure = informer.cluster.down() => Err(failure),
+                round = reflector.round() => round,
+            };
+            if let Err(failure) = round {
                 reflector.back_off(failure).await;
             }
         }
@@ -101,18 +107,21 @@ struct Reflector<'a> {
     suspect: bool,
     /// Since the last contact on a watch.
     failures: u32,
+    /// The last round got as far as an open watch.
+    accepted: bool,
 }
 
 impl Reflector<'_> {
     async fn round(&mut self) -> Result<(), Failure> {
         let listed = self.cursor.is_none();
+        let was_refused = !std::mem::take(&mut self.accepted);
         if listed {
             self.list().await?;
         } else if self.suspect {
             self.verify_cursor().await?;
         }
         self.suspect = false;
-        self.watch(listed).await
+        self.watch(listed, was_refused).await
     }
 
     fn patience(&self) -> Duration {
@@ -173,7 +182,7 @@ impl Reflector<'_> {
         }
     }
 
-    async fn watch(&mut self, just_listed: bool) -> Result<(), Failure> {
+    async fn watch(&mut self, just_listed: bool, was_refused: bool) -> Result<(), Failure> {
         let Informer { spec, cluster, .. } = self.informer;
         // After trouble, a short watch that runs to its end proves soonest that all is caught up.
         let caught_up = just_listed || (self.failures == 0 && self.informer.is_synced());
@@ -184,6 +193,11 @@ impl Reflector<'_> {
         let started = Instant::now();
         let request = spec.watch(self.cursor.as_deref().unwrap_or_default(), timeout.as_secs());
         let mut response = cluster.send(&request.patience(self.patience())).await?;
+        self.accepted = true;
+        // A long wait for a kind or for rights must not slow the answer to the next, unrelated fault.
+        if just_listed && was_refused {
+            self.failures = 0;
+        }
         if just_listed {
             self.announcer.update(|progress| {
                 progress.listing = None;
@@ -250,13 +264,27 @@ impl Reflector<'_> {
         let Informer { spec, cluster, .. } = self.informer;
         let class = failure.class();
         self.failures += 1;
-        self.suspect |= failure.code.is_none();
+        self.suspect |= failure.is_outage();
+        if cluster.is_down() {
+            // Its probe does the retrying, for all of the member's informers at once.
+            self.suspect = true;
+            self.announcer.update(|progress| {
+                progress.fail(failure);
+                progress.stop();
+            });
+            return cluster.up().await;
+        }
+        if failure.is_outage() {
+            cluster.probe();
+        }
         if class == Reason::KindNotServed {
             self.cursor = None;
             cluster.forget(&spec.kind);
         }
         if failure.is_expired() {
             self.cursor = None;
+            // A CRD that was made anew may have another scope.
+            cluster.forget(&spec.kind);
             tracing::debug!(informer = self.informer.check(), error = %failure, "listing again");
             if self.failures == 1 {
                 return;
@@ -273,6 +301,7 @@ impl Reflector<'_> {
         self.announcer.update(|progress| progress.fail(failure));
         tokio::select! {
             () = tokio::time::sleep(delay.max(asked)) => {}
+            _ = cluster.down() => {}
             () = cluster.recovered(), if matches!(class, Reason::Unreachable | Reason::Unauthorized) => {}
         }
     }

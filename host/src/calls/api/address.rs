@@ -171,7 +171,7 @@ impl Invocation {
         target: &Target,
         verbs: &[Verb],
     ) -> Result<(), CallError> {
-        let namespaced = address.cluster.resolve(&address.kind).await?.namespaced;
+        let namespaced = address.cluster.resolve_in_turn(&address.kind).await?.namespaced;
         let kind = &target.kind;
         match (namespaced, address.key.namespace()) {
             (true, "") if verbs != [Verb::List] => {
@@ -185,19 +185,12 @@ impl Invocation {
         }
     }
 
-    /// A member that is known to be down is refused at once, so that it delays no call.
+    /// Subscribes the key, so that it is woken when a member that refuses it is back.
     fn member_cluster(&self, name: &str) -> Result<Arc<Cluster>, CallError> {
         self.require_members()?;
-        let cluster = self.set.member(name).map(|member| member.cluster);
-        let refusal = match &cluster {
-            None => format!("there is no member {name:?}"),
-            Some(cluster) if self.set.is_unreachable(name) => {
-                format!("the member {name} is unreachable at {}", cluster.address())
-            }
-            Some(cluster) => return Ok(cluster.clone()),
-        };
         self.subscribe(controller::Read::Members);
-        Err(CallError::unreachable(refusal))
+        let cluster = self.set.member(name).map(|member| member.cluster);
+        cluster.ok_or_else(|| CallError::unreachable(format!("there is no member {name:?}")))
     }
 }
 

@@ -10,9 +10,6 @@ use crate::controller::{Effect, Read, Source, Written};
 use crate::informer::{Form, Informer, Object};
 use crate::model::call::{CallError, Refusal};
 
-/// A slow member holds a call up for this long at most.
-const MEMBER_PATIENCE: Duration = Duration::from_secs(10);
-
 /// One write, ready to go.
 pub struct Mutation<'a> {
     pub address: &'a Address,
@@ -68,16 +65,18 @@ impl Invocation {
     ) -> Result<Result<(u16, Vec<u8>), Failure>, Refusal> {
         let settings = &self.set.settings;
         let request = match address.cluster.member() {
-            Some(_) => request.patience(MEMBER_PATIENCE),
+            Some(_) => request,
             None => (request.user(settings.service_account.as_ref().map(|account| account.user())))
                 .patience(settings.limits.timeout + Duration::from_secs(1)),
         };
         let _share = self.context.requests.acquire().await;
+        let turn = address.cluster.turn(request.lane()).await;
         self.check()?;
-        let answer = async {
+        let exchange = async {
             let response = address.cluster.send(&request).await?;
             Ok((response.code, response.bytes().await?))
         };
+        let answer = async { turn?.run(exchange).await };
         Ok(answer.await.map_err(|failure: Failure| {
             if failure.reason == "KindNotServed" {
                 address.cluster.forget(&address.kind);
