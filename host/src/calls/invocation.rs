@@ -53,6 +53,7 @@ pub(super) struct State {
 #[derive(Clone, PartialEq, Hash)]
 pub(super) struct Version {
     pub uid: Box<str>,
+    /// Empty after a write whose reply does not tell it.
     pub resource_version: Box<str>,
 }
 

@@ -19,6 +19,8 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub struct Memory {
     /// Not yet handled, the oldest first.
     pub deletions: Vec<Deletion>,
+    /// A call in flight is for the first of `deletions`.
+    pub handling_deletion: bool,
     pub previous: Option<Arc<Object>>,
     pub failures: u32,
     pub last_error: Option<Box<str>>,
@@ -53,11 +55,11 @@ impl Memory {
     }
 
     pub fn add_deletion(&mut self, deletion: Deletion) {
+        // A call in flight may have looked already, so it does not stand for this one.
+        let mut waiting = self.deletions.iter().skip(self.handling_deletion.into());
         let known = match &deletion.object {
-            Some(new) => {
-                self.deletions.iter().flat_map(|d| &d.object).any(|old| old.uid == new.uid)
-            }
-            None => !self.deletions.is_empty(),
+            Some(new) => waiting.flat_map(|d| &d.object).any(|old| old.uid == new.uid),
+            None => waiting.next().is_some(),
         };
         if !known {
             self.deletions.truncate(MAX_DELETIONS - 1);

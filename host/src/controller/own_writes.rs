@@ -47,6 +47,8 @@ pub struct Hit {
 #[derive(Clone)]
 pub struct Barrier {
     informer: Weak<Informer>,
+    /// The informer's count when the barrier was set.
+    rewinds: u64,
     cursor: u64,
     absent: Vec<(Key, Box<str>)>,
 }
@@ -58,6 +60,12 @@ pub struct OwnWrites {
     echoes: HashMap<(Source, u64), (Box<str>, Effect)>,
     /// Present during a write: its event can arrive before its reply.
     held: Option<Vec<Hit>>,
+}
+
+impl Written {
+    /// The version of a write that may have happened. No cursor reaches it, so the key waits as
+    /// long as it ever does, but only once.
+    pub const UNANSWERED: u64 = u64::MAX;
 }
 
 impl OwnWrites {
@@ -90,10 +98,11 @@ impl OwnWrites {
     }
 
     fn bar(&mut self, write: Written) {
-        let informer = Arc::downgrade(&write.informer);
+        let (informer, rewinds) = (Arc::downgrade(&write.informer), write.informer.rewinds());
+        self.barriers.retain(|old| !old.informer.ptr_eq(&informer) || old.rewinds == rewinds);
         let known = self.barriers.iter().position(|barrier| barrier.informer.ptr_eq(&informer));
         let at = known.unwrap_or_else(|| {
-            self.barriers.push(Barrier { informer, cursor: 0, absent: Vec::new() });
+            self.barriers.push(Barrier { informer, rewinds, cursor: 0, absent: Vec::new() });
             self.barriers.len() - 1
         });
         let barrier = &mut self.barriers[at];
@@ -150,7 +159,9 @@ impl OwnWrites {
     /// Called as the key's next call begins. If the caches are not `caught_up`, the call after it
     /// waits again, and an echo that comes late wakes the key, which has not seen that write.
     pub fn clear(&mut self, caught_up: bool) {
-        self.barriers.retain(|barrier| !caught_up && !barrier.is_passed());
+        self.barriers.retain(|barrier| {
+            !caught_up && barrier.cursor != Written::UNANSWERED && !barrier.is_passed()
+        });
         self.barriers.shrink_to_fit();
         self.echoes = HashMap::new();
     }
@@ -173,9 +184,8 @@ fn without_counters(wanted: &Value, old: &Object, new: &Object) -> (Value, Value
 impl Barrier {
     /// Also if its informer has stopped or is out of step: waiting would not help.
     pub fn is_passed(&self) -> bool {
-        let Some(informer) = self.informer.upgrade().filter(|informer| informer.is_synced()) else {
-            return true;
-        };
+        let in_step = |it: &Arc<Informer>| it.is_synced() && it.rewinds() == self.rewinds;
+        let Some(informer) = self.informer.upgrade().filter(in_step) else { return true };
         // The cursor first: until it has passed a creation, the object's absence means nothing.
         informer.has_passed(self.cursor) && {
             let store = informer.store();

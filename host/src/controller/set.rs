@@ -247,6 +247,8 @@ impl Listener for Tap {
                 }
             }
             let primary = controller.declared.primary == Some(self.position);
+            let notable =
+                notable || (primary && triggers::moves_finalizer(&controller.declared, change));
             let (source, watch, kind) = (self.source, &view.watch, &view.kind_name);
             let event = Event { source, watch, kind, change, notable, primary, owners };
             let mut tracker = controller.tracker.lock();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::reads::Source;
 use crate::informer::{Change, Object};
 use crate::model::child;
-use crate::model::descriptor::Watch;
+use crate::model::descriptor::{Controller, Watch};
 use crate::model::key::Key;
 use crate::model::kind::{self, Kind};
 
@@ -31,6 +31,15 @@ pub fn is_notable(watch: &Watch, change: &Change) -> bool {
         || (filter.generation && old.generation != new.generation)
         || (filter.labels && old.labels != new.labels)
         || (filter.fields.iter()).any(|path| path.values(&old.json()) != path.values(&new.json()))
+}
+
+/// Whether `change` adds or removes the controller's finalizer, which no filter may hide.
+pub fn moves_finalizer(controller: &Controller, change: &Change) -> bool {
+    let (Some(finalizer), Some(old), Some(new)) = (&controller.finalizer, &change.old, &change.new)
+    else {
+        return false;
+    };
+    old.has_finalizer(finalizer) != new.has_finalizer(finalizer)
 }
 
 /// The key that `object` is marked as the child of, by this plugin and controller.

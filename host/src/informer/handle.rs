@@ -32,6 +32,7 @@ pub struct Informer {
     pub(super) namespaced: AtomicBool,
     /// The resourceVersion up to which changes are stored **and** dispatched.
     cursor: AtomicU64,
+    rewinds: AtomicU64,
     advanced: Notify,
 }
 
@@ -45,6 +46,7 @@ impl Informer {
             listeners: Mutex::default(),
             namespaced: AtomicBool::new(true),
             cursor: AtomicU64::new(0),
+            rewinds: AtomicU64::new(0),
             advanced: Notify::new(),
         }
     }
@@ -68,6 +70,12 @@ impl Informer {
         self.cursor.load(Ordering::Acquire) >= resource_version
     }
 
+    /// How often the cursor has gone back, as after a restore of etcd. Versions from before a
+    /// rewind mean nothing after it.
+    pub fn rewinds(&self) -> u64 {
+        self.rewinds.load(Ordering::Acquire)
+    }
+
     /// Resolves at the next move of the cursor after this call.
     pub fn advanced(&self) -> impl Future<Output = ()> {
         self.advanced.notified()
@@ -79,7 +87,10 @@ impl Informer {
         for change in changes {
             listeners.iter().for_each(|listener| listener.changed(self, change));
         }
-        self.cursor.store(cursor.parse().unwrap_or(0), Ordering::Release);
+        let cursor = cursor.parse().unwrap_or(0);
+        if self.cursor.swap(cursor, Ordering::AcqRel) > cursor {
+            self.rewinds.fetch_add(1, Ordering::Release);
+        }
         self.advanced.notify_waiters();
     }
 

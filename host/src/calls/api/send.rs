@@ -106,10 +106,14 @@ impl Invocation {
             let reply = Object::parse(&body, Form { kind: None, metadata_only: false });
             Ok((code, reply.map_err(|error| Failure::garbled("object", &error))?))
         });
+        let generated = address.key.name().is_empty();
         let (code, reply) = match reply {
             Ok(reply) => reply,
             Err(failure) => {
-                job.inspect(|job| job.end_write(Vec::new(), false));
+                // Any other write is safe to repeat.
+                let in_doubt = generated && failure.code.is_none_or(|code| code >= 500);
+                let written = if in_doubt { self.unanswered(address) } else { Vec::new() };
+                job.inspect(|job| job.end_write(written, false));
                 return Ok(Err(failure));
             }
         };
@@ -120,16 +124,16 @@ impl Invocation {
         }
         self.context.account.usage().writes += 1;
 
-        let generated = address.key.name().is_empty();
         let address = &Address {
             key: if generated { reply.key.clone() } else { address.key.clone() },
             ..address.clone()
         };
         let version = Version::from(&reply);
         let changed = before.as_ref() != Some(&version);
-        if reply.key == address.key && !version.uid.is_empty() {
-            self.state.lock().written.insert(address.id(), version);
-        }
+        // A Status, as for a deletion, tells only that the cached version is not the latest.
+        let outdated = || before.map(|old| Version { resource_version: "".into(), ..old });
+        let told = Some(version).filter(|new| reply.key == address.key && !new.uid.is_empty());
+        self.state.lock().written.extend(told.or_else(outdated).map(|new| (address.id(), new)));
         if let Some(job) = job {
             let effect = if code == 201 && address.subresource.is_empty() {
                 Effect::Created
@@ -172,7 +176,11 @@ impl Invocation {
     ) -> Vec<Written> {
         let lingers = || {
             let metadata = reply.metadata();
-            !metadata.finalizers.is_empty() || metadata.deletion_grace_period_seconds > Some(0)
+            !metadata.finalizers.is_empty()
+                || metadata.deletion_grace_period_seconds > Some(0)
+                // A Namespace has more finalizers in its spec.
+                || (address.kind.is("v1", "Namespace")
+                    && !reply.value()["spec"]["finalizers"][0].is_null())
         };
         let removed = if reply.deleting { !lingers() } else { matches!(effect, Effect::Deleted) };
         let version =
@@ -193,6 +201,19 @@ impl Invocation {
             })
         };
         self.covering(address).into_iter().filter_map(seen_by).collect()
+    }
+
+    /// A creation that may have happened, under a name that nobody knows.
+    fn unanswered(&self, address: &Address) -> Vec<Written> {
+        let seen_by = |(position, informer)| Written {
+            source: Source::new(position, address.cluster.member()),
+            resource_version: Some(Written::UNANSWERED),
+            key: address.key.clone(),
+            uid: "".into(),
+            effect: Effect::Created,
+            informer,
+        };
+        self.covering(address).into_iter().map(seen_by).collect()
     }
 
     async fn wait_for_rate(&self) {

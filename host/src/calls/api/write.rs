@@ -102,7 +102,8 @@ impl Invocation {
         // So the write is pinned to a version that is known to have that UID.
         let custom_status = address.subresource == "status" && address.kind.group().contains('.');
         let pinned = uid.filter(|_| custom_status && body["metadata"]["resourceVersion"].is_null());
-        let mut known = self.latest(address).filter(|known| Some(&*known.uid) == pinned);
+        let mut known = (self.latest(address))
+            .filter(|known| Some(&*known.uid) == pinned && !known.resource_version.is_empty());
         for attempt in 1.. {
             if let Some(uid) = pinned {
                 if known.is_none() {

@@ -173,6 +173,7 @@ impl Tracker {
             }
             memory.writes.clear(caught_up);
             memory.behind = false;
+            memory.handling_deletion = !memory.deletions.is_empty();
             ticket = Ticket {
                 deletion: memory.deletions.first().cloned(),
                 previous: memory.previous.clone(),
@@ -209,7 +210,7 @@ impl Tracker {
 
         let mut memory = self.keys.remove(key).unwrap_or_default();
         let slowed = wrote && causes.has_any(Causes::CHANGES) && memory.pace.count(now);
-        memory.applied = applied;
+        (memory.applied, memory.handling_deletion) = (applied, false);
         match outcome {
             Outcome::Error(message) | Outcome::Terminal(message) => {
                 memory.failures = memory.failures.saturating_add(1);

@@ -189,3 +189,18 @@ fn a_recreated_object_is_a_deletion_and_then_an_addition_and_nothing_is_left() {
     assert_eq!(calls, [Some("old".into()), None]);
     assert!(tracker.keys.is_empty());
 }
+
+#[test]
+fn a_child_that_turns_up_while_its_gone_key_is_called_earns_one_more_call() {
+    let (mut tracker, now, key) = (Tracker::default(), Instant::now(), Key::new("", "k"));
+    let orphan = Deletion { object: None, seen: now };
+    tracker.add_deletion(&key, orphan.clone(), now);
+    let ticket = next(&mut tracker, now).unwrap();
+    (0..3).for_each(|_| tracker.add_deletion(&key, orphan.clone(), now));
+    tracker.finish(&ticket, ending(Outcome::Done, false), now);
+
+    let ticket = next(&mut tracker, now).unwrap();
+    assert!(ticket.deletion.is_some());
+    tracker.finish(&ticket, ending(Outcome::Done, false), now);
+    assert!(next(&mut tracker, now).is_none() && tracker.keys.is_empty());
+}
