@@ -175,3 +175,22 @@ async fn a_child_of_a_custom_kind_is_created_but_takes_a_strangers_place_only_by
         assert_eq!(thing["metadata"]["ownerReferences"][0]["uid"], owner["metadata"]["uid"]);
     }
 }
+
+#[tokio::test]
+async fn children_do_not_count_towards_the_cap_on_reads() {
+    let stage = Stage::new().await;
+    stage.apply(source("a")).await;
+    let reads = with(get("m${item}"), json!({"each": 1020, "quiet": true}));
+    let kids = with(apply_child("kid-${item}", json!({})), json!({"each": 10, "quiet": true}));
+    let host = stage.start(&Script::new(json!([reads, kids]))).await;
+    call(&host, "a", 1).await;
+    stage.set("a", "round", 2).await;
+    call(&host, "a", 2).await;
+    wait_for_result(&host, MAIN, &stage.key("a"), "done").await;
+
+    stage.apply(config_map("stranger", json!({}))).await;
+    wait_for_events(&host, "role!=source", 11).await;
+    last_call(&host, "a", 2).await;
+    stage.delete(MAPS, "kid-9").await;
+    stage.wait_exists(MAPS, "kid-9").await;
+}

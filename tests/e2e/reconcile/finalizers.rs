@@ -136,3 +136,36 @@ async fn no_reload_or_removal_strips_a_finalizer_and_retiring_counts_those_that_
     stage.wait_gone(MAPS, "a").await;
     host.wait_for_plugin(MAIN, |plugin| plugin["finalizersRemaining"] == 1).await;
 }
+
+#[tokio::test]
+async fn an_object_that_leaves_the_selector_again_during_its_turn_is_still_released() {
+    let stage = Stage::new().await;
+    stage.apply(source("a")).await;
+    let host = stage.start(&finalizing()).await;
+    call(&host, "a", 1).await;
+
+    // The host looks the object up, and is told that it is selected when that is true no more.
+    let look_up =
+        Match::list(MAPS).filter(|request| request.uri.contains("metadata.name")).times(1);
+    let (asked, answered) = (stage.proxy.hold(look_up.clone()), stage.proxy.hold_reply(look_up));
+    stage.patch(MAPS, "a", unselect()).await;
+    asked.wait_for_hits(1).await;
+    stage.apply(source("a")).await;
+    asked.lift().await;
+    answered.wait_for_hits(1).await;
+    stage.patch(MAPS, "a", unselect()).await;
+    wait_for_events(&host, "role=source", 4).await;
+    answered.lift().await;
+    wait_for_finalizers(&stage, "a", &[]).await;
+}
+
+#[tokio::test]
+async fn a_finalizer_that_someone_strips_comes_back_whatever_the_change_filter() {
+    let stage = Stage::new().await;
+    stage.apply(source("a")).await;
+    let host =
+        stage.start(&finalizing().watch("sources", "changes", json!({"labels": true}))).await;
+    last_call(&host, "a", 1).await;
+    stage.patch(MAPS, "a", json!({"metadata": {"finalizers": null}})).await;
+    wait_for_finalizers(&stage, "a", &["berth.dev/main"]).await;
+}

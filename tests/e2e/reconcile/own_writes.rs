@@ -196,3 +196,58 @@ async fn plugins_that_fight_over_a_field_are_slowed_and_reported_and_other_keys_
     host.wait_for_plugin(MAIN, |plugin| plugin["slowedKeys"] == 0).await;
     stage.wait_for(MAPS, "field", |field| field["data"]["colour"] == "red").await;
 }
+
+#[tokio::test]
+async fn a_key_does_not_wait_for_a_namespace_that_it_deleted_to_go() {
+    let stage = Stage::new().await;
+    // With no controller manager, it stays for ever.
+    let doomed = stage.new_namespace(json!({})).await;
+    let kind = json!({"apiVersion": "v1", "kind": "Namespace"});
+    let delete = json!({"do": "api.delete", "args": with(kind.clone(), json!({"name": doomed.namespace()}))});
+    let only = format!("metadata.name={}", doomed.namespace());
+    let kind = with(kind, json!({"clusterScoped": true}));
+    let rules = json!([{"apiGroups": [""], "resources": [MAPS, "namespaces"], "verbs": ["*"]}]);
+    let script = Script::new(json!([delete]))
+        .declare(
+            "watches",
+            with(kind.clone(), json!({"name": "namespaces", "fieldSelector": only})),
+        )
+        .declare("writes", with(kind, json!({"verbs": ["delete"]})))
+        .setting("allow", json!({"rules": rules}));
+    stage.apply(source("a")).await;
+    let host = stage.start(&script).await;
+    let woken = call(&host, "a", 2).await;
+    assert_eq!(
+        (woken.causes(), &woken.request["cacheBehind"]),
+        (&json!(["dependency"]), &json!(false))
+    );
+}
+
+#[tokio::test]
+async fn a_key_does_not_wait_for_a_write_that_a_restore_of_etcd_has_undone() {
+    let stage = Stage::on(Cluster::own().await);
+    stage.apply(source("a")).await;
+    let snapshot = stage.snapshot().await;
+    stage.create_all((0..100).map(|n| config_map(&format!("m{n}"), json!({})))).await;
+    let host = stage.start(&Script::new(json!([apply_child("kid", json!({"n": "1"}))]))).await;
+    call(&host, "a", 1).await;
+    wait_for_events(&host, "role!=source", 1).await;
+
+    stage.restore(&snapshot).await;
+    stage.wait_exists(MAPS, "kid").await;
+    assert_eq!(call(&host, "a", 2).await.request["cacheBehind"], false);
+}
+
+#[tokio::test]
+async fn a_child_whose_creation_got_no_answer_is_not_made_twice() {
+    let stage = Stage::new().await;
+    let host = stage.start(&keeper_of_three()).await;
+    let frozen = stage.proxy.freeze_body(watch_of("others"), 0);
+    stage.proxy.lose_reply(Match::writes().resource(MAPS).times(1));
+    stage.apply(source("a")).await;
+    assert_eq!(call(&host, "a", 2).await.request["cacheBehind"], true);
+
+    frozen.lift().await;
+    let last = call_where(&host, "a", |call| call.results["kids"]["count"] == 3).await;
+    assert_eq!((&last.request["cacheBehind"], stage.children().await.len()), (&json!(false), 3));
+}

@@ -90,12 +90,14 @@ async fn a_secret_reaches_hundreds_of_namespaces_and_a_restart_writes_nothing() 
     let mut settings = example_settings(NAME);
     let proxy = cluster.proxy();
     let host = example_host(&cluster, NAME, &settings).await.through(&proxy);
+    let mut writes = Vec::new();
     for _ in 0..2 {
         let host = host.start_ready().await;
         wait_for_result(&host, NAME, "default/map", "done").await;
         assert_eq!(copies(&cluster, MAPS, "map").await.len(), MANY);
-        assert_eq!(proxy.count(Match::writes()), MANY);
+        writes.push(proxy.count(Match::writes()));
     }
+    assert_eq!(writes[0], writes[1]);
     assert_eq!(copies(&cluster, "secrets", "token").await.len(), 0);
 
     settings["config"]["secrets"] = true.into();

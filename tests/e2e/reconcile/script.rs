@@ -75,7 +75,10 @@ impl Script {
 
 impl Stage {
     pub async fn new() -> Self {
-        let cluster = Cluster::shared().await;
+        Self::on(Cluster::shared().await)
+    }
+
+    pub fn on(cluster: Cluster) -> Self {
         Self { proxy: cluster.proxy(), cluster }
     }
 

@@ -103,3 +103,40 @@ async fn a_plugin_can_follow_the_readiness_of_what_it_reads() {
     stage.patch_status("deployments.apps", "greeter", status).await;
     assert_eq!(call(&host, "a", 2).await.results["it"]["value"]["status"], "Current");
 }
+
+#[tokio::test]
+async fn a_condition_follows_the_generation_and_keeps_its_time_and_its_neighbours() {
+    const CONFIGS: &str = "typeconfigs.examples.berth.dev";
+    let cluster = Cluster::own().await;
+    cluster.install_crds(repository_file("plugins/propagator/crd.yaml")).await;
+    let config = |kind| {
+        let spec = json!({"apiVersion": "v1", "kind": kind});
+        json!({"apiVersion": "examples.berth.dev/v1", "kind": "TypeConfig", "metadata": {"name": "a"}, "spec": spec})
+    };
+    let long_ago = "2020-01-01T00:00:00Z";
+    let condition = |name| json!({"type": name, "status": "False", "reason": "Old", "message": "", "lastTransitionTime": long_ago});
+    cluster.apply(config("Secret")).await;
+    cluster
+        .patch_status(
+            CONFIGS,
+            "a",
+            json!({"conditions": [condition("Theirs"), condition("Ready")]}),
+        )
+        .await;
+    let settings = super::example_settings("propagator");
+    let _host = super::example_host(&cluster, "propagator", &settings).await.start_ready().await;
+    let conditions_once = async |status: &str, generation: u64| {
+        let met = |config: &Value| {
+            let ready = &config["status"]["conditions"][1];
+            ready["status"] == status && ready["observedGeneration"] == generation
+        };
+        cluster.wait_for(CONFIGS, "a", met).await["status"]["conditions"].take()
+    };
+
+    // Secrets are not granted.
+    assert_eq!(conditions_once("False", 1).await[1]["lastTransitionTime"], long_ago);
+    cluster.apply(config("ConfigMap")).await;
+    let conditions = conditions_once("True", 2).await;
+    assert_ne!(conditions[1]["lastTransitionTime"], long_ago);
+    assert_eq!(conditions[0], condition("Theirs"));
+}

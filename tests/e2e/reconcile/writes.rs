@@ -123,3 +123,22 @@ async fn a_delete_spares_a_newer_object_than_the_one_in_the_cache() {
     );
     assert_eq!(stage.get(MAPS, "old").await["data"]["n"], "new");
 }
+
+#[tokio::test]
+async fn an_apply_after_a_delete_in_the_same_call_makes_the_object_anew() {
+    let stage = Stage::new().await;
+    stage.apply(source("a")).await;
+    let modified = json!({"value": "${causes}", "contains": "modified"});
+    let delete = json!({"do": "api.delete", "args": target("kid"), "if": modified});
+    let wanted = with(apply_child("kid", json!({"n": "1"})), json!({"as": "kid"}));
+    let host = stage.start(&Script::new(json!([delete, wanted]))).await;
+    let first = call(&host, "a", 1).await.results;
+    wait_for_events(&host, "role!=source", 1).await;
+
+    stage.proxy.freeze_body(watch_of("others"), 0);
+    stage.set("a", "round", 2).await;
+    let second = call(&host, "a", 2).await.results;
+    let uid = &stage.get(MAPS, "kid").await["metadata"]["uid"];
+    assert_ne!(&first["kid"]["value"]["metadata"]["uid"], uid);
+    assert_eq!(&second["kid"]["value"]["metadata"]["uid"], uid);
+}
