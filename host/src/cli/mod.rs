@@ -9,6 +9,7 @@ mod inspect;
 mod logging;
 mod new;
 mod options;
+mod rbac;
 mod release;
 mod remote;
 mod run;
@@ -45,6 +46,7 @@ enum Command {
     New(new::Args),
     Build(build::Args),
     Dev(dev::Args),
+    Rbac(rbac::Args),
     Status(status::Args),
     Why(why::Args),
     Wait(wait::Args),
@@ -67,6 +69,7 @@ pub fn main() -> ExitCode {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
         Command::Dev(args) => dev::run(args),
+        Command::Rbac(args) => rbac::run(args),
         Command::Status(args) => status::run(args),
         Command::Why(args) => why::run(args),
         Command::Wait(args) => wait::run(args),

@@ -15,6 +15,7 @@ pub mod pace;
 pub mod path;
 pub mod protocol;
 pub mod quantity;
+pub mod rbac;
 pub mod rule;
 pub mod selector;
 pub mod settings;

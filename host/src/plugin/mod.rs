@@ -14,6 +14,6 @@ mod version;
 pub use fault::Fault;
 pub use files::Files;
 pub use load::{Loaded, load};
-pub use offline::{Survey, load_all, load_one};
+pub use offline::{Survey, load_one};
 pub use scanner::Scanner;
 pub use supervisor::{Shared, Supervisor};

@@ -10,7 +10,7 @@ use super::files::{self, Content, Files};
 use super::load::{Loaded, load};
 use super::scanner::Scanner;
 use crate::calls::Config;
-use crate::model::{directory, name};
+use crate::model::name;
 use crate::sandbox::Sandbox;
 
 /// Each holds its module's bytes while it waits for the compiler.
@@ -23,16 +23,8 @@ pub struct Survey {
     pub problems: Vec<String>,
 }
 
-/// Scans, compiles, describes and authorises. It fails only if a directory cannot be read.
-pub async fn load_all(
-    sandbox: &Sandbox,
-    directories: &[PathBuf],
-    require_grants: bool,
-) -> Result<Survey, directory::Error> {
-    Ok(Survey::of(sandbox, Scanner::new(directories)?, require_grants).await)
-}
-
 impl Survey {
+    /// Scans, compiles, describes and authorises.
     pub async fn of(sandbox: &Sandbox, mut scanner: Scanner, require_grants: bool) -> Self {
         let scan = scanner.scan();
         let loads = futures_util::stream::iter(scan.plugins).map(|(name, files)| async move {

@@ -36,6 +36,7 @@ pub struct Code {
     exports: Exports,
     slots: u32,
     imports_http: bool,
+    imports_declare: bool,
 }
 
 pub struct Exports {
@@ -59,6 +60,11 @@ impl Module {
 
     pub fn imports_http(&self) -> bool {
         self.0.code.imports_http
+    }
+
+    /// Whether it can start controllers at run time.
+    pub fn imports_declare(&self) -> bool {
+        self.0.code.imports_declare
     }
 
     /// A runner with these limits. With `reuse`, an instance may serve more than one call.
@@ -105,6 +111,11 @@ impl Code {
         let imports = || shape.imports(engine).map(|(name, _)| name);
         imports().chain(shape.exports(engine).map(|(name, _)| name)).try_for_each(check_version)?;
         let imports_http = imports().any(|name| name.starts_with("berth:plugin/http@"));
+        let imports_declare = shape.imports(engine).any(|(name, import)| {
+            name.starts_with("berth:plugin/runtime@")
+                && matches!(import.ty, ComponentItem::ComponentInstance(runtime)
+                    if runtime.exports(engine).any(|(function, _)| function == "declare"))
+        });
 
         let unknown = |error| LoadError::Import(unresolved(&error));
         let linked = linker.instantiate_pre(component).map_err(unknown)?;
@@ -115,7 +126,13 @@ impl Code {
             handle: probe::<(WireMessage,), (WireMessage,)>(&linked, "handler", "handle")?,
         };
         let needs = component.resources_required().expect("the linker offers no modules to import");
-        Ok(Self { linked, exports, slots: engine::slots_for(&needs), imports_http })
+        Ok(Self {
+            linked,
+            exports,
+            slots: engine::slots_for(&needs),
+            imports_http,
+            imports_declare,
+        })
     }
 }
 

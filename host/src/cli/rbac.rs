@@ -1,0 +1,128 @@
+//! `berth rbac`: the least RBAC for some plugins.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::Unusable;
+use super::options::SandboxOptions;
+use crate::cluster::LeaseName;
+use crate::model::rbac::Plan;
+use crate::model::settings::ServiceAccount;
+use crate::model::{name, text};
+use crate::plugin::{Loaded, Scanner, Survey};
+
+const EXAMPLES: &str = "\
+It needs no cluster. If a plugin cannot be loaded, it prints nothing and exits with 1.
+
+Examples:
+  berth rbac ./plugins --service-account ops/berth | kubectl apply -f -
+  berth rbac ./modules ./settings -o values > rbac.yaml
+  berth rbac ./plugins --members | kubectl --context east apply -f -";
+
+/// Print the least RBAC that a host needs to run the plugins in some directories
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A directory of NAME.wasm and NAME.yaml files, as for `berth run --plugins`
+    #[arg(required = true, value_name = "DIR")]
+    directories: Vec<PathBuf>,
+
+    /// Whom the host runs as
+    #[arg(long, value_name = "NAMESPACE/NAME", default_value = "berth/berth")]
+    #[arg(value_parser = account)]
+    service_account: ServiceAccount,
+
+    /// The host's Lease [default: berth, in the namespace of its service account]
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    lease: Option<LeaseName>,
+
+    /// Leave the Lease out, for a host without --leader-elect
+    #[arg(long, conflicts_with = "lease")]
+    no_lease: bool,
+
+    /// Print what is needed in each member cluster instead
+    #[arg(long, conflicts_with_all = ["lease", "no_lease", "output", "group"])]
+    members: bool,
+
+    /// What to print
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Output,
+
+    /// With `-o values`, the chart's group that runs these plugins
+    #[arg(long, value_name = "NAME", value_parser = group)]
+    group: Option<String>,
+
+    /// Do not read the files that configFrom names; each such key gets the value "placeholder"
+    #[arg(long)]
+    no_config_files: bool,
+
+    #[command(flatten)]
+    sandbox: SandboxOptions,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// Roles and bindings
+    #[default]
+    Yaml,
+    /// Values for the Helm chart, which knows its own service account and Lease
+    Values,
+}
+
+fn account(text: &str) -> Result<ServiceAccount, &'static str> {
+    let parts = text.split_once('/');
+    let valid = parts.filter(|(at, name)| name::is_dns_label(at) && name::is_dns_subdomain(name));
+    let (namespace, name) = valid.ok_or("expected NAMESPACE/NAME, such as ops/berth")?;
+    Ok(ServiceAccount { namespace: namespace.into(), name: name.into() })
+}
+
+fn group(text: &str) -> Result<String, String> {
+    name::is_dns_label(text).then(|| text.into()).ok_or(format!("expected {}", name::DNS_LABEL))
+}
+
+pub fn run(args: Args) -> ExitCode {
+    super::block_on(async {
+        if args.group.is_some() && args.output != Output::Values {
+            Err("--group is for the chart; add `-o values`")?;
+        }
+        let Some(mut plan) = plan(&args).await? else { return Ok(ExitCode::FAILURE) };
+        let host = &args.service_account;
+        super::print(&match args.output {
+            Output::Values => plan.values(args.group.as_deref()),
+            Output::Yaml if args.members => plan.member_manifests(host),
+            Output::Yaml => {
+                let LeaseName { namespace, name } = args.lease.unwrap_or_default();
+                if !args.no_lease {
+                    plan.add_lease(namespace.as_ref().unwrap_or(&host.namespace), &name);
+                }
+                plan.manifests(host)
+            }
+        });
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// None if a plugin is refused: applying a part of the rules would take the rest from a running host.
+async fn plan(args: &Args) -> Result<Option<Plan>, Unusable> {
+    let scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
+    let survey = Survey::of(&args.sandbox.start()?, scanner, false).await;
+    for problem in &survey.problems {
+        eprintln!("warning: {}", text::printable(problem));
+    }
+    if survey.plugins.is_empty() {
+        Err("no plugins found; name the directories that hold NAME.wasm and NAME.yaml")?;
+    }
+    let (mut plan, mut complete) = (Plan::default(), true);
+    for (name, loaded) in &survey.plugins {
+        match loaded {
+            Ok(Loaded { descriptor, settings, module, .. }) => {
+                plan.add_plugin(descriptor, settings, module.imports_declare());
+            }
+            Err(fault) => {
+                eprintln!("error: plugin {name:?}: {}", text::printable(&fault.message));
+                complete = false;
+            }
+        }
+    }
+    Ok(complete.then_some(plan))
+}
