@@ -14,6 +14,7 @@ TEST_THREADS ?= 4
 HOST := --release --locked --workspace
 
 .PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
+.PHONY: package manifests test-install
 .NOTPARALLEL:
 
 build: host plugins
@@ -26,6 +27,13 @@ host: toolchain
 
 plugins: toolchain
 	hack/plugins.sh
+
+package: build
+	hack/package.sh dist/bin/berth dist/plugins dist
+
+manifests: build tools
+	hack/manifests.sh dist/bin/berth dist/plugins >dist/berth.yaml
+	mv dist/berth.yaml deploy/manifests/berth.yaml
 
 demo: build
 	@ONCE="$(ONCE)" hack/demo.sh
@@ -44,6 +52,9 @@ test-monitoring: tools
 # ONLY=sync:: runs the tests whose names hold that text.
 test-e2e: build tools
 	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test '*' -- --test-threads $(TEST_THREADS) $(ONLY)
+
+test-install: build
+	hack/test-install.sh
 
 lint: toolchain tools
 	hack/lint.sh

@@ -24,7 +24,7 @@ pub use host::{Host, HostBuilder};
 pub use http::Reply;
 pub use metrics::{Metrics, Sample};
 pub use objects::{Crd, config_map, names, unique};
-pub use process::{Command, Output, Process, Usage, berth, geckodriver};
+pub use process::{Command, Output, Process, Usage, berth, geckodriver, tool, tools_dir};
 pub use proxy::{Fault, Match, Proxy, Request, Verb};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -71,12 +71,22 @@ pub fn berth(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     Command::new(berth_binary()).args(args)
 }
 
-/// The pinned geckodriver, able to start the pinned Firefox.
-pub fn geckodriver() -> Command {
+/// Where the programs of hack/tools.txt are installed.
+pub fn tools_dir() -> PathBuf {
     let home_cache = || env::home_dir().unwrap_or_default().join(".cache");
     let cache = env::var_os("XDG_CACHE_HOME").filter(|dir| !dir.is_empty());
-    let tools = cache.map_or_else(home_cache, PathBuf::from).join("berth/tools");
-    Command::new(tools.join("bin/geckodriver"))
+    cache.map_or_else(home_cache, PathBuf::from).join("berth/tools")
+}
+
+/// A program of hack/tools.txt.
+pub fn tool(name: &str) -> Command {
+    Command::new(tools_dir().join("bin").join(name))
+}
+
+/// The pinned geckodriver, able to start the pinned Firefox.
+pub fn geckodriver() -> Command {
+    let tools = tools_dir();
+    tool("geckodriver")
         .arg("--binary")
         .arg(tools.join("bin/FirefoxApp/firefox"))
         // Firefox does not look for GTK in its own environment.

@@ -1,0 +1,96 @@
+# The host's image, built from the Dockerfile. Required.
+image: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Where the NAME.wasm files are: in the host's image, unless `image` or `volume` is set.
+modules:
+  # An image that has `cp`. The modules are copied out of it when a Pod starts.
+  image: ""
+  # Any volume source, such as {persistentVolumeClaim: {claimName: modules}}.
+  volume: {}
+  # Directories in that image or volume. Default: /plugins in an image, and a volume's root.
+  dirs: []
+
+# Each plugin's NAME.yaml, as a map or as text (--set-file settings.NAME=NAME.yaml).
+# Running Pods load a change without a restart.
+settings: {}
+
+rbac:
+  # With false, the chart makes no role or binding, not even for the Lease.
+  create: true
+  # What `berth rbac -o values` prints.
+  roles: []
+
+serviceAccount:
+  create: true
+  # Default: the Deployment's name.
+  name: ""
+  annotations: {}
+
+members:
+  # Secrets whose keys are kubeconfigs, each named for its member cluster.
+  secrets: []
+
+handlers:
+  enabled: false
+  # A Secret with tls.crt and tls.key. Without one, callers' tokens travel unencrypted.
+  tlsSecret: ""
+  service:
+    type: ClusterIP
+    port: 8080
+    annotations: {}
+
+# Further Deployments, each with its own Lease and service account. A group takes any value of this
+# file. It inherits those below this one, and the image; the others above start from their defaults.
+groups: {}
+
+replicas: 2
+requireGrants: true
+shutdownTimeoutSeconds: 25
+maxPluginMemory: 1Gi
+cacheSize: 2Gi
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+
+# Made when there is more than one replica.
+podDisruptionBudget:
+  enabled: true
+
+# Needs the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach status and metrics, and handlers. Nobody may, if the list is empty.
+  statusFrom: []
+  handlersFrom: []
+  # Egress rules. If there are none, egress is not restricted.
+  egress: []
+
+# Set runAsUser and runAsGroup to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+extraArgs: []
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Default: spread over nodes where possible.
+topologySpreadConstraints: []
