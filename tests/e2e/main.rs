@@ -2,12 +2,16 @@
 
 mod clusters;
 mod deploy;
+mod functions;
+mod handlers;
 mod harness;
 mod informers;
 mod leader;
 mod observer;
 mod operate;
+mod outbound;
 mod reconcile;
 mod safety;
 mod sample;
 mod start;
+mod wait;

@@ -9,6 +9,7 @@ mod inspect;
 mod logging;
 mod new;
 mod options;
+mod progress;
 mod rbac;
 mod release;
 mod remote;

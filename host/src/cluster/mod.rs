@@ -13,6 +13,7 @@ mod request;
 mod source;
 
 pub use client::Cluster;
+pub use discovery::Served;
 pub use failure::Failure;
 pub use health::Lane;
 pub use leadership::Leadership;

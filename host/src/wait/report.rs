@@ -1,11 +1,14 @@
 //! The outcome of `berth wait`, as lines, as JSON and as an exit code.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::manifest::Manifest;
 use super::{Status, Verdict};
+use crate::model::kind::group_of;
 use crate::model::text::printable;
 
 /// The latest verdict on each object, in the order of the manifests.
@@ -16,6 +19,8 @@ pub struct Report {
 
 #[derive(Debug, Serialize)]
 pub struct Item {
+    #[serde(skip)]
+    pub group: String,
     pub kind: String,
     /// Empty if the object has none.
     pub namespace: String,
@@ -38,6 +43,8 @@ pub struct Narrator {
     ambiguous: HashSet<(String, String)>,
     /// The kinds already said to have no rule.
     noted: HashSet<String>,
+    /// The identities of the items already said to be ready.
+    told: HashSet<u64>,
 }
 
 impl Report {
@@ -54,11 +61,16 @@ impl Report {
 impl Item {
     pub fn new(manifest: &Manifest, verdict: Verdict) -> Self {
         Self {
+            group: group_of(&manifest.api_version).into(),
             kind: manifest.kind.clone(),
             namespace: manifest.namespace.clone().unwrap_or_default(),
             name: manifest.name.clone(),
             verdict,
         }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.verdict.status == Status::Current
     }
 }
 
@@ -81,16 +93,48 @@ impl Narrator {
                 ambiguous.insert((kind.clone(), name.clone()));
             }
         }
-        Self { ambiguous, noted: HashSet::new() }
+        Self { ambiguous, noted: HashSet::new(), told: HashSet::new() }
+    }
+
+    /// The lines of the items that are ready for the first time.
+    pub fn news(&mut self, report: &Report) -> String {
+        let mut lines = String::new();
+        for item in report.items.iter().filter(|item| item.is_ready()) {
+            let identity = (&item.group, &item.kind, &item.namespace, &item.name);
+            if self.told.insert(self.told.hasher().hash_one(identity)) {
+                lines += &self.lines(item);
+            }
+        }
+        lines
+    }
+
+    /// The lines of the items that are not ready.
+    pub fn unready(&mut self, report: &Report) -> String {
+        report.items.iter().filter(|item| !item.is_ready()).map(|item| self.lines(item)).collect()
+    }
+
+    /// How a wait stands, in at most `rows` rows.
+    pub fn summary(&self, report: &Report, waited: Duration, rows: usize) -> Vec<String> {
+        let (all, pending) = (report.items.len(), report.items.iter().filter(|it| !it.is_ready()));
+        let ready = all - pending.clone().count();
+        let waited = humantime::format_duration(Duration::from_secs(waited.as_secs()));
+        let row = |item: &Item| {
+            printable(&format!("  {}: {}", self.subject(item), item.verdict.message)).into_owned()
+        };
+        let head = format!("waiting: {ready} of {all} ready after {waited}");
+        [head].into_iter().chain(pending.map(row)).take(rows).collect()
+    }
+
+    fn subject(&self, Item { kind, namespace, name, .. }: &Item) -> String {
+        match !namespace.is_empty() && self.ambiguous.contains(&(kind.clone(), name.clone())) {
+            true => format!("{kind}/{name} in {namespace}"),
+            false => format!("{kind}/{name}"),
+        }
     }
 
     /// The item's line, and a note after the first object of a kind that merely exists.
     pub fn lines(&mut self, item: &Item) -> String {
-        let Item { kind, namespace, name, verdict } = item;
-        let mut subject = format!("{kind}/{name}");
-        if !namespace.is_empty() && self.ambiguous.contains(&(kind.clone(), name.clone())) {
-            subject = format!("{subject} in {namespace}");
-        }
+        let (Item { kind, verdict, .. }, subject) = (item, self.subject(item));
         let line = match verdict.status {
             Status::Current => format!("ready: {subject}"),
             Status::Failed => format!("not ready: {subject} (failed): {}", verdict.message),
@@ -109,7 +153,8 @@ mod tests {
     use super::*;
 
     fn item(namespace: &str, name: &str, verdict: Verdict) -> Item {
-        Item { kind: "Foo".into(), namespace: namespace.into(), name: name.into(), verdict }
+        let (group, kind) = (String::new(), "Foo".into());
+        Item { group, kind, namespace: namespace.into(), name: name.into(), verdict }
     }
 
     fn text(items: Vec<Item>) -> String {
