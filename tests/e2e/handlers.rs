@@ -27,9 +27,7 @@ fn settings(cluster: &Cluster, steps: Value) -> Value {
 
 /// A host with the handler `web`. The module's own name is taken by a plugin that serves nothing.
 fn serving(cluster: &Cluster, settings: &Value) -> HostBuilder {
-    let idle = json!({"config": {"descriptor": {"watches": [
-        {"name": "maps", "apiVersion": "v1", "kind": "ConfigMap"},
-    ]}}});
+    let idle = json!({"config": {"descriptor": {"controllers": [{"name": "main"}]}}});
     cluster.host().serve().confined("scripted", idle).settings("web", settings)
 }
 
@@ -219,7 +217,7 @@ async fn requests_in_flight_survive_a_drain_and_new_ones_get_503() {
 
     host.signal(Signal::TERM);
     eventually_eq("a new request's status", 503, async || get(&url).await.status).await;
-    assert_unready(&get(&host.handler_url("/scripted/").await.replace("scripted", "other")).await);
+    assert_unready(&get(&host.handler_url("/unknown/").await).await);
     origin.release();
     assert_eq!(held.await.unwrap().body, "done");
     uploading.write_all(b"x").await.unwrap();

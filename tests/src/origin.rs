@@ -83,7 +83,7 @@ impl Identity {
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, needless on loopback")]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
