@@ -26,7 +26,7 @@ spec:
               required: [apiVersion, kind]
               properties:
                 apiVersion: {type: string, minLength: 1, maxLength: 317}
-                kind: {type: string, minLength: 1, maxLength: 63}
+                kind: {type: string, maxLength: 63, pattern: '^[A-Za-z][-A-Za-z0-9]*$'}
             status:
               type: object
               properties:

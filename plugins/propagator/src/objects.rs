@@ -19,10 +19,10 @@ const CONFIRM: Duration = Duration::from_secs(5);
 pub fn controller(spec: Spec) -> Result<Controller<Dynamic>> {
     let kind = spec.kind();
     let (sources, copies) = (Watch::of_kind(&kind).labels(SELECTOR), Watch::of_kind(&kind));
-    let (report, gone) = (Access::to_kind(&kind).patch(), kind.clone());
+    let (access, gone) = (Access::to_kind(&kind).patch(), kind.clone());
     Ok(Controller::watching("objects", sources, move |object, cx| propagate(&kind, &object, cx))
         .owns_watch(copies.in_members())
-        .access(report)
+        .access(access)
         .on_gone(move |cx| remove(&gone, cx)))
 }
 
@@ -63,18 +63,22 @@ fn propagate(kind: &Kind, object: &Dynamic, cx: &Context) -> Result<Action> {
     let reported = |name| object.metadata.annotation(name);
     if (reported(PROPAGATED_TO), reported(NOT_PROPAGATED_TO)) != (have.as_deref(), lack.as_deref())
     {
-        let annotations = json!({PROPAGATED_TO: have, NOT_PROPAGATED_TO: lack});
-        let sources = Api::<Dynamic>::of_kind(kind).namespace(cx.namespace());
-        sources.patch(cx.name(), &json!({"metadata": {"annotations": annotations}}))?;
+        report(kind, cx, have, lack)?;
     }
     failure.map_or(Ok(Action::done()), Err)
+}
+
+fn report(kind: &Kind, cx: &Context, have: Option<String>, lack: Option<String>) -> Result<()> {
+    let annotations = json!({PROPAGATED_TO: have, NOT_PROPAGATED_TO: lack});
+    let sources = Api::<Dynamic>::of_kind(kind).namespace(cx.namespace());
+    sources.patch(cx.name(), &json!({"metadata": {"annotations": annotations}})).map(drop)
 }
 
 /// Prunes in the members that can be read, and comes back for the rest.
 fn remove(kind: &Kind, cx: &Context) -> Result<Action> {
     let slash = if cx.namespace().is_empty() { "" } else { "/" };
     let owner = format!("{}:{}{slash}{}", cx.controller(), cx.namespace(), cx.name());
-    let mut action = Action::done();
+    let mut waiting = false;
     for member in members()? {
         let copies = Cache::<Meta<()>>::of_kind(kind).member(member.name).namespace(cx.namespace());
         match copies.get(cx.name()) {
@@ -83,10 +87,17 @@ fn remove(kind: &Kind, cx: &Context) -> Result<Action> {
                 return Ok(Action::requeue_after(CONFIRM).prune());
             }
             Ok(_) if member.ready => {}
-            _ => action = Action::requeue_after(AWAIT_MEMBER),
+            _ => waiting = true,
         }
     }
-    Ok(action.prune())
+    if waiting {
+        return Ok(Action::requeue_after(AWAIT_MEMBER).prune());
+    }
+    // A source that only lost its label still has the report. One that was deleted or replaced refuses this.
+    match report(kind, cx, None, None) {
+        Err(error) if !matches!(error.code(), Some(404 | 409 | 422)) => Err(error),
+        _ => Ok(Action::done().prune()),
+    }
 }
 
 fn list(mut items: Vec<String>) -> Option<String> {

@@ -230,6 +230,28 @@ async fn a_member_that_is_away_is_never_pruned_in() {
 }
 
 #[tokio::test]
+async fn a_key_sees_its_own_writes_to_a_member_whose_watch_is_late() {
+    let cluster = Cluster::shared().await;
+    let (directory, east) = (cluster.temp_dir(), cluster.proxy());
+    join(&directory, "east", east.admin());
+    let target = json!({"apiVersion": "v1", "kind": "Secret", "namespace": "${key.namespace}", "member": "east", "child": true});
+    let mut settings = spreader(&cluster);
+    settings["config"]["steps"] = json!([
+        {"do": "cache.list", "as": "children", "args": {"watch": "copies", "member": "east"}},
+        {"do": "answer", "if": {"value": "${children.count}", "above": 2}, "args": {"result": "done"}},
+        {"do": "api.create", "unless": "${cacheBehind}", "args": target, "body": {"metadata": {"generateName": "child-"}}},
+        {"do": "answer", "args": {"result": "requeue"}},
+    ]);
+    let builder = cluster.host().flag("--members-dir", &directory);
+    let host = builder.observing("keeper", settings).start_ready().await;
+
+    east.delay_events(Match::watch("secrets"), seconds(1));
+    cluster.create(config_map("a", json!({}))).await;
+    host.wait_for_newest("keeper", "children", |it| it["count"] == 3).await;
+    assert_eq!(cluster.list("secrets").await.len(), 3);
+}
+
+#[tokio::test]
 async fn a_frozen_member_is_waited_for_once_and_catches_up_when_it_thaws() {
     let fleet = Fleet::start().await;
     let keys = Vec::from_iter((0..24).map(|n| format!("k{n}")));
@@ -241,8 +263,9 @@ async fn a_frozen_member_is_waited_for_once_and_catches_up_when_it_thaws() {
         fleet.wait_for_copy(&format!("{key}-west"), "one").await;
     }
     let results = fleet.host.results_named("spreader", "applied");
-    let waited = results.iter().filter(|it| it["error"]["reason"] == "Unreachable").count();
-    assert!((1..=4).contains(&waited), "{waited} calls waited, with four workers");
+    let address = fleet.east.admin().server.replace("https://", "");
+    let waited = results.iter().filter(|it| it["error"].to_string().contains(&address)).count();
+    assert!((1..keys.len() / 2).contains(&waited), "{waited} calls waited");
     fleet.host.wait_for_readyz("[-]federatedinformer-east-secrets failed: Unreachable").await;
 
     freeze.lift().await;

@@ -109,6 +109,7 @@ async fn a_member_that_was_stopped_converges_when_it_returns() {
     wait_for_value(&east, "changed", "two").await;
     east.wait_gone(MAPS, "deleted").await;
     east.wait_gone(MAPS, "unlabelled").await;
+    wait_for_report(&hub, MAPS, "unlabelled", "", "").await;
 
     // Now nobody sees the deletion: the host is down for it, and the member is frozen at the start.
     host.kill().await;
@@ -149,7 +150,7 @@ async fn type_configs_and_members_crds_come_and_go_while_it_runs() {
 
     hub.apply(type_config("secrets", "v1", "Secret")).await;
     wait_for_condition(&hub, "secrets", "NotGranted", "secrets").await;
-    hub.apply(type_config("malformed", "a/b/c", "?")).await;
+    hub.apply(type_config("malformed", "a/b/c", "Thing")).await;
     wait_for_condition(&hub, "malformed", "BadRequest", "a/b/c").await;
     hub.apply(type_config("widgets", &crd.api_version(), &crd.kind)).await;
     wait_for_condition(&hub, "widgets", "Waiting", "KindNotServed").await;
