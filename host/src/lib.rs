@@ -8,6 +8,10 @@ mod cli;
 
 mod project;
 
+mod case;
+
+mod record;
+
 mod server;
 
 mod plugin;

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod deploy;
+mod develop;
 mod functions;
 mod handlers;
 mod harness;

@@ -1,6 +1,6 @@
 //! One version of a plugin, as all its calls share it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use super::events::Events;
 use super::log::Log;
 use super::metrics::Metrics;
 use super::trace::Tracer;
+use super::witness::Witness;
 use crate::controller::ControllerSet;
 use crate::model::pace::Bucket;
 use crate::model::settings::Settings;
@@ -38,6 +39,8 @@ pub struct Context {
     /// The requests that its handler is answering.
     pub serving: TaskTracker,
     pub places: Arc<Semaphore>,
+    /// Set before the first reconcile, if at all.
+    pub witness: OnceLock<Arc<dyn Witness>>,
     pub(super) runner: Runner,
     pub(super) log: Log,
     pub(super) metrics: Mutex<Metrics>,
@@ -60,6 +63,7 @@ impl Context {
             runner: module.runner(limits, set.descriptor.reuse),
             log: Log::new(&set.plugin, log_level, config.clone(), account.clone()),
             declared: Declared::default(),
+            witness: OnceLock::new(),
             events: Events::default(),
             serving: TaskTracker::new(),
             places: Arc::new(Semaphore::new(HANDLER_PLACES)),

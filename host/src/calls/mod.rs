@@ -18,6 +18,7 @@ mod metrics;
 mod reconcile;
 mod runtime;
 pub mod trace;
+mod witness;
 
 pub use account::Account;
 pub use api::{finalizers_patch, holders};
@@ -27,3 +28,4 @@ pub use describe::describe;
 pub use handle::{Unanswered, User};
 pub use http::MAX_BODY;
 pub use reconcile::Caller;
+pub use witness::{Witness, Witnessed};

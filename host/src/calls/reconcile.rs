@@ -132,7 +132,7 @@ impl Caller {
         invocation.state.lock().object.clone_from(&subject.object);
         let context = &self.context;
         let shown = |text: &str| context.config.shown(text, MAX_MESSAGE);
-        let run = context.runner.reconcile(&self.request(job, &subject), invocation.clone()).await;
+        let run = context.reconcile(&self.request(job, &subject), invocation.clone()).await;
         context.account.charge(&run);
         *cpu = run.cpu;
         let answer: Answer = match run.result.map(|answer| json::decode(&answer)) {

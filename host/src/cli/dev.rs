@@ -4,19 +4,25 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::Unusable;
 use super::run::{Host, HostOptions, Signals};
-use crate::cluster::Source;
 use crate::cluster::local::{ControlPlane, Options};
+use crate::cluster::{Cluster, Source};
+use crate::project::Project;
 
 const EXAMPLES: &str = "\
+Without --plugins it runs the project that you are in: it applies crd.yaml and sample.yaml, and
+rebuilds and reloads on save.
+
 It needs etcd, kube-apiserver and kube-controller-manager, on PATH or in $KUBEBUILDER_ASSETS.
 
 Examples:
+  berth dev --write-kubeconfig dev.kubeconfig
   berth dev --plugins dist/plugins --write-kubeconfig dev.kubeconfig";
 
 /// Run plugins on a throw-away local control plane
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("plugins", |plugins| plugins.required(true)))]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     host: HostOptions,
@@ -26,25 +32,52 @@ pub struct Args {
     write_kubeconfig: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(mut args: Args) -> ExitCode {
     super::block_on(async {
         let mut signals = Signals::listen()?;
+        if !args.host.plugins.is_empty() {
+            let host = Host::bind(args.host).await?;
+            return serve(host, args.write_kubeconfig, None, &mut signals).await;
+        }
+        let project = Project::find(Path::new("."));
+        let project =
+            project.map_err(|error| format!("{error}, and --plugins DIR runs modules"))?;
+        let plugins = tempfile::Builder::new().prefix("berth-dev-plugins-").tempdir()?;
+        args.host.plugins.push(plugins.path().to_owned());
         let host = Host::bind(args.host).await?;
-        tracing::info!("starting etcd, kube-apiserver and kube-controller-manager");
-        let plane = tokio::select! {
-            plane = ControlPlane::start(Options { controller_manager: true, ..Options::default() }) => plane?,
-            () = signals.next() => return Ok(ExitCode::SUCCESS),
-        };
-        let copy = args.write_kubeconfig.map(|file| {
-            copy_to(&plane.kubeconfig(), &file)
-                .map_err(|error| format!("cannot write the kubeconfig {}: {error}", file.display()))
-        });
-        let copy = copy.transpose()?;
-        let shown = copy.as_ref().map_or_else(|| plane.kubeconfig(), |copy| copy.to_path_buf());
-        super::print(&format!("export KUBECONFIG={}\n", shown.display()));
-        let source = Source { kubeconfig: Some(plane.kubeconfig()), context: None };
-        host.run(source, &mut signals).await
+        tokio::select! {
+            Err(error) = project.keep_settings(plugins.path()) => Err(error)?,
+            Err(error) = project.keep_built(plugins.path()) => Err(error)?,
+            ended = serve(host, args.write_kubeconfig, Some(&project), &mut signals) => ended,
+        }
     })
+}
+
+async fn serve(
+    host: Host,
+    write_kubeconfig: Option<PathBuf>,
+    project: Option<&Project>,
+    signals: &mut Signals,
+) -> Result<ExitCode, Unusable> {
+    tracing::info!("starting etcd, kube-apiserver and kube-controller-manager");
+    let plane = tokio::select! {
+        plane = ControlPlane::start(Options { controller_manager: true, ..Options::default() }) => plane?,
+        () = signals.next() => return Ok(ExitCode::SUCCESS),
+    };
+    let copy = write_kubeconfig.map(|file| {
+        copy_to(&plane.kubeconfig(), &file)
+            .map_err(|error| format!("cannot write the kubeconfig {}: {error}", file.display()))
+    });
+    let copy = copy.transpose()?;
+    let shown = copy.as_ref().map_or_else(|| plane.kubeconfig(), |copy| copy.to_path_buf());
+    super::print(&format!("export KUBECONFIG={}\n", shown.display()));
+    let source = Source { kubeconfig: Some(plane.kubeconfig()), context: None };
+    let Some(project) = project else { return host.run(source, signals).await };
+    let cluster = Cluster::connect(source.clone()).await?;
+    tokio::select! {
+        never = project.keep_applied(&cluster) => match never {},
+        ended = host.run(source, signals) => ended,
+    }
 }
 
 /// The copy appears whole, for its owner alone, and never in place of another file.

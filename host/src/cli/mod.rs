@@ -11,12 +11,15 @@ mod new;
 mod options;
 mod progress;
 mod rbac;
+mod record;
 mod release;
 mod remote;
+mod replay;
 mod run;
 mod screen;
 mod serve;
 mod status;
+mod test;
 mod wait;
 mod why;
 
@@ -29,6 +32,7 @@ use crate::model::text;
 
 const EXAMPLES: &str = "\
 Examples:
+  berth new greeter                  Start a plugin of your own
   berth dev --plugins dist/plugins   Try plugins on a throw-away control plane
   berth run --plugins /plugins       Run them against the current cluster
   berth status                       See what a running host is waiting for";
@@ -46,8 +50,10 @@ enum Command {
     Run(run::Args),
     New(new::Args),
     Build(build::Args),
+    Test(test::Args),
     Dev(dev::Args),
     Rbac(rbac::Args),
+    Replay(replay::Args),
     Status(status::Args),
     Why(why::Args),
     Wait(wait::Args),
@@ -69,8 +75,10 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
+        Command::Test(args) => test::run(args),
         Command::Dev(args) => dev::run(args),
         Command::Rbac(args) => rbac::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::Status(args) => status::run(args),
         Command::Why(args) => why::run(args),
         Command::Wait(args) => wait::run(args),

@@ -16,6 +16,7 @@ use super::Unusable;
 use super::election::{ElectionOptions, RELEASE_PATIENCE};
 use super::logging::LogOptions;
 use super::options::{ClusterOptions, SandboxOptions, switch};
+use super::record::RecordOptions;
 use super::serve::{HandlerPort, ServeOptions};
 use crate::calls::trace::Tracer;
 use crate::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members, Source};
@@ -77,6 +78,9 @@ pub struct HostOptions {
 
     #[command(flatten)]
     election: ElectionOptions,
+
+    #[command(flatten)]
+    record: RecordOptions,
 
     #[command(flatten)]
     sandbox: SandboxOptions,
@@ -168,6 +172,7 @@ impl Host {
             sandbox,
             leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
             tracer: tracer.clone(),
+            recorder: options.record.start(&options.plugins)?,
             require_grants: options.require_grants,
         });
 

@@ -92,6 +92,14 @@ impl Cluster {
         })
     }
 
+    /// A cluster whose `client` is answered within the process.
+    pub fn in_memory(client: kube::Client) -> Arc<Self> {
+        // There are no credentials to renew, and the user's must never be read in their place.
+        let source = Source { kubeconfig: Some("/dev/null".into()), context: None };
+        let link = Link { client, url: http::Uri::default(), made: Instant::now() };
+        Self::new(None, source, Ok(link), None)
+    }
+
     /// The same cluster, over connections of its own.
     pub async fn separate(&self) -> Result<Arc<Self>, Error> {
         Self::connect(self.source.clone()).await

@@ -17,8 +17,12 @@ impl Causes {
     /// Those that stand for a real change.
     pub const CHANGES: Self = Self(0b1_1110);
 
-    const NAMES: [&'static str; 7] =
+    pub const NAMES: [&'static str; 7] =
         ["initial", "added", "modified", "deleted", "dependency", "resync", "requeue"];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().position(|known| *known == name).map(|bit| Self(1 << bit))
+    }
 
     pub fn is_empty(self) -> bool {
         self.0 == 0

@@ -1,5 +1,6 @@
 //! Decides which key is reconciled when: triggers, queue, gate and workers.
 
+mod alone;
 mod causes;
 mod gate;
 mod job;
@@ -16,6 +17,7 @@ mod triggers;
 mod view;
 mod workers;
 
+pub use alone::Circumstances;
 pub use causes::Causes;
 pub use gate::{Closed, Gate, Mode};
 pub use job::Job;

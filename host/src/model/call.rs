@@ -47,6 +47,13 @@ impl Call {
             Self::Http(_) => "http.send",
         }
     }
+
+    /// What a `log` call says, for people.
+    pub fn log_line(&self) -> Option<String> {
+        let Self::Log { level, message, fields } = self else { return None };
+        let fields = if fields == "{}" { "" } else { fields };
+        Some(format!("log {level}: {message} {fields}").trim_end().to_owned())
+    }
 }
 
 /// What a successful [`Call`] gives.

@@ -2,6 +2,7 @@
 pub mod call;
 pub mod child;
 pub mod descriptor;
+pub mod diff;
 pub mod directory;
 pub mod field_selector;
 pub mod grant;

@@ -12,6 +12,7 @@ use super::life::{self, Candidate, Plugin, Stage, Standing};
 use super::report::InformerTable;
 use super::scanner::Scan;
 use crate::calls::Context;
+use crate::calls::Witness;
 use crate::calls::trace::Tracer;
 use crate::cluster::Leadership;
 use crate::controller::{Environment, Mode};
@@ -25,6 +26,7 @@ pub struct Shared {
     pub sandbox: Sandbox,
     pub leadership: Leadership,
     pub tracer: Option<Arc<Tracer>>,
+    pub recorder: Option<Arc<dyn Witness>>,
     pub require_grants: bool,
 }
 

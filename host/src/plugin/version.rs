@@ -51,6 +51,9 @@ impl Version {
             plugin.account.clone(),
             shared.tracer.clone(),
         );
+        if let Some(recorder) = &shared.recorder {
+            context.witness.get_or_init(|| recorder.clone());
+        }
         let caller = Caller { context: context.clone(), parameters: serde_json::Value::Null };
         let mut upkeep = JoinSet::new();
         let kept = context.clone();

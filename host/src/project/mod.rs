@@ -1,9 +1,11 @@
 //! Plugin projects on a developer's disk: making, recognising and building them.
 
 mod create;
+mod develop;
 mod language;
 mod rust;
 mod tool;
+mod watch;
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -66,6 +68,11 @@ impl Project {
     /// Where [`Self::build`] leaves the module.
     pub fn module(&self) -> PathBuf {
         self.root.join(format!("{}.wasm", self.name))
+    }
+
+    /// The settings for `berth dev` and `berth test`. The file may be absent.
+    pub fn settings(&self) -> PathBuf {
+        self.root.join("settings.yaml")
     }
 
     /// Builds the module, with the tools' messages on standard error. The old module stays until

@@ -185,6 +185,10 @@ impl Invocation {
         let label = child::owner(plugin, controller, &job.ticket.key);
         let mut children = Vec::new();
         for informer in self.usable(position, member.as_deref()).unwrap_or_default() {
+            if self.set.settings.dry_run {
+                children.extend(self.shadowed_children(&informer));
+                continue;
+            }
             let store = informer.store();
             children
                 .extend(store.by_index(&controller::children_index(), &label).into_iter().cloned());
@@ -192,6 +196,9 @@ impl Invocation {
         let state = self.state.lock();
         children.retain(|child| {
             let id = address::id(member.as_deref(), kind.group(), kind.kind(), &child.key);
+            let plugin =
+                child.labels.get(child::PLUGIN_LABEL).filter(|_| self.set.settings.dry_run);
+            let plugin = plugin.unwrap_or(&self.set.plugin);
             !child.deleting
                 && !state.children.contains(&id)
                 && view.covers(child.key.namespace())

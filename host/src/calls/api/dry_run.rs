@@ -1,13 +1,20 @@
 //! Reporting what a write would have changed.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::Method;
 use serde_json::{Value, json};
 
 use super::address::Address;
 use crate::calls::invocation::Invocation;
-use crate::informer::Object;
+use crate::informer::{Informer, Object};
 use crate::model::call::Refusal;
-use crate::model::child;
 use crate::model::settings::Level;
+use crate::model::{child, diff};
+
+/// Escaped, it still fits a log line's fields.
+const MAX_DIFF: usize = 8 << 10;
 
 impl Invocation {
     /// `after` is the server's reply, or absent for a deletion.
@@ -16,20 +23,7 @@ impl Invocation {
         address: &Address,
         after: Option<&Object>,
     ) -> Result<(), Refusal> {
-        let before = match self.cached(address) {
-            _ if !address.is_whole() || address.key.name().is_empty() => None,
-            Some((object, true))
-                if after.is_none_or(|a| a.resource_version == object.resource_version) =>
-            {
-                Some(object.value())
-            }
-            _ => match self.look_up(address).await {
-                Ok(object) => object.map(|object| object.value()),
-                // The plugin may write what it may not read. Then the whole reply is shown.
-                Err(Refusal::Error(_)) => None,
-                Err(abort) => return Err(abort),
-            },
-        };
+        let before = self.before(address, after).await?;
         let action = match (&before, after) {
             (_, None) => "delete",
             (None, Some(after)) if after.resource_version.is_empty() => "create",
@@ -39,19 +33,66 @@ impl Invocation {
         let diff = after.map(|after| diff(before.unwrap_or_default(), after.value(), secret));
         if diff.as_deref() != Some("") {
             self.context.account.usage().dry_run_changes += 1;
+            // Hidden here, as a second round of escaping would disguise the values from files.
+            let diff = diff.map(|diff| self.context.config.shown(&diff, MAX_DIFF));
             let fields = diff.map(|diff| json!({"diff": diff}).to_string()).unwrap_or_default();
+            let key = after.filter(|_| address.key.name().is_empty()).map(|after| &after.key);
+            let address = Address { key: key.unwrap_or(&address.key).clone(), ..address.clone() };
             let message = format!("dry run: would {action} {address}");
             self.context.log.write(Level::Info, self.origin(), &message, &fields);
         }
         Ok(())
     }
+
+    /// What `after` would replace. Absent too if the plugin may write what it may not read.
+    async fn before(
+        &self,
+        address: &Address,
+        after: Option<&Object>,
+    ) -> Result<Option<Value>, Refusal> {
+        let Some(after) = after.filter(|after| !after.resource_version.is_empty()) else {
+            return Ok(None);
+        };
+        if !address.is_whole() {
+            let found = self.exchange(address, address.request(Method::GET)).await?.ok();
+            return Ok(found.and_then(|(_, body)| serde_json::from_slice(&body).ok()));
+        }
+        match self.cached(address) {
+            Some((object, true)) if after.resource_version == object.resource_version => {
+                Ok(Some(object.value()))
+            }
+            _ => match self.look_up(address).await {
+                Ok(object) => Ok(object.map(|object| object.value())),
+                Err(Refusal::Error(_)) => Ok(None),
+                Err(abort) => Err(abort),
+            },
+        }
+    }
+
+    /// In a dry run, the key's children under any plugin's marks: those that it would prune if it
+    /// ran in the place of the plugin that it shadows.
+    pub(super) fn shadowed_children(&self, informer: &Informer) -> Vec<Arc<Object>> {
+        let Some(job) = &self.job else { return Vec::new() };
+        let controller = &job.controller().declared.name;
+        let mut labels = HashMap::new();
+        let is_the_keys = |object: &&Arc<Object>| {
+            object.labels.get(child::PLUGIN_LABEL).is_some_and(|plugin| {
+                let label = labels.entry(plugin.to_owned());
+                let label =
+                    label.or_insert_with(|| child::owner(plugin, controller, &job.ticket.key));
+                object.labels.get(child::OWNER_LABEL) == Some(label)
+            })
+        };
+        informer.store().list("").filter(is_the_keys).cloned().collect()
+    }
 }
 
-/// A unified diff of two objects, without what the server and the host stamp on them.
+/// The fields in which two objects differ, a line each, without what the server and the host stamp on them.
 fn diff(mut before: Value, mut after: Value, secret: bool) -> String {
     for object in [&mut before, &mut after] {
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            let stamps = ["uid", "resourceVersion", "generation", "creationTimestamp"];
+            let stamps =
+                ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
             metadata.retain(|field, _| !stamps.contains(&field.as_str()));
             if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
                 annotations.remove(child::APPLIED_ANNOTATION);
@@ -70,12 +111,37 @@ fn diff(mut before: Value, mut after: Value, secret: bool) -> String {
             }
         }
     }
-    let text =
-        |object: Value| if object.is_null() { String::new() } else { format!("{object:#}\n") };
-    let (before, after) = (text(before), text(after));
-    let mut config = similar::TextDiff::configure();
-    let diff = config.timeout(std::time::Duration::from_millis(100)).diff_lines(&before, &after);
-    diff.unified_diff().context_radius(2).to_string()
+    let [before, after] = [before, after].map(|object| {
+        let mut lines = String::new();
+        flatten("", &object, &mut lines);
+        lines
+    });
+    diff::lines(&before, &after, 0)
+}
+
+/// Adds `PATH: VALUE` for each leaf, so that a line says by itself where it belongs.
+fn flatten(path: &str, value: &Value, lines: &mut String) {
+    match value {
+        Value::Object(fields) if !fields.is_empty() => {
+            for (name, value) in fields {
+                let path = match name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+                {
+                    true if path.is_empty() => name.clone(),
+                    true => format!("{path}.{name}"),
+                    false => format!("{path}[{}]", json!(name)),
+                };
+                flatten(&path, value, lines);
+            }
+        }
+        Value::Array(items) if !items.is_empty() => {
+            items
+                .iter()
+                .enumerate()
+                .for_each(|(at, item)| flatten(&format!("{path}[{at}]"), item, lines));
+        }
+        _ if path.is_empty() => {}
+        leaf => *lines += &format!("{path}: {leaf}\n"),
+    }
 }
 
 #[cfg(test)]
@@ -87,7 +153,7 @@ mod tests {
         let secret =
             |token| json!({"metadata": {"uid": token}, "data": {"same": "c2FtZQ", "token": token}});
         let diff = diff(secret("b2xk"), secret("bmV3"), true);
-        assert!(diff.contains(r#"+    "token": "(hidden, new)""#), "{diff}");
+        assert!(diff.contains(r#"+ data.token: "(hidden, new)""#), "{diff}");
         assert!(["b2xk", "bmV3", "c2FtZQ"].iter().all(|value| !diff.contains(value)), "{diff}");
     }
 

@@ -39,7 +39,7 @@ pub fn read_stream(file: &Path, stream: impl Read, max_bytes: usize) -> Result<V
 }
 
 /// Decodes UTF-8 or UTF-16, and drops byte order marks.
-pub(super) fn decode(file: &Path, bytes: &[u8]) -> Result<String, Error> {
+pub fn decode(file: &Path, bytes: &[u8]) -> Result<String, Error> {
     let decoded = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),

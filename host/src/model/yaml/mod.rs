@@ -16,7 +16,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options, Spanned};
 
 pub use self::error::{Error, nearest};
-pub use self::file::{read, read_stream};
+pub use self::file::{decode, read, read_stream};
 
 /// The most keys, scalars, lists and mappings in one file.
 pub const MAX_VALUES: usize = 5_000_000;

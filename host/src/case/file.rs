@@ -1,0 +1,198 @@
+//! Files of cases: reading them, and rewriting what they expect.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::expect::Expect;
+use crate::model::diff::to_yaml;
+use crate::model::yaml::{self, Document, Error, Format, Source};
+
+const FORMAT: Format = Format { max_bytes: 32 << 20, max_depth: 100, last_key_wins: false };
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    pub name: String,
+    #[serde(default)]
+    pub given: Given,
+    pub expect: Option<Expect>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Given {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gone: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failures: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<GivenError>,
+}
+
+/// What the API server says to every write to one object.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GivenError {
+    /// `KIND KEY`.
+    pub object: String,
+    pub code: u16,
+    pub reason: String,
+    #[serde(default)]
+    pub message: String,
+}
+
+pub struct CaseFile {
+    pub cases: Vec<Document<Case>>,
+    source: Source,
+    text: String,
+}
+
+impl CaseFile {
+    pub fn read(file: &Path) -> Result<Self, Error> {
+        Self::parse(file, &yaml::read(file, FORMAT.max_bytes)?)
+    }
+
+    fn parse(file: &Path, bytes: &[u8]) -> Result<Self, Error> {
+        let source = Source::new(file, bytes, FORMAT)?;
+        let mut cases = source.documents::<Case>()?;
+        for Document { line, value } in &mut cases {
+            let checked = value.expect.as_mut().map(Expect::check).transpose();
+            checked
+                .map_err(|(field, cause)| source.error(*line, &format!("expect.{field}"), cause))?;
+        }
+        Ok(Self { cases, source, text: yaml::decode(file, bytes)? })
+    }
+
+    /// An error in `field` of the case that starts on `line`.
+    pub fn error(&self, line: usize, field: &str, message: &str) -> Error {
+        self.source.error(line, field, message)
+    }
+
+    /// The file's text with a new `expect` in some cases, which are given by position, in order.
+    /// All other lines stay as they are.
+    pub fn updated(&self, changes: &[(usize, Expect)]) -> Result<String, Error> {
+        let mut lines = Vec::from_iter(self.text.split_inclusive('\n').map(String::from));
+        let mut wanted = Vec::from_iter(self.cases.iter().map(|case| case.value.clone()));
+        let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        for (position, expect) in changes.iter().rev() {
+            replace_expect(&mut lines, self.cases[*position].line - 1, expect, newline);
+            wanted[*position].expect = Some(expect.clone());
+        }
+        let text = lines.concat();
+        let reread = Self::parse(Path::new(""), text.as_bytes());
+        if reread.is_ok_and(|new| new.cases.iter().map(|case| &case.value).eq(&wanted)) {
+            return Ok(text);
+        }
+        let line = changes.first().map_or(1, |(position, _)| self.cases[*position].line);
+        let message = "cannot update this file; write each `expect:` at the start of a line, \
+            with no anchor that another place uses";
+        Err(self.error(line, "", message))
+    }
+}
+
+/// `first` is the index of the case's first line.
+fn replace_expect(lines: &mut Vec<String>, first: usize, expect: &Expect, newline: &str) {
+    let depth = |line: &str| line.len() - line.trim_start_matches(' ').len();
+    let is_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let margin = lines.get(first).map_or(0, |line| depth(line));
+    let is_marker = |line: &str| line.starts_with("---") || line.starts_with("...");
+    let end = (first + 1..lines.len()).find(|at| is_marker(&lines[*at])).unwrap_or(lines.len());
+
+    let is_key = |at: &usize| is_content(&lines[*at]) && depth(&lines[*at]) == margin;
+    let is_expect = |line: &str| line.split(':').next().is_some_and(|key| key.trim() == "expect");
+    let start = (first..end).filter(is_key).find(|at| is_expect(&lines[*at]));
+    let next = start.and_then(|start| (start + 1..end).find(is_key)).unwrap_or(end);
+    // Comments at the margin belong to what follows.
+    let is_own = |line: &str| is_content(line) || (!line.trim().is_empty() && depth(line) > margin);
+    let after = (first..next).rfind(|at| is_own(&lines[*at])).map_or(next, |last| last + 1);
+
+    if let Some(last) = lines[..after].last_mut().filter(|last| !last.ends_with('\n')) {
+        last.push_str(newline);
+    }
+    let yaml = to_yaml(expect);
+    let margin = " ".repeat(margin);
+    let block = yaml.lines().map(|line| match line {
+        "" => newline.to_owned(),
+        line => format!("{margin}  {line}{newline}"),
+    });
+    let block = [format!("{margin}expect:{newline}")].into_iter().chain(block);
+    lines.splice(start.unwrap_or(after)..after, block);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn update(text: &str, positions: &[usize], expect: Value) -> Result<String, Error> {
+        let expect: Expect = serde_json::from_value(expect).unwrap();
+        let changes = Vec::from_iter(positions.iter().map(|at| (*at, expect.clone())));
+        CaseFile::parse(Path::new("t.yaml"), text.as_bytes())?.updated(&changes)
+    }
+
+    #[test]
+    fn an_update_touches_only_what_is_expected() {
+        let before = "# top\nname: a\nexpect: {answer: error}\n\n# why\ngiven: {}\n---\n\
+            name: b\nexpect: {answer: error}\n---\nname: c # last";
+        let after = "# top\nname: a\nexpect:\n  answer: done\n\n# why\ngiven: {}\n---\n\
+            name: b\nexpect: {answer: error}\n---\nname: c # last\nexpect:\n  answer: done\n";
+        for newline in ["\n", "\r\n"] {
+            let updated =
+                update(&before.replace('\n', newline), &[0, 2], json!({"answer": "done"}));
+            assert_eq!(updated.unwrap(), after.replace('\n', newline));
+        }
+    }
+
+    #[test]
+    fn strings_that_yaml_would_misread_survive_an_update() {
+        let long = "word ".repeat(60);
+        let texts = [
+            "yes",
+            "n",
+            "0644",
+            "1e3",
+            "null",
+            "",
+            " a",
+            "a\n\n b\n",
+            "a\n\n",
+            "# c\n---\n",
+            "a\r\n",
+            "\u{1b}",
+            &long,
+        ];
+        for text in texts {
+            let body = json!({text: text, "list": [text, [], {}, null, 1.5]});
+            let expect =
+                json!({"writes": [{"apply": "A b", "body": body}], "answer": {"error": text}});
+            assert!(update("name: a\n---\nname: b\n", &[0], expect).is_ok(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_case_that_cannot_be_rewritten_is_refused() {
+        let error = update("{name: a}\n", &[0], json!({"answer": "done"})).unwrap_err();
+        assert!(error.to_string().starts_with("t.yaml:1: cannot update"), "{error}");
+    }
+}

@@ -1,0 +1,137 @@
+//! Running one case.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::expect::{self, Expect};
+use super::file::Given;
+use super::observer::{Observer, Seen};
+use super::scene::Scene;
+use super::stand_in::{self, StandIn};
+use crate::calls::{self, Caller, Config, Context};
+use crate::cluster::{Leadership, Members};
+use crate::controller::{ControllerSet, Environment, Gate, Job, Mode, Reconciler};
+use crate::informer::Informers;
+use crate::model::grant;
+use crate::model::settings::{Allow, Limits, Settings};
+use crate::sandbox::{Module, Sandbox};
+
+/// No cache goes stale during a call, however long its timeout.
+const STALE_AFTER: Duration = Duration::from_hours(24);
+
+/// What cases run against.
+pub struct Bench {
+    pub sandbox: Sandbox,
+    pub module: Module,
+    pub plugin: String,
+    pub settings: Settings,
+}
+
+pub struct Ran {
+    pub actual: Expect,
+    /// Logs, refused calls and the backtrace, a line each. They hold the plugin's text as it is.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The case is at fault.
+    #[error("{field}: {message}")]
+    Given { field: String, message: String },
+    #[error("the host would not run the plugin: {0}")]
+    Refused(String),
+}
+
+fn refused(cause: impl ToString) -> Error {
+    Error::Refused(cause.to_string())
+}
+
+impl Bench {
+    pub async fn run(&self, given: &Given) -> Result<Ran, Error> {
+        let settings = Arc::new(self.settings_for(given));
+        let config = Arc::new(Config::load(&settings).map_err(refused)?);
+        let guests = self.sandbox.threads().clone();
+        let asked = (self.plugin.clone(), self.module.clone(), settings.clone(), config.clone());
+        let describe = async move { calls::describe(&asked.0, &asked.1, &asked.2, &asked.3).await };
+        let descriptor = guests.spawn(describe).await.map_err(refused)?.map_err(refused)?;
+        grant::authorise(&descriptor, &settings, false).map_err(refused)?;
+
+        let Scene { kinds, objects, controller, circumstances, time, seed } =
+            Scene::new(&self.plugin, &descriptor, given)?;
+        let (key, errors) = (circumstances.key.clone(), given.errors.clone());
+        let stand_in =
+            StandIn { kinds, objects, errors, time, owner: Value::Null, writes: Vec::new() };
+        let stand_in = Arc::new(Mutex::new(stand_in));
+        let environment = Environment {
+            cluster: stand_in::connect(stand_in.clone()),
+            members: watch::channel(Members::default()).1,
+            informers: Informers::new(STALE_AFTER),
+            io: Handle::current(),
+            guests: guests.clone(),
+        };
+        // While a gate drains, a call may go on, and declared controllers begin none.
+        let gate = Arc::new(Gate::new(Leadership::always()));
+        gate.set_mode(Mode::Draining);
+        let set = ControllerSet::new(&self.plugin, descriptor, settings, gate, environment);
+        synced(&set).await?;
+        let primary = set.primary(&set.controllers[controller]).and_then(|view| view.get(&key));
+        let primary = primary.or_else(|| circumstances.gone.clone());
+        stand_in.lock().owner = primary.map(|object| object.uid.to_string()).into();
+
+        let context = Context::new(self.module.clone(), config, set.clone(), Arc::default(), None);
+        let seen = Arc::new(Mutex::new(Seen::default()));
+        let observer = Observer { time: time.as_nanosecond() as u64, seed, seen: seen.clone() };
+        context.witness.get_or_init(|| Arc::new(observer));
+        let job = Arc::new(Job::alone(&set, controller, circumstances).map_err(refused)?);
+        let caller = Arc::new(Caller { context: context.clone(), parameters: Value::Null });
+        guests.spawn(caller.reconcile(job)).await.map_err(refused)?;
+        context.declared.clear();
+
+        let Seen { events, answer, mut remarks } = std::mem::take(&mut *seen.lock());
+        let after = Duration::from_millis(answer.and_then(|it| it.after_ms).unwrap_or(0));
+        let name = &set.controllers[controller].declared.name;
+        let answer = match context.account.calls(name, key.as_str()).pop() {
+            Some(call) if call.result == "requeue" => expect::requeue(after),
+            Some(call) => call.message.map_or(json!(call.result), |it| json!({&call.result: it})),
+            None => {
+                remarks.push(format!(
+                    "the plugin was not called: {key} is outside its watch, or is being deleted \
+                     and lacks its finalizer"
+                ));
+                "skipped".into()
+            }
+        };
+        let writes = std::mem::take(&mut stand_in.lock().writes);
+        Ok(Ran { actual: Expect { writes, events, answer }, remarks })
+    }
+
+    /// Only what needs nothing outside the process. With no hosts granted, no request leaves it.
+    fn settings_for(&self, given: &Given) -> Settings {
+        let own = &self.settings;
+        Settings {
+            config: given.config.as_ref().unwrap_or(&own.config).clone(),
+            namespaces: own.namespaces.clone(),
+            retire: own.retire,
+            limits: Limits { writes_per_second: None, ..own.limits },
+            allow: Allow { http: Vec::new(), ..own.allow.clone() },
+            ..Settings::default()
+        }
+    }
+}
+
+/// Waits for the optional watches too.
+async fn synced(set: &ControllerSet) -> Result<(), Error> {
+    let mut changes = set.gate.changes();
+    while let Some(informer) = set.views.iter().find_map(|view| view.unsynced(None)) {
+        if let Some(message) = informer.status().message {
+            return Err(Error::Refused(message));
+        }
+        changes.next().await;
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Keeping a development host's plugin directory and cluster in line with a project.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use http::Method;
+
+use super::watch::Stamps;
+use super::{Error, Project, replace};
+use crate::cluster::{Cluster, Failure, Request};
+use crate::model::kind::Kind;
+use crate::wait::manifest::{self, Manifest};
+
+/// Applied in this order.
+const MANIFESTS: [&str; 2] = ["crd.yaml", "sample.yaml"];
+
+/// How long a kind may take to be served after its CRD was applied.
+const PATIENCE: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_millis(200);
+
+impl Project {
+    /// Builds into `plugins` now, and after every save. It ends only if the first build lacks a
+    /// tool, or a file cannot be written.
+    pub async fn keep_built(&self, plugins: &Path) -> Result<Infallible, Error> {
+        let (plugin, mut stamps) = (&self.name, self.sources());
+        let mut first = true;
+        loop {
+            let started = Instant::now();
+            tracing::info!(plugin, "building");
+            match self.build().await {
+                Ok(module) => {
+                    replace(&plugins.join(format!("{plugin}.wasm")), &module)?;
+                    let seconds = started.elapsed().as_secs_f64();
+                    tracing::info!(plugin, bytes = module.len(), seconds, "built");
+                }
+                Err(error @ Error::Missing { .. }) if first => return Err(error),
+                Err(error) => tracing::error!(plugin, %error, "not reloaded; mend it and save"),
+            }
+            first = false;
+            stamps.changed(|| self.sources()).await;
+        }
+    }
+
+    /// Keeps a copy of the project's settings in `plugins`, under the plugin's name.
+    pub async fn keep_settings(&self, plugins: &Path) -> Result<Infallible, Error> {
+        let (file, copy) = (self.settings(), plugins.join(format!("{}.yaml", self.name)));
+        let look = || Stamps::of([file.clone()]);
+        let mut stamps = look();
+        loop {
+            match std::fs::read(&file) {
+                Ok(settings) => replace(&copy, &settings)?,
+                Err(_) if !file.exists() => drop(std::fs::remove_file(&copy)),
+                Err(error) => tracing::error!(file = %file.display(), %error, "cannot read"),
+            }
+            stamps.changed(look).await;
+        }
+    }
+
+    /// Applies the project's CRDs and samples now, and whenever they are saved.
+    pub async fn keep_applied(&self, cluster: &Cluster) -> Infallible {
+        let files = MANIFESTS.map(|name| self.root.join(name));
+        let mut stamps = Stamps::of(files.clone());
+        loop {
+            for file in files.iter().filter(|file| file.exists()) {
+                if let Err(error) = apply_file(cluster, file).await {
+                    tracing::error!(error, "not applied; mend it and save");
+                }
+            }
+            stamps.changed(|| Stamps::of(files.clone())).await;
+        }
+    }
+}
+
+async fn apply_file(cluster: &Cluster, file: &Path) -> Result<(), String> {
+    let read = manifest::read(&[file.to_owned()], false, std::io::empty());
+    for manifest in read.map_err(|error| error.to_string())?.items {
+        let Manifest { api_version, kind, name, .. } = &manifest;
+        let failed = |cause: String| format!("{}: {kind} {name}: {cause}", file.display());
+        let kind = Kind::new(api_version, kind, None).map_err(|error| failed(error.to_string()))?;
+        let deadline = Instant::now() + PATIENCE;
+        while let Err(failure) = apply(cluster, &kind, &manifest).await {
+            // A new control plane also takes a moment to make its namespaces.
+            if failure.code != Some(404) || Instant::now() > deadline {
+                return Err(failed(failure.message));
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+        tracing::info!(kind = kind.kind(), name, "applied");
+    }
+    Ok(())
+}
+
+async fn apply(cluster: &Cluster, kind: &Kind, manifest: &Manifest) -> Result<(), Failure> {
+    let served = cluster.discover(kind).await?;
+    let kind = Kind::new(kind.api_version(), kind.kind(), Some(&served.resource));
+    let kind = kind.map_err(|error| Failure::not_served(error.to_string()))?;
+    let namespace = manifest.namespace.as_deref().unwrap_or("default");
+    let path = kind.collection(if served.namespaced { namespace } else { "" });
+    let request = (Request::new(Method::PATCH, path).segment(&manifest.name))
+        .query("fieldManager", "berth-dev")
+        .query("force", true)
+        .body("application/apply-patch+yaml", manifest.object.to_string());
+    cluster.send(&request).await.map(drop)
+}

@@ -1,0 +1,343 @@
+//! A recording as it is on disk. docs/testing.md explains it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::model::call::{Call, CallError, Message, Reply};
+use crate::model::key::Key;
+use crate::model::protocol::{Answer, Verdict};
+use crate::model::settings::Limits;
+use crate::model::{json, yaml};
+use crate::sandbox::Trap;
+
+pub const FORMAT: &str = "berth.dev/recording";
+pub const VERSION: u64 = 1;
+
+/// The largest recording that is written.
+pub const MAX_BYTES: usize = 16 << 20;
+/// The largest that is read: it may have been indented since.
+const MAX_READ: usize = 4 * MAX_BYTES;
+
+/// All that one reconcile learnt from the outside, and how it ended. It has no `Debug`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Recording {
+    pub format: String,
+    pub version: u64,
+    pub plugin: String,
+    /// The module's digest.
+    pub module: String,
+    pub time: jiff::Timestamp,
+    /// The instance may have served other calls before.
+    pub reused: bool,
+    pub limits: Bounds,
+    pub config: Text,
+    pub request: Text,
+    pub seed: Option<Seed>,
+    /// Each reading, in nanoseconds after `time`.
+    pub clock: Vec<i64>,
+    pub steps: Vec<Step>,
+    pub end: End,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Bounds {
+    memory_bytes: u64,
+    cpu_ms: u32,
+    timeout_ms: u32,
+}
+
+/// One call of an import, other than `log` and `config`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub call: String,
+    pub args: Vec<Text>,
+    /// Absent if the guest was stopped while it waited.
+    pub result: Option<Returned>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "lowercase")]
+pub enum Returned {
+    Nothing,
+    Json(Text),
+    Page { items: Vec<Text>, next: Option<String> },
+    Http { head: Text, body: Base64 },
+    Error(CallError),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "lowercase")]
+pub enum End {
+    Answer(Text),
+    Trap { cause: String, message: String },
+}
+
+/// What should be JSON. An object or a list is written as it is, and all else as a string.
+#[derive(Clone)]
+pub struct Text(pub String);
+
+#[derive(Clone)]
+pub struct Base64(Vec<u8>);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Seed(pub [u8; 32]);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    File(#[from] yaml::Error),
+    #[error("{}:{line}:{column}: {message}", file.display())]
+    Invalid { file: PathBuf, line: usize, column: usize, message: String },
+}
+
+impl Recording {
+    pub fn read(file: &Path) -> Result<Self, Error> {
+        Self::parse(file, &yaml::decode(file, &yaml::read(file, MAX_READ)?)?)
+    }
+
+    fn parse(file: &Path, text: &str) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            #[serde(default)]
+            format: Value,
+            #[serde(default)]
+            version: Value,
+        }
+        let at = |line: usize, column: usize, message: String| Error::Invalid {
+            file: file.into(),
+            line: line.max(1),
+            column: column.max(1),
+            message,
+        };
+        let foreign = "this is not a recording; `berth run --record DIR` makes them";
+        let head: Head = serde_json::from_str(text).map_err(|error| {
+            let message = match (error.is_eof(), text.contains(FORMAT)) {
+                (true, _) => "the recording is cut off here; copy it again",
+                (_, true) => "the recording is not valid JSON here; copy it again",
+                (_, false) => foreign,
+            };
+            at(error.line(), error.column(), message.into())
+        })?;
+        if head.format != FORMAT {
+            return Err(at(1, 1, foreign.into()));
+        }
+        if head.version != VERSION {
+            let theirs = head.version.as_u64().map_or("unknown".into(), |it| it.to_string());
+            let message = format!(
+                "the recording has version {theirs}, and this berth reads version {VERSION}; \
+                 use the berth that made it"
+            );
+            return Err(at(1, 1, message));
+        }
+        serde_json::from_str(text).map_err(|error| {
+            let cause = json::decode::<Self>(text).err().unwrap_or_default();
+            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+            at(error.line(), error.column(), cause.into())
+        })
+    }
+
+    /// The controller and the key that were called.
+    pub fn subject(&self) -> (String, Key) {
+        let request = self.request.value();
+        let text = |pointer| request.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        (text("/controller").into(), Key::new(text("/key/namespace"), text("/key/name")))
+    }
+
+    /// `time`, as a guest's clock gives it.
+    pub fn start(&self) -> u64 {
+        u64::try_from(self.time.as_nanosecond()).unwrap_or_default()
+    }
+}
+
+impl From<Limits> for Bounds {
+    fn from(Limits { memory, cpu, timeout, .. }: Limits) -> Self {
+        let millis = |time: Duration| time.as_millis().try_into().unwrap_or(u32::MAX);
+        Self { memory_bytes: memory, cpu_ms: millis(cpu), timeout_ms: millis(timeout) }
+    }
+}
+
+impl From<Bounds> for Limits {
+    fn from(Bounds { memory_bytes, cpu_ms, timeout_ms }: Bounds) -> Self {
+        let [cpu, timeout] = [cpu_ms, timeout_ms].map(|ms| Duration::from_millis(ms.into()));
+        Self { memory: memory_bytes, cpu, timeout, ..Self::default() }
+    }
+}
+
+impl Step {
+    /// The step that `call` begins. Logs and the config have none.
+    pub fn of(call: &Call) -> Option<Self> {
+        let args = match call {
+            Call::Log { .. } | Call::Config => return None,
+            Call::Members => vec![],
+            Call::CacheGet { query: text }
+            | Call::CacheList { query: text }
+            | Call::CacheByIndex { query: text }
+            | Call::Delete { target: text }
+            | Call::Get { target: text }
+            | Call::List { target: text }
+            | Call::Event { event: text }
+            | Call::Metric { sample: text }
+            | Call::Readiness { object: text }
+            | Call::Declare { declaration: text } => vec![text.clone()],
+            Call::Apply { target, object: body }
+            | Call::Create { target, object: body }
+            | Call::Patch { target, patch: body } => vec![target.clone(), body.clone()],
+            Call::Http(Message { head, body }) => vec![head.clone(), BASE64_STANDARD.encode(body)],
+        };
+        let args = args.into_iter().map(Text).collect();
+        Some(Self { call: call.name().into(), args, result: None })
+    }
+}
+
+impl Returned {
+    /// The objects in it.
+    pub fn texts(&self) -> &[Text] {
+        match self {
+            Self::Json(text) => std::slice::from_ref(text),
+            Self::Page { items, .. } => items,
+            _ => &[],
+        }
+    }
+
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Http { head, body } => head.0.len() + body.0.len(),
+            other => other.texts().iter().map(|text| text.0.len()).sum(),
+        }
+    }
+}
+
+impl From<Result<Reply, CallError>> for Returned {
+    fn from(result: Result<Reply, CallError>) -> Self {
+        match result {
+            Ok(Reply::Nothing) => Self::Nothing,
+            Ok(Reply::Json(json)) => Self::Json(Text(json)),
+            Ok(Reply::Page { items, next }) => {
+                Self::Page { items: items.into_iter().map(Text).collect(), next }
+            }
+            Ok(Reply::Http(Message { head, body })) => {
+                Self::Http { head: Text(head), body: Base64(body) }
+            }
+            Err(error) => Self::Error(error),
+        }
+    }
+}
+
+impl From<Returned> for Result<Reply, CallError> {
+    fn from(returned: Returned) -> Self {
+        Ok(match returned {
+            Returned::Nothing => Reply::Nothing,
+            Returned::Json(text) => Reply::Json(text.0),
+            Returned::Page { items, next } => {
+                Reply::Page { items: items.into_iter().map(|text| text.0).collect(), next }
+            }
+            Returned::Http { head, body } => Reply::Http(Message { head: head.0, body: body.0 }),
+            Returned::Error(error) => return Err(error),
+        })
+    }
+}
+
+impl End {
+    pub fn of(result: &Result<String, Trap>) -> Self {
+        match result {
+            Ok(answer) => Self::Answer(Text(answer.clone())),
+            Err(trap) => {
+                Self::Trap { cause: trap.cause.as_str().into(), message: trap.to_string() }
+            }
+        }
+    }
+
+    pub fn is_success(&self) -> bool {
+        let good = |answer: Answer| matches!(answer.result, Verdict::Done | Verdict::Requeue);
+        matches!(self, Self::Answer(text) if serde_json::from_str(&text.0).is_ok_and(good))
+    }
+}
+
+impl Text {
+    /// The JSON, or else the text as a string.
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.0).unwrap_or_else(|_| self.0.as_str().into())
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match serde_json::from_str::<&RawValue>(&self.0) {
+            Ok(raw) if raw.get().starts_with(['{', '[']) => raw.serialize(out),
+            _ => self.0.serialize(out),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(input)?;
+        Ok(Self(serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned())))
+    }
+}
+
+impl Serialize for Base64 {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        BASE64_STANDARD.encode(&self.0).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let bytes = BASE64_STANDARD.decode(String::deserialize(input)?);
+        bytes.map(Self).map_err(|_| de::Error::custom("expected base64"))
+    }
+}
+
+impl Seed {
+    pub const FORM: &str = "expected 64 hexadecimal digits";
+
+    pub fn parse(text: &str) -> Option<Self> {
+        hex::decode(text).ok()?.try_into().ok().map(Self)
+    }
+}
+
+impl Serialize for Seed {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        hex::encode(self.0).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Seed {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(input)?).ok_or_else(|| de::Error::custom(Self::FORM))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As version 1 wrote it. It must stay readable.
+    const FIRST: &str = r#"{"format":"berth.dev/recording","version":1,"plugin":"p","module":"sha256:00","time":"2025-01-01T00:00:00Z","reused":false,"limits":{"memoryBytes":67108864,"cpuMs":2000,"timeoutMs":30000},"config":{},"request":{"controller":"c","key":{"namespace":"n","name":"a"}},"seed":null,"clock":[5,-1],"steps":[{"call":"cache.get","args":["{not json"],"result":{"error":{"code":400,"reason":"BadRequest","message":"m"}}},{"call":"http.send","args":[{"url": "u"},""],"result":{"http":{"head":{"status":200},"body":"AP8="}}},{"call":"api.get","args":[{}],"result":null}],"end":{"trap":{"cause":"timeout","message":"m"}}}"#;
+
+    #[test]
+    fn a_recording_is_written_as_it_was_read() {
+        let recording = Recording::parse(Path::new("r"), FIRST).unwrap();
+        assert_eq!(recording.steps[0].args[0].0, "{not json");
+        assert_eq!(recording.subject(), ("c".into(), Key::new("n", "a")));
+        assert_eq!(serde_json::to_string(&recording).unwrap(), FIRST);
+    }
+
+    #[test]
+    fn a_recording_that_is_cut_anywhere_is_refused_as_cut_off() {
+        for length in 0..FIRST.len() {
+            let error = Recording::parse(Path::new("r"), &FIRST[..length]).err().unwrap();
+            let place = format!("r:1:{}: the recording is cut off", length.max(1));
+            assert!(error.to_string().starts_with(&place), "{length}: {error}");
+        }
+    }
+}

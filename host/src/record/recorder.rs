@@ -1,0 +1,117 @@
+//! Deciding which calls are kept.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::format::{End, FORMAT, Recording, Text, VERSION};
+use super::sensitive;
+use super::shelf::{self, Shelf};
+use super::tape::Tape;
+use crate::calls::{Context, Witness, Witnessed};
+use crate::sandbox::{Cause, Host, Run};
+
+/// How long a slow disk holds up a call.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub directory: PathBuf,
+    /// The plugins whose successful calls are kept too.
+    pub all: Vec<String>,
+    /// Whether calls that touched Secrets, `configFrom` values or outbound HTTP are kept.
+    pub sensitive: bool,
+    /// Where the modules are, of which it keeps copies.
+    pub plugins: Vec<PathBuf>,
+}
+
+pub struct Recorder {
+    options: Options,
+    shelf: Arc<tokio::sync::Mutex<Shelf>>,
+    /// Each plugin's reasons for a missing recording are logged once.
+    said: parking_lot::Mutex<HashSet<(String, String)>>,
+}
+
+impl Recorder {
+    /// Makes the directory, and checks that it can be written.
+    pub fn new(options: Options) -> Result<Self, shelf::Error> {
+        let shelf = Arc::new(Shelf::open(&options.directory)?.into());
+        Ok(Self { options, shelf, said: Default::default() })
+    }
+
+    async fn save(&self, context: &Context, recording: Recording, all: bool) -> Result<(), String> {
+        let plugin = &context.set.plugin;
+        let (controller, key) = recording.subject();
+        let module = context.settings().module.clone().unwrap_or_else(|| format!("{plugin}.wasm"));
+        let modules = Vec::from_iter(self.options.plugins.iter().map(|place| place.join(&module)));
+        let put = async {
+            let mut shelf = self.shelf.clone().lock_owned().await;
+            tokio::task::spawn_blocking(move || shelf.put(&recording, &modules, all)).await
+        };
+        let put = tokio::time::timeout(PATIENCE, put).await.map_err(|_| "the disk is too slow")?;
+        let file = put.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+        let (key, file) = (key.as_str(), file.display());
+        tracing::info!(plugin, controller, key, %file, "call recorded");
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Witness for Recorder {
+    async fn reconcile(&self, call: Witnessed<'_>, host: Arc<dyn Host>) -> Run<String> {
+        let Witnessed { context, runner, request } = call;
+        let (plugin, settings) = (&context.set.plugin, context.settings());
+        let (all, reuses) = (self.options.all.contains(plugin), context.set.descriptor.reuse);
+        // Only a fresh instance is sure to replay alike. That is worth its cost when asked for.
+        let fresh = (all && reuses).then(|| context.module.runner(settings.limits, false));
+        let reused = reuses && fresh.is_none();
+
+        let (time, tape) = (Timestamp::now(), Arc::new(Tape::new(host)));
+        let run = fresh.as_ref().unwrap_or(runner).reconcile(request, tape.clone()).await;
+        let end = End::of(&run.result);
+        let aborted = run.result.as_ref().is_err_and(|trap| trap.cause == Cause::Aborted);
+        if aborted || (end.is_success() && !all) {
+            return run;
+        }
+
+        let keep = async {
+            let notes = tape.take().ok_or_else(|| shelf::Error::TooLarge.to_string())?;
+            if !self.options.sensitive
+                && let Some(what) = sensitive::touched(context, request, &notes, reused)
+            {
+                return Err(format!("it touched {what}; --record-sensitive records such calls"));
+            }
+            let config = match notes.read_config || reused {
+                true => context.config.json().to_owned(),
+                false => Value::Object(settings.config.clone()).to_string(),
+            };
+            let since = |reading: &u64| (i128::from(*reading) - time.as_nanosecond()) as i64;
+            let recording = Recording {
+                format: FORMAT.into(),
+                version: VERSION,
+                plugin: plugin.clone(),
+                module: context.module.digest().into(),
+                time,
+                reused,
+                limits: settings.limits.into(),
+                config: Text(config),
+                request: Text(request.into()),
+                seed: notes.seed,
+                clock: notes.clock.iter().map(since).collect(),
+                steps: notes.steps,
+                end,
+            };
+            self.save(context, recording, all).await
+        };
+        if let Err(reason) = keep.await
+            && self.said.lock().insert((plugin.clone(), reason.clone()))
+        {
+            tracing::warn!(plugin, reason, "call not recorded");
+        }
+        run
+    }
+}

@@ -1,0 +1,106 @@
+//! Which calls are recorded only on request.
+
+use serde::Deserialize;
+
+use super::format::{Returned, Step, Text};
+use super::tape::Notes;
+use crate::calls::Context;
+
+const SECRETS: &str = "Secrets";
+const CONFIG_FROM: &str = "configFrom values";
+const HTTP: &str = "outbound HTTP";
+
+/// The telling fields of a request, a target or an object.
+#[derive(Deserialize)]
+struct Telling {
+    kind: Option<String>,
+    subresource: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    object: Option<Telling>,
+    previous: Option<Telling>,
+}
+
+impl Telling {
+    fn is_secret(&self) -> bool {
+        matches!(self.kind.as_deref(), Some("Secret" | "TokenReview" | "TokenRequest"))
+            || self.subresource.as_deref() == Some("token")
+    }
+}
+
+/// What the call touched that must not reach a disk unasked.
+pub fn touched(
+    context: &Context,
+    request: &str,
+    notes: &Notes,
+    reused: bool,
+) -> Option<&'static str> {
+    let settings = context.settings();
+    if !settings.config_from.is_empty() && (notes.read_config || reused) {
+        return Some(CONFIG_FROM);
+    }
+    // A reused instance may remember all that the plugin can reach.
+    if reused && !settings.allow.http.is_empty() {
+        return Some(HTTP);
+    }
+    if reused && reaches_secrets(context) {
+        return Some(SECRETS);
+    }
+    in_call(request, &notes.steps)
+}
+
+fn reaches_secrets(context: &Context) -> bool {
+    let declared = context.declared.sets().into_iter().map(|(_, set)| set);
+    declared.chain([context.set.clone()]).any(|set| {
+        let mut writes = set.descriptor.writes.iter();
+        set.descriptor.watches.iter().any(|watch| watch.reach.kind.is_secret())
+            || writes
+                .any(|it| it.reach.kind.is_secret() || it.subresource.as_deref() == Some("token"))
+    })
+}
+
+fn in_call(request: &str, steps: &[Step]) -> Option<&'static str> {
+    if steps.iter().any(|step| step.call == "http.send") {
+        return Some(HTTP);
+    }
+    let in_request = serde_json::from_str(request).map_or(true, |Request { object, previous }| {
+        object.iter().chain(&previous).any(Telling::is_secret)
+    });
+    let is_secret = |Text(text): &Text| match serde_json::from_str::<Telling>(text) {
+        Ok(telling) => telling.is_secret(),
+        Err(_) => text.contains("Secret"),
+    };
+    let in_step = |step: &Step| {
+        // The items of a page are all of one kind.
+        let first = step.result.as_ref().map(Returned::texts).and_then(<[Text]>::first);
+        step.args.iter().chain(first).any(is_secret)
+    };
+    (in_request || steps.iter().any(in_step)).then_some(SECRETS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_noticed_wherever_it_passes() {
+        let step = |call: &str, target: &str, item: &str| {
+            let result = Some(Returned::Page { items: vec![Text(item.into())], next: None });
+            [Step { call: call.into(), args: vec![Text(target.into())], result }]
+        };
+        let (secret, plain) = (r#"{"kind": "Secret"}"#, r#"{"kind":"Pod","x":{"kind":"Secret"}}"#);
+        assert_eq!(in_call("{}", &step("cache.list", plain, plain)), None);
+        assert_eq!(in_call("{}", &step("http.send", "{}", "{}")), Some(HTTP));
+        for steps in [
+            step("cache.list", r#"{"watch":"w"}"#, secret),
+            step("api.apply", secret, "{}"),
+            step("api.apply", r#"{"kind":"Secret""#, "{}"),
+            step("api.create", r#"{"kind":"ServiceAccount","subresource":"token"}"#, "{}"),
+        ] {
+            assert_eq!(in_call("{}", &steps), Some(SECRETS));
+        }
+        assert_eq!(in_call(&format!(r#"{{"object":{secret}}}"#), &[]), Some(SECRETS));
+    }
+}
