@@ -158,6 +158,10 @@ fn admit(
 pub fn stamp(object: &mut Value, kind: &str, key: &Key) {
     let metadata = &mut object["metadata"];
     metadata["name"] = key.name().into();
+    if let Value::Object(fields) = metadata {
+        // The server stores no empty field here.
+        fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    }
     if !key.namespace().is_empty() {
         metadata["namespace"] = key.namespace().into();
     }

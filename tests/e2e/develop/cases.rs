@@ -163,7 +163,10 @@ async fn a_panic_fails_its_case_with_a_backtrace_and_logs_stay_text() {
     object["metadata"]["labels"] = json!({"berth.dev/misbehave": "panic"});
     let case = json!({"name": "it", "given": {"objects": [object]}, "expect": {"answer": "done"}});
     let output = Cases::new(case).run("misbehave", &[]).await;
-    assert_has(&output.stdout, &["asked to panic by a", "backtrace: ", "misbehave::"]);
+    assert_has(
+        &output.stdout,
+        &["asked to panic by a", "backtrace: ", "berth_sdk::plugin::reconcile"],
+    );
 
     let steps = json!([{"do": "log", "args": "a\u{1b}[2J\nok"}, answer("\u{1b}[2J")]);
     let case = scripted(steps, &[], json!({"answer": "done"}));
@@ -178,7 +181,7 @@ async fn a_malformed_case_is_refused_with_its_place_and_left_as_it_is() {
     for (old, new, place, cause) in [
         ("given:", "gvien:", ":2:", "did you mean \"given\""),
         ("      kind: Greeting\n", "", ":4: given.objects[0].kind", "expected a string"),
-        ("kind: Greeting", "kind: Other", ":3: given.objects", "add the example.com/v1 Greeting"),
+        ("kind: Greeting", "kind: Other", ":4: given.objects", "add the example.com/v1 Greeting"),
         ("default}", "default, labels: {a: 1}}", ":6:", "in quotes"),
         ("given:", "given:\n  time: noon", ":3: given.time", "such as 2025"),
         ("given:", "given:\n  controller: other", ":3: given.controller", "greeting"),

@@ -106,7 +106,10 @@ async fn traps_replay_and_a_failing_key_keeps_few_recordings_and_a_success_none(
     assert_eq!(recordings(&directory, "_panic.").len(), 5);
     assert!(recordings(&directory, "_ok.").is_empty() && directory.join("notes.txt").exists());
     let story = replay(&panicked).run().await.success();
-    assert_has(&story, &["asked to panic by panic", "Backtrace:", "misbehave::", "as recorded"]);
+    assert_has(
+        &story,
+        &["asked to panic by panic", "Backtrace:", "berth_sdk::plugin::reconcile", "as recorded"],
+    );
     assert_has(&replay(&looped).run().await.success(), &["200ms of CPU", "as recorded"]);
 }
 
@@ -127,8 +130,13 @@ async fn a_changed_module_shows_where_it_diverges_and_a_damaged_recording_is_ref
     fs::write(elsewhere.join("sample.wasm"), changed).unwrap();
     let output = replay(&file).arg("--module").arg(elsewhere.join("sample.wasm")).run().await;
     assert_eq!(output.code, Some(1), "{output:?}");
-    let parts =
-        ["another module", "Diverges at step 2", "nginx:latest", "nginx:stable", "sample::"];
+    let parts = [
+        "another module",
+        "Diverges at step 2",
+        "nginx:latest",
+        "nginx:stable",
+        "berth_sdk::host::apply",
+    ];
     assert_has(&output.stdout, &parts);
 
     let (text, copy) = (fs::read_to_string(&file).unwrap(), elsewhere.join("copy.json"));

@@ -19,7 +19,7 @@ use crate::model::{child, json};
 
 /// As a precondition, this lets an apply create an object and never change one: the server
 /// ignores the version when it creates, and no object has this one.
-const NO_VERSION: &str = "1";
+pub(super) const NO_VERSION: &str = "1";
 
 /// One apply, as it is for every attempt.
 struct Apply<'a> {

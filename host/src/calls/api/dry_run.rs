@@ -7,6 +7,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::address::Address;
+use super::apply::NO_VERSION;
 use crate::calls::invocation::Invocation;
 use crate::informer::{Informer, Object};
 use crate::model::call::Refusal;
@@ -26,7 +27,7 @@ impl Invocation {
         let before = self.before(address, after).await?;
         let action = match (&before, after) {
             (_, None) => "delete",
-            (None, Some(after)) if after.resource_version.is_empty() => "create",
+            (None, Some(after)) if is_new(after) => "create",
             _ => "change",
         };
         let secret = address.kind.is_secret() || address.subresource == "token";
@@ -50,7 +51,7 @@ impl Invocation {
         address: &Address,
         after: Option<&Object>,
     ) -> Result<Option<Value>, Refusal> {
-        let Some(after) = after.filter(|after| !after.resource_version.is_empty()) else {
+        let Some(after) = after.filter(|after| !is_new(after)) else {
             return Ok(None);
         };
         if !address.is_whole() {
@@ -85,6 +86,11 @@ impl Invocation {
         };
         informer.store().list("").filter(is_the_keys).cloned().collect()
     }
+}
+
+/// A creation that is not stored gets no version, and keeps the one that it was sent with.
+fn is_new(reply: &Object) -> bool {
+    matches!(&*reply.resource_version, "" | NO_VERSION)
 }
 
 /// The fields in which two objects differ, a line each, without what the server and the host stamp on them.
