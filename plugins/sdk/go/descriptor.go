@@ -1,0 +1,131 @@
+package berth
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// descriptor is a plugin in the form that the host takes.
+type descriptor struct {
+	Version     string            `json:"version,omitempty"`
+	Description string            `json:"description,omitempty"`
+	Watches     []watchEntry      `json:"watches,omitempty"`
+	Controllers []controllerEntry `json:"controllers,omitempty"`
+	Writes      []writeEntry      `json:"writes,omitempty"`
+	Reuse       bool              `json:"reuse"`
+
+	// names has the name of each watch, by its encoding as it was given.
+	names map[string]string
+}
+
+type watchEntry struct {
+	kind
+	Watch
+}
+
+type writeEntry struct {
+	kind
+	Access
+}
+
+type controllerEntry struct {
+	Name      string        `json:"name"`
+	Primary   string        `json:"primary,omitempty"`
+	Owns      []string      `json:"owns,omitempty"`
+	Finalizer string        `json:"finalizer,omitempty"`
+	Previous  bool          `json:"previous,omitempty"`
+	Debounce  debounceEntry `json:"debounce,omitzero"`
+}
+
+type debounceEntry struct {
+	QuietMs   int64 `json:"quietMs"`
+	LongestMs int64 `json:"longestMs"`
+}
+
+func newDescriptor(plugin Plugin) *descriptor {
+	// Starting the runtime and running every init function costs far more than a call.
+	d := &descriptor{Version: plugin.Version, Description: plugin.Description, Reuse: true, names: map[string]string{}}
+	for _, controller := range plugin.Controllers {
+		d.addController(controller.bind())
+	}
+	return d
+}
+
+func (d *descriptor) addController(c bound) {
+	entry := controllerEntry{
+		Name: c.name, Finalizer: c.finalizer, Previous: c.previous,
+		Debounce: debounceEntry{milliseconds(c.debounce.Quiet), milliseconds(c.debounce.Longest)},
+	}
+	if c.primary != nil {
+		entry.Primary = d.addWatch(c.primary.watch())
+	}
+	for _, owned := range c.owns {
+		watch := owned.watch()
+		entry.Owns = append(entry.Owns, d.addWatch(watch))
+		d.addAccess(Access{Kind: watch.Kind, Namespaces: watch.Namespaces, Verbs: []string{"create", "patch", "delete"}})
+	}
+	for _, read := range c.reads {
+		d.addWatch(read.watch())
+	}
+	if c.status {
+		watch := c.primary.watch()
+		d.addAccess(Access{Kind: watch.Kind, Namespaces: watch.Namespaces, Subresource: "status", Verbs: []string{"patch"}})
+	}
+	for _, access := range c.access {
+		d.addAccess(access)
+	}
+	d.Controllers = append(d.Controllers, entry)
+}
+
+// addWatch gives the watch's name. Equal watches are one.
+func (d *descriptor) addWatch(watch Watch) string {
+	if watch.Kind == nil {
+		panic("a berth.Watch needs a Kind")
+	}
+	entry := watchEntry{watch.Kind.kind(), watch}
+	given := encode(entry)
+	if name, known := d.names[given]; known {
+		return name
+	}
+	if entry.Name == "" {
+		entry.Name = d.freeName(entry.kind)
+	}
+	d.names[given] = entry.Name
+	d.Watches = append(d.Watches, entry)
+	return entry.Name
+}
+
+func (d *descriptor) freeName(of kind) string {
+	base := strings.ToLower(of.Kind)
+	if group, _, grouped := strings.Cut(of.APIVersion, "/"); grouped {
+		base += "." + group
+	}
+	name := base
+	taken := func(other watchEntry) bool { return other.Name == name }
+	for number := 2; slices.ContainsFunc(d.Watches, taken); number++ {
+		name = fmt.Sprintf("%s-%d", base, number)
+	}
+	return name
+}
+
+// addAccess joins the entry that covers the same objects, if there is one.
+func (d *descriptor) addAccess(access Access) {
+	if access.Kind == nil {
+		panic("a berth.Access needs a Kind")
+	}
+	of, verbs := access.Kind.kind(), access.Verbs
+	at := slices.IndexFunc(d.Writes, func(other writeEntry) bool {
+		return other.kind == of && other.Subresource == access.Subresource &&
+			slices.Equal(other.Namespaces, access.Namespaces)
+	})
+	if at < 0 {
+		at, access.Verbs = len(d.Writes), []string{}
+		d.Writes = append(d.Writes, writeEntry{of, access})
+	}
+	for _, verb := range verbs {
+		if !slices.Contains(d.Writes[at].Verbs, verb) {
+			d.Writes[at].Verbs = append(d.Writes[at].Verbs, verb)
+		}
+	}
+}

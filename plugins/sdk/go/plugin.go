@@ -1,0 +1,105 @@
+// Package berth is for writing Berth plugins: Kubernetes reconcilers that run as WebAssembly.
+//
+// A plugin is a main package whose init function calls [Register]. Its main function is empty,
+// and never runs. `berth build` makes the module.
+//
+// Log through log/slog, and take the time and random bytes from the standard library. A panic
+// fails the key with the panic's message, and its trace goes to the log. Berth may give later
+// calls to the same instance or to another, so keep nothing in package variables that matters.
+package berth
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// A Plugin is all that a module does and needs.
+type Plugin struct {
+	// Version and Description are shown by `berth inspect`.
+	Version, Description string
+	Controllers          []AnyController
+}
+
+var (
+	registered func() (Plugin, error)
+	// described is the config that is being described, which need not be the one in force.
+	described string
+)
+
+// Register names the function that describes the plugin. Call it from init.
+//
+// The function runs when Berth loads the plugin or its config changes, and at the start of every
+// call. It must be quick, give the same answer for the same [Config], and read nothing from the
+// cluster. If it fails at loading, the plugin is failed with its message.
+func Register(describe func() (Plugin, error)) {
+	registered = describe
+}
+
+// Config decodes the config and configFrom of the plugin's settings into a struct or a map.
+// Fields that the settings leave out keep their values, so defaults can be set beforehand.
+func Config(into any) error {
+	config := described
+	if config == "" {
+		config = hostConfig()
+	}
+	if err := json.Unmarshal([]byte(config), into); err != nil {
+		return fmt.Errorf("cannot decode the config: %w", err)
+	}
+	return nil
+}
+
+func currentPlugin() (Plugin, error) {
+	if registered == nil {
+		return Plugin{}, errors.New("no plugin is registered; call berth.Register from init, not from main")
+	}
+	return registered()
+}
+
+func describe(config string) (string, error) {
+	described = config
+	defer func() { described = "" }()
+	plugin, err := currentPlugin()
+	if err != nil {
+		return "", err
+	}
+	return encode(newDescriptor(plugin)), nil
+}
+
+func reconcile(request string) string {
+	return answer(dispatch(request))
+}
+
+func dispatch(text string) (Result, error) {
+	var request request
+	if err := json.Unmarshal([]byte(text), &request); err != nil {
+		return Result{}, fmt.Errorf("cannot decode the request: %w", err)
+	}
+	plugin, err := currentPlugin()
+	if err != nil {
+		return Result{}, err
+	}
+	for _, each := range plugin.Controllers {
+		if controller := each.bind(); controller.name == request.Controller {
+			return controller.run(newContext(request, controller.primary))
+		}
+	}
+	return Result{}, fmt.Errorf("no controller is named %s", request.Controller)
+}
+
+// encode is for the package's own plain types.
+func encode(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+func decode[T any](text []byte) (*T, error) {
+	object := new(T)
+	if err := json.Unmarshal(text, object); err != nil {
+		return nil, fmt.Errorf("cannot decode an object as %T: %w", *object, err)
+	}
+	return object, nil
+}
