@@ -51,6 +51,8 @@ pub fn add_to(linker: &mut Linker<State>) -> Result<()> {
 impl Wasi {
     fn new(current: &Current) -> Box<Self> {
         let context = WasiCtx::builder()
+            // Libraries take a program's name for granted: klog, which k8s.io/api needs, for one.
+            .arg("plugin")
             .stdout(Printer(current.clone(), Stream::Out))
             .stderr(Printer(current.clone(), Stream::Err))
             .wall_clock(WallClock(current.clone()))
