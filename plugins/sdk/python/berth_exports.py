@@ -1,0 +1,23 @@
+"""What `berth build` hands to componentize-py: a class for each interface that is exported."""
+
+import importlib
+
+from berth import _host, _log, _plugin
+
+# A module holds only what is imported while it is being built.
+_describe = importlib.import_module("plugin").describe
+# Not before: there is no host to log to during a build.
+_log.install()
+
+
+class Plugin:
+    def describe(self, config: str) -> str:
+        try:
+            return _plugin.describe(_describe, config)
+        except Exception as error:  # noqa: BLE001 - the host reports it
+            raise _host.Err(_plugin.explain(error)) from None
+
+
+class Reconciler:
+    def reconcile(self, request: str) -> str:
+        return _plugin.reconcile(_describe, request)

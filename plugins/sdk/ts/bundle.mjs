@@ -1,0 +1,2 @@
+// For the bundler in jco: these imports are the host's to provide.
+export default { external: [/^berth:/] };

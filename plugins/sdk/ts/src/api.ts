@@ -1,0 +1,66 @@
+// Requests to an API server.
+
+import * as host from "berth:plugin/api@1.0.0";
+import { call, items, optional } from "./host.ts";
+import type { Kind } from "./watch.ts";
+
+/** An object to write. It may leave out `apiVersion` and `kind`. */
+export type Body = object;
+
+/** A write fails unless the object has these values. */
+export interface Preconditions {
+  uid?: string;
+  resourceVersion?: string;
+}
+
+/** Writes and live reads of one kind. Writes give the object as it is afterwards. */
+export interface Api<T> {
+  /**
+   * Creates or updates an object by server-side apply. Berth sends nothing if the object is still
+   * as the same apply left it. With `force: false`, taking a field from another manager fails with
+   * `Conflict`. With `adopt`, a child may take over an object that is not this key's.
+   */
+  apply(body: Body, options?: Preconditions & { force?: boolean; adopt?: boolean }): T;
+  /** Creates an object, or fails with `AlreadyExists`. */
+  create(body: Body): T;
+  /** Changes an object, by default by a merge patch, in which `null` removes a field. */
+  patch(
+    name: string,
+    patch: object,
+    options?: Preconditions & { type?: "merge" | "json" | "strategic" },
+  ): T;
+  /** Deletes an object, and by default its dependants after it. It need not exist. */
+  delete(
+    name: string,
+    options?: Preconditions & { propagation?: "Background" | "Foreground" | "Orphan" },
+  ): void;
+  /** Asks the API server for an object. Unlike a cache read, this subscribes to nothing. */
+  liveGet(name: string): T | undefined;
+  /** Asks the API server for a list. Unlike a cache read, this subscribes to nothing. */
+  liveList(options?: { labelSelector?: string; fieldSelector?: string }): IterableIterator<T>;
+}
+
+/**
+ * Makes requests about a kind. A controller must have declared the `Access`. Without a namespace,
+ * or with an empty one, an apply or a create takes the body's, and a list covers all.
+ */
+export function api<T>(kind: Kind<T>, namespace?: string, subresource?: string): Api<T> {
+  return requests(kind, { namespace: namespace || undefined, subresource }, {});
+}
+
+/** `parentage` goes with applies and creates alone. */
+export function requests<T>(of: Kind<T>, place: object, parentage: object): Api<T> {
+  const kind = { apiVersion: of.apiVersion, kind: of.kind };
+  const target = { ...kind, ...place };
+  const made = { ...target, ...parentage };
+  return {
+    apply: (body, options) =>
+      JSON.parse(call(host.apply, { ...options, ...made }, { ...kind, ...body })),
+    create: (body) => JSON.parse(call(host.create, made, { ...kind, ...body })),
+    patch: (name, patch, options) =>
+      JSON.parse(call(host.patch, { ...options, ...target, name }, patch)),
+    delete: (name, options) => void call(host.delete, { ...options, ...target, name }),
+    liveGet: (name) => optional(call(host.get, { ...target, name })),
+    liveList: (options) => items(host.list, { ...options, ...target }),
+  };
+}

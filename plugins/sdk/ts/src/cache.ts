@@ -1,0 +1,34 @@
+// Reads of the declared watches.
+
+import * as host from "berth:plugin/cache@1.0.0";
+import { call, items, optional } from "./host.ts";
+import { asWatch, type Watched } from "./watch.ts";
+
+/**
+ * A view of one watch's objects.
+ *
+ * Every read is a subscription, a miss too: the key is called again when the answer may have
+ * changed. A watch that is undeclared or not synced throws, and never gives an empty answer.
+ */
+export interface Cache<T> {
+  get(name: string): T | undefined;
+  /** The objects as of one moment, sorted by namespace and name. */
+  list(options?: { labelSelector?: string }): IterableIterator<T>;
+  /** As `list`, for the objects that one of the watch's indexes holds under `value`. */
+  byIndex(index: string, value: string, options?: { labelSelector?: string }): IterableIterator<T>;
+}
+
+/**
+ * Reads a named watch, or else the plugin's only watch of the kind. Without a namespace, or with
+ * an empty one, lists cover all that are watched.
+ */
+export function cache<T>(watched: Watched<T>, namespace?: string): Cache<T> {
+  const { name: watch, kind } = asWatch(watched);
+  const which = watch ? { watch } : { apiVersion: kind.apiVersion, kind: kind.kind };
+  const query = { ...which, namespace: namespace || undefined };
+  return {
+    get: (name) => optional(call(host.get, { ...query, name })),
+    list: (options) => items(host.list, { ...options, ...query }),
+    byIndex: (index, value, options) => items(host.byIndex, { ...options, ...query, index, value }),
+  };
+}

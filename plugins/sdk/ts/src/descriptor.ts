@@ -1,0 +1,64 @@
+// Derives the watches and writes that controllers need, in the form that the host takes.
+
+import type { Bound } from "./controller.ts";
+import { type Access, asWatch, type Kind, type Watch } from "./watch.ts";
+
+/** The same text for equal values, in whatever order their fields were written. */
+function identity(value: unknown): string {
+  return JSON.stringify(value, (_name, part) =>
+    part?.constructor === Object
+      ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+      : part,
+  );
+}
+
+export function needs(controllers: Bound[]): object {
+  const watches = new Map<string, Omit<Watch, "kind"> & Kind & { name: string }>();
+  const writes = new Map<string, Omit<Access, "kind"> & Kind>();
+
+  /** Gives the watch's name. Equal watches are one. */
+  function addWatch(watch: Watch): string {
+    const key = identity(watch);
+    const entry = watches.get(key) ?? {
+      ...watch,
+      ...watch.kind,
+      name: watch.name ?? freeName(watch.kind),
+    };
+    watches.set(key, entry);
+    return entry.name;
+  }
+
+  function freeName({ apiVersion, kind }: Kind): string {
+    const base = [kind.toLowerCase(), ...apiVersion.split("/").slice(0, -1)].join(".");
+    const taken = new Set(Array.from(watches.values(), (watch) => watch.name));
+    let name = base;
+    for (let number = 2; taken.has(name); number++) name = `${base}-${number}`;
+    return name;
+  }
+
+  /** Joins the entry that covers the same objects, if there is one. */
+  function addAccess({ verbs, ...covered }: Access): void {
+    const key = identity(covered);
+    const all = new Set([...(writes.get(key)?.verbs ?? []), ...verbs]);
+    writes.set(key, { ...covered, ...covered.kind, verbs: [...all] });
+  }
+
+  const entries = controllers.map((controller) => {
+    const { name, finalizer, debounce, keepsPrevious: previous } = controller;
+    const watch = controller.primary && asWatch(controller.primary);
+    const primary = watch && addWatch(watch);
+    if (watch && controller.writesStatus) {
+      const { kind, namespaces } = watch;
+      addAccess({ kind, namespaces, subresource: "status", verbs: ["patch"] });
+    }
+    const owns = controller.owns?.map(asWatch).map((owned) => {
+      const { kind, namespaces } = owned;
+      addAccess({ kind, namespaces, verbs: ["create", "patch", "delete"] });
+      return addWatch(owned);
+    });
+    for (const read of controller.reads ?? []) addWatch(asWatch(read));
+    for (const access of controller.access ?? []) addAccess(access);
+    return { name, primary, owns, finalizer, previous, debounce };
+  });
+  return { watches: [...watches.values()], controllers: entries, writes: [...writes.values()] };
+}

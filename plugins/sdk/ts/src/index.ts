@@ -1,0 +1,23 @@
+/**
+ * Write Berth plugins: Kubernetes reconcilers that run as WebAssembly.
+ *
+ * A plugin is `src/plugin.ts`, which exports what {@link definePlugin} gives. Objects are plain
+ * JSON values, typed by their {@link Kind}. An exception fails the key with its message. Berth may
+ * give later calls to the same instance or to another, so keep nothing in globals that matters.
+ */
+
+export { type Api, api, type Body, type Preconditions } from "./api.ts";
+export { type Cache, cache } from "./cache.ts";
+export type { Context } from "./context.ts";
+export {
+  type AnyController,
+  type Controller,
+  controller,
+  type Result,
+  type Singleton,
+  singleton,
+} from "./controller.ts";
+export { ApiError, TerminalError } from "./errors.ts";
+export { log } from "./log.ts";
+export { config, definePlugin, type Plugin } from "./plugin.ts";
+export type { Access, Index, Kind, Metadata, Watch, Watched } from "./watch.ts";

@@ -1,0 +1,65 @@
+// Kinds, and what a plugin watches and writes of them.
+
+declare const objectType: unique symbol;
+
+/** A kind of Kubernetes object, whose values have the type `T`. Nothing checks that they do. */
+export interface Kind<T = unknown> {
+  apiVersion: string;
+  kind: string;
+  /** The plural in URLs and RBAC. The default is the English plural, in lower case. */
+  resource?: string;
+  clusterScoped?: boolean;
+  readonly [objectType]?: T;
+}
+
+/** The usual part of an object's `metadata`. */
+export interface Metadata {
+  name: string;
+  namespace?: string;
+  uid: string;
+  resourceVersion: string;
+  generation?: number;
+  creationTimestamp: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+}
+
+/** A set of objects that Berth keeps cached. The plugin is called only while it is complete. */
+export interface Watch<T = unknown> {
+  kind: Kind<T>;
+  /** For `cache`. Only a plugin that reads one of several watches of a kind needs it. */
+  name?: string;
+  /** By default, all that the settings allow. */
+  namespaces?: string[];
+  labelSelector?: string;
+  fieldSelector?: string;
+  metadataOnly?: boolean;
+  /** Lets the plugin run while this is not synced. Reading it then fails with `NotSynced`. */
+  optional?: boolean;
+  /** Only these changes wake keys. Creation, the start of a deletion and its end always do. */
+  changes?: { generation?: boolean; labels?: boolean; annotations?: boolean; fields?: string[] };
+  indexes?: Index[];
+}
+
+/** Indexes objects by a path, which passes through arrays; by a label; or by their owners' UIDs. */
+export type Index = { name: string } & ({ field: string } | { label: string } | { owner: true });
+
+/** A kind stands for the watch of all its objects. */
+export type Watched<T = unknown> = Kind<T> | Watch<T>;
+
+/** The requests that a plugin will make about a kind through `api`. Berth refuses all others. */
+export interface Access {
+  kind: Kind;
+  /** An apply takes `create` and `patch`. */
+  verbs: ("create" | "patch" | "delete" | "get" | "list")[];
+  /** Makes the entry cover that subresource alone. */
+  subresource?: string;
+  /** By default, all that the settings allow. */
+  namespaces?: string[];
+}
+
+export function asWatch<T>(watched: Watched<T>): Watch<T> {
+  return "apiVersion" in watched ? { kind: watched } : watched;
+}
