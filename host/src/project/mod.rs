@@ -2,9 +2,12 @@
 
 mod create;
 mod develop;
+mod go;
 mod language;
+mod python;
 mod rust;
 mod tool;
+mod typescript;
 mod watch;
 
 use std::io::{self, Write};

@@ -1,6 +1,7 @@
 //! Running a language's tools.
 
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use tokio::process::Command;
@@ -35,4 +36,19 @@ impl Tool {
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
+}
+
+/// Prefers the programs that the project has installed for itself.
+pub(super) fn look_first_in(command: &mut Command, directory: PathBuf) {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let directories = [directory].into_iter().chain(std::env::split_paths(&path));
+    command.env("PATH", std::env::join_paths(directories).unwrap_or_else(|_| path.clone()));
+}
+
+/// Runs a command that lacks only the file to write a module to, and gives that module.
+pub(super) async fn module_from(tool: &Tool, command: &mut Command) -> Result<Vec<u8>, Error> {
+    let scratch = tempfile::tempdir().map_err(Error::file("write in", &std::env::temp_dir()))?;
+    let module = scratch.path().join("module.wasm");
+    tool.run(command.arg(&module)).await?;
+    std::fs::read(&module).map_err(Error::file("read", &module))
 }
