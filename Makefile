@@ -14,7 +14,7 @@ TEST_THREADS ?= 4
 HOST := --release --locked --workspace
 
 .PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
-.PHONY: package manifests test-install
+.PHONY: package manifests test-install test-languages bench-languages
 .NOTPARALLEL:
 
 build: host plugins
@@ -51,7 +51,20 @@ test-monitoring: tools
 
 # ONLY=sync:: runs the tests whose names hold that text.
 test-e2e: build tools
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test '*' -- --test-threads $(TEST_THREADS) $(ONLY)
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
+
+# The SDKs for Go, Python and TypeScript, whose builds take minutes.
+test-languages: build tools
+	cd plugins/sdk/go && go test ./...
+	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
+	node plugins/sdk/ts/src/status.test.ts
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" hack/languages.sh
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test languages -- --test-threads $(TEST_THREADS) $(ONLY)
+
+# Builds the projects only if no earlier run has left them.
+bench-languages: build tools
+	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || hack/languages.sh >&2
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench bench-languages
 
 test-install: build
 	hack/test-install.sh

@@ -9,7 +9,13 @@ sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
 echo "shellcheck"
 sources '*.sh' .ci/run | xargs shellcheck
 
+echo "gofmt and go vet"
+sources '*.go' | xargs gofmt -d
+(cd plugins/sdk/go && go vet ./... && GOOS=wasip1 GOARCH=wasm go vet ./...)
+(cd tests/languages/go && GOOS=wasip1 GOARCH=wasm go vet . && GOOS=wasip1 GOARCH=wasm go vet ../../../plugins/templates/go/main.go)
+
 echo "ruff and mypy"
+export MYPYPATH=plugins/sdk/python
 sources '*.py' | xargs ruff format --no-cache --quiet --check
 sources '*.py' | xargs ruff check --no-cache --quiet
 # A directory at a time: scripts in different ones may have the same name.
@@ -21,6 +27,9 @@ echo "biome and tsc"
 page=host/src/server/page
 (cd "$page" && npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings --colors=off)
 npx --yes --package typescript@7.1.2 tsc --project "$page"
+sources 'plugins/*.ts' 'plugins/*.mjs' 'tests/*.ts' | xargs npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings --colors=off \
+  --indent-style=space --line-width=100
+npx --yes --package typescript@7.1.2 tsc --project tests/languages/ts/tsconfig.lint.json
 
 sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest; do
   echo "rustfmt and clippy: $manifest"

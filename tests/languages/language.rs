@@ -1,0 +1,59 @@
+//! The modules of one language.
+
+use std::time::Duration;
+
+use berth_tests::*;
+use tokio::sync::OnceCell;
+
+/// The name that every module runs under.
+pub const PLUGIN: &str = "conformance";
+
+/// Compiling an interpreter takes a busy machine minutes.
+const COMPILING: Duration = Duration::from_secs(600);
+
+pub struct Language {
+    name: &'static str,
+    compiled: OnceCell<()>,
+}
+
+impl Language {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, compiled: OnceCell::const_new() }
+    }
+
+    /// A host with the sample controller.
+    pub async fn sample(&self, cluster: &Cluster) -> HostBuilder {
+        self.compile(cluster).await;
+        self.host(cluster, "sample", json!({}))
+    }
+
+    /// A host with the probes, and this as their config.
+    pub async fn probes(&self, cluster: &Cluster, namespace: Value) -> HostBuilder {
+        self.compile(cluster).await;
+        self.host(cluster, "probe", json!({"probes": namespace}))
+    }
+
+    /// Fills the compile cache once, so that tests do not each compile the module.
+    async fn compile(&self, cluster: &Cluster) {
+        let compile = async || {
+            let host = self.host(cluster, "sample", json!({})).start().await;
+            eventually_within(COMPILING, "the module to compile", async || {
+                host.plugin(PLUGIN).await["state"].as_str().is_some_and(|state| state != "loading")
+            })
+            .await;
+        };
+        self.compiled.get_or_init(compile).await;
+    }
+
+    /// The limits are the defaults. Rust has two modules where the others have one.
+    fn host(&self, cluster: &Cluster, in_rust: &str, config: Value) -> HostBuilder {
+        let path = match self.name {
+            "rust" => module_path(in_rust),
+            name => repository().join(format!("dist/languages/{name}.wasm")),
+        };
+        let module = std::fs::read(&path)
+            .unwrap_or_else(|e| panic!("{}: {e}: run `make test-languages`", path.display()));
+        let settings = json!({"namespaces": [cluster.namespace()], "config": config});
+        cluster.host().file(&format!("{PLUGIN}.wasm"), module).settings(PLUGIN, settings)
+    }
+}

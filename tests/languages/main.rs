@@ -1,0 +1,35 @@
+//! One suite for the SDKs of all languages. README.md says what the plugins do.
+
+mod language;
+mod missing_tools;
+mod probes;
+mod sample;
+
+/// Makes a test of each story in each language, such as `go::a_foo_gets_its_deployment`.
+macro_rules! conformance {
+    ([$($language:ident),*] $stories:tt) => { $(conformance!($language $stories);)* };
+    ($language:ident [$($topic:ident::$story:ident,)*]) => {
+        mod $language {
+            static LANGUAGE: crate::language::Language =
+                crate::language::Language::new(stringify!($language));
+            $(
+                #[tokio::test]
+                async fn $story() {
+                    crate::$topic::$story(&LANGUAGE).await;
+                }
+            )*
+        }
+    };
+}
+
+conformance!([rust, go, python, ts] [
+    sample::a_foo_keeps_a_deployment_from_creation_to_deletion,
+    sample::the_status_follows_the_deployment_and_is_written_only_when_it_changes,
+    sample::a_stranger_s_deployment_is_left_alone_until_it_goes,
+    probes::cache_reads_give_every_page_and_subscribe,
+    probes::each_write_and_live_read_arrives_with_its_log_line_and_event,
+    probes::a_key_sees_its_previous_object_and_its_requeue,
+    probes::a_finalizer_holds_the_object_and_then_the_key_is_gone,
+    probes::errors_and_panics_fail_their_own_key_with_their_message,
+    probes::a_bad_config_is_refused_with_the_plugin_s_message,
+]);
