@@ -14,7 +14,7 @@ TEST_THREADS ?= 4
 HOST := --release --locked --workspace
 
 .PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
-.PHONY: package manifests test-install test-languages bench-languages
+.PHONY: package manifests test-install test-languages bench-languages bench-targets
 .NOTPARALLEL:
 
 build: host plugins
@@ -68,6 +68,10 @@ bench-languages: build tools
 
 test-install: build
 	hack/test-install.sh
+
+# Measures the host against its own targets. ONLY="cache wait" runs those groups.
+bench-targets: build
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench targets -- $(ONLY)
 
 lint: toolchain tools
 	hack/lint.sh
