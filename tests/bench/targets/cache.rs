@@ -16,8 +16,10 @@ fn reader(selector: &str, reads: usize) -> Value {
         {"name": "pods", "apiVersion": "v1", "kind": "Pod", "labelSelector": selector},
         {"name": "maps", "apiVersion": "v1", "kind": "ConfigMap"},
     ]);
-    let descriptor = json!({"watches": watches, "controllers": [{"name": "main", "primary": "pods"}]});
-    let args = json!({"watch": "maps", "namespace": "${key.namespace}", "name": "${key.name}-${item}"});
+    let descriptor =
+        json!({"watches": watches, "controllers": [{"name": "main", "primary": "pods"}]});
+    let args =
+        json!({"watch": "maps", "namespace": "${key.namespace}", "name": "${key.name}-${item}"});
     let steps = json!([{"do": "cache.get", "each": reads, "args": args}]);
     json!({"config": {"quiet": true, "descriptor": descriptor, "steps": steps}})
 }
@@ -25,7 +27,9 @@ fn reader(selector: &str, reads: usize) -> Value {
 /// A host that has called each of `keys` keys of each plugin once.
 async fn settled(cluster: &Cluster, plugins: usize, settings: &Value, keys: usize) -> Host {
     let names = Vec::from_iter((0..plugins).map(|n| format!("reader-{n}")));
-    let add = |host: HostBuilder, name: &String| host.plugin_as(name, "scripted").settings(name, settings);
+    let add = |host: HostBuilder, name: &String| {
+        host.plugin_as(name, "scripted").settings(name, settings)
+    };
     let host = names.iter().fold(cluster.host(), add).start_ready().await;
     for name in &names {
         until("the first calls", async || host.reconciles(name).await >= keys as u64).await;

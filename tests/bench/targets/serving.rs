@@ -35,7 +35,9 @@ pub async fn look_ups() {
     let url = host.handler_url("").await;
     let address = url.trim_start_matches("http://").trim_end_matches('/');
     let token = &cluster.admin().token;
-    let request = format!("GET /functions/web HTTP/1.1\r\nhost: berth\r\nauthorization: Bearer {token}\r\n\r\n");
+    let request = format!(
+        "GET /functions/web HTTP/1.1\r\nhost: berth\r\nauthorization: Bearer {token}\r\n\r\n"
+    );
     let answers: usize = std::thread::scope(|scope| {
         let clients = Vec::from_iter((0..4).map(|_| scope.spawn(|| client(address, &request))));
         clients.into_iter().map(|client| client.join().expect("every answer is right")).sum()
@@ -51,8 +53,10 @@ fn client(address: &str, request: &str) -> usize {
     let (started, mut answers) = (Instant::now(), 0);
     while started.elapsed() < LOAD {
         stream.get_mut().write_all(request.as_bytes()).expect("the connection is open");
-        let head = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let length = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last();
+        let head =
+            stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let length =
+            head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).last();
         let mut body = vec![0; length.expect("the answer has a length")];
         stream.read_exact(&mut body).expect("the body follows");
         assert!(String::from_utf8_lossy(&body).contains("192.0.2.2:80"));
@@ -73,7 +77,8 @@ pub async fn wait() {
         let items = Value::from_iter(maps.iter().chain([&last]).cloned());
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
         let before = proxy.count(Match::watch("configmaps"));
-        let waiting = berth(["wait", "-f", "-", "--kubeconfig"]).arg(&kubeconfig).stdin(list).spawn();
+        let waiting =
+            berth(["wait", "-f", "-", "--kubeconfig"]).arg(&kubeconfig).stdin(list).spawn();
         until("the others", async || waiting.stdout().matches("ready: ").count() == 1000).await;
         cluster.create(last).await;
         times.push(until("its exit", async || waiting.exit_status().is_some()).await);

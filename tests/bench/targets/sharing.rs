@@ -30,7 +30,10 @@ pub async fn reload() {
     let cluster = Cluster::shared().await;
     let host = cluster.host().confined("sample", json!({})).start_ready().await;
     let modules = Vec::from_iter((0..10).map(|_| variant(module("sample"))));
-    for (what, target) in [("a new module, with its compilation", "1 s and that"), ("a module compiled before", "1 s")] {
+    for (what, target) in [
+        ("a new module, with its compilation", "1 s and that"),
+        ("a module compiled before", "1 s"),
+    ] {
         let mut times = Vec::new();
         for module in &modules {
             let before = host.plugin("sample").await["digest"].clone();
@@ -49,10 +52,14 @@ pub async fn beside_loops() {
     let cluster = Cluster::shared().await;
     let loops = cluster.new_namespace(json!({})).await;
     loops.create_all((0..4).map(|n| misbehaving(&format!("loop-{n}"), "loop"))).await;
-    let endless = json!({"namespaces": [loops.namespace()], "limits": {"cpu": "1h", "timeout": "1h"}});
+    let endless =
+        json!({"namespaces": [loops.namespace()], "limits": {"cpu": "1h", "timeout": "1h"}});
     let names = Vec::from_iter((0..8).map(|n| format!("loop-{n}")));
-    let add = |host: HostBuilder, name: &String| host.plugin_as(name, "misbehave").settings(name, &endless);
-    let host = names.iter().fold(cluster.host().confined("misbehave", json!({})), add).start_ready().await;
+    let add = |host: HostBuilder, name: &String| {
+        host.plugin_as(name, "misbehave").settings(name, &endless)
+    };
+    let host =
+        names.iter().fold(cluster.host().confined("misbehave", json!({})), add).start_ready().await;
     for name in &names {
         host.wait_for_plugin(name, |status| status["controllers"][0]["running"] == 4).await;
     }
@@ -63,14 +70,19 @@ pub async fn beside_loops() {
         assert_eq!(reply.body, "ok");
         probes.push(time);
     }
-    row("From a change to its write, beside 8 plugins looping on 32 workers", spread(changes), "p99 250 ms");
+    row(
+        "From a change to its write, beside 8 plugins looping on 32 workers",
+        spread(changes),
+        "p99 250 ms",
+    );
     row("`/readyz` beside them", spread(probes), "p99 50 ms");
 }
 
 pub async fn takeover() {
     let cluster = Cluster::shared().await;
     let proxy = cluster.proxy();
-    let replica = cluster.host().through(&proxy).confined("misbehave", json!({})).arg("--leader-elect");
+    let replica =
+        cluster.host().through(&proxy).confined("misbehave", json!({})).arg("--leader-elect");
     let mut leader = replica.start_ready().await;
     leader.wait_for_state("misbehave", "active").await;
     let mut times = Vec::new();
