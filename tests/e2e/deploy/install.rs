@@ -148,7 +148,7 @@ async fn the_chart_runs_every_example_plugin_in_a_restricted_namespace_with_gene
 async fn controllers_do_their_work(cluster: &Cluster) {
     let deployments = "deployments.apps";
     cluster.wait_exists(deployments, "example-foo").await;
-    let reported = |foo: &Value| foo["status"].is_object();
+    let reported = |it: &Value| it["status"].is_object();
     cluster.wait_for("foos.samplecontroller.k8s.io", "example-foo", reported).await;
 
     cluster.within("team-a").wait_exists("configmaps", "proxy").await;
