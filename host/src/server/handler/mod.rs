@@ -48,9 +48,15 @@ pub async fn serve_handlers(
     let handlers = Arc::new(Handlers { supervisor, access: Access::new(cluster) });
     let routes = Router::new().fallback(answer).with_state(handlers);
     let tls = certificate.clone().map(Certificate::acceptor);
+    let reload = async {
+        match certificate {
+            Some(certificate) => certificate.follow().await,
+            None => std::future::pending().await,
+        }
+    };
     tokio::select! {
         () = accept::serve_port(listener, Port { routes, limits: LIMITS, tls, closing }) => {}
-        Some(()) = async { Some(certificate?.follow().await) } => {}
+        () = reload => {}
     }
 }
 
