@@ -15,6 +15,7 @@ HOST := --release --locked --workspace
 
 .PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
 .PHONY: package manifests test-install test-languages bench-languages bench-targets
+.PHONY: soak fuzz
 .NOTPARALLEL:
 
 build: host plugins
@@ -72,6 +73,15 @@ test-install: build
 # Measures the host against its own targets. ONLY="cache wait" runs those groups.
 bench-targets: build
 	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench targets -- $(ONLY)
+
+# SEED chooses the storm, and DURATION is its least length in seconds.
+soak: build
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" BERTH_SOAK_SEED=$(or $(SEED),$$RANDOM) BERTH_SOAK_SECONDS=$(or $(DURATION),600) \
+		cargo test $(HOST) --test e2e -- --nocapture safety::soak::
+
+# DURATION is the seconds for each target. ONLY=quantity runs that one.
+fuzz: toolchain
+	DURATION=$(DURATION) SEED=$(SEED) hack/fuzz.sh $(ONLY)
 
 lint: toolchain tools
 	hack/lint.sh

@@ -1,0 +1,23 @@
+//! An accepted descriptor or declaration points only at watches that it has.
+
+#![no_main]
+
+use berth_fuzz::model::descriptor::{Declaration, Descriptor};
+use berth_fuzz::model::rule;
+
+libfuzzer_sys::fuzz_target!(|input: &str| {
+    let (base, declaration) = input.split_once('\n').unwrap_or((input, ""));
+    let Ok(descriptor) = Descriptor::parse("fuzz", base) else { return };
+    check(&descriptor);
+    if let Ok(declaration) = Declaration::parse("fuzz", &descriptor, declaration) {
+        check(&declaration.descriptor);
+    }
+});
+
+fn check(Descriptor { watches, controllers, rules, .. }: &Descriptor) {
+    for controller in controllers {
+        assert!(controller.primary.is_none_or(|primary| watches[primary].is_required()));
+        assert!(controller.owns.iter().all(|owned| *owned < watches.len()));
+    }
+    assert!(rule::missing(rules, &rule::compact(rules)).is_empty());
+}
