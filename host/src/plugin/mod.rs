@@ -11,9 +11,7 @@ mod scanner;
 mod supervisor;
 mod version;
 
-pub use fault::Fault;
-pub use files::Files;
-pub use load::{Loaded, load};
+pub use load::Loaded;
 pub use offline::{Survey, load_one};
 pub use scanner::Scanner;
 pub use supervisor::{Shared, Supervisor};

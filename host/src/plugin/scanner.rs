@@ -1,6 +1,8 @@
 //! Finding the plugins in the directories.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use super::fault::{Fault, Reason};
 use super::files::{self, Content, Files, Memo};
 use crate::calls::Config;
 use crate::model::settings::{self, Settings};
-use crate::model::{directory, name, text, yaml};
+use crate::model::{directory, name, text};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Scan {
@@ -167,8 +169,17 @@ fn only(files: &[PathBuf], reason: Reason) -> Result<Option<&PathBuf>, Fault> {
 }
 
 /// Whether a file that does not parse was meant to name a module, rather than being other YAML.
+/// One that cannot be read may have been.
 fn mentions_module(file: &Path) -> bool {
-    let bytes = yaml::read(file, settings::MAX_BYTES).unwrap_or_default();
+    let head = || -> io::Result<Vec<u8>> {
+        let mut head = Vec::new();
+        File::open(file)?.take(settings::MAX_BYTES as u64).read_to_end(&mut head)?;
+        Ok(head)
+    };
+    // Opening a FIFO would block.
+    let Some(Ok(mut bytes)) = file.is_file().then(head) else { return true };
+    // This makes ASCII of UTF-16.
+    bytes.retain(|byte| *byte != 0);
     memchr::memmem::find(&bytes, b".wasm").is_some()
 }
 
@@ -198,6 +209,7 @@ mod tests {
             ("d.yaml", "module: v1.2.wasm"),
             ("e.yaml", "module: gone.wasm"),
             ("f.yaml", "modle: a.wasm"),
+            ("g.yaml", &"modle: a.wasm".replace("", "\0")[1..]),
             ("crd.yaml", "kind: CustomResourceDefinition"),
         ]);
         let scan = Scanner::new(&[modules.path().into(), settings.path().into()]).unwrap().scan();
@@ -207,6 +219,7 @@ mod tests {
             ("d", None),
             ("e", Some(Reason::InvalidModule)),
             ("f", Some(Reason::InvalidSettings)),
+            ("g", Some(Reason::InvalidSettings)),
         ];
         assert_eq!(verdicts(&scan), expected);
         assert_eq!(scan.plugins["a"].settings.as_ref().unwrap().workers, 2);

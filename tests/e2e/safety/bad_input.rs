@@ -49,14 +49,14 @@ async fn bad_files_fail_their_own_plugins_as_check_foretells() {
         ),
         ("bomb.yaml", bomb.into(), settings, "alias"),
         ("deep.yaml", deep.into(), settings, "64"),
-        ("large.yaml", large.into(), settings, "1 MiB"),
+        ("large.yaml", large.into(), settings, "limit of 1Mi"),
     ];
     let host = scripted(&cluster, &script(&cluster, json!([]))).confined("misbehave", json!({}));
     let host = cases.iter().fold(host, |host, (file, bytes, ..)| host.file(file, bytes.clone()));
     let host = host.start().await;
     let vast = std::fs::File::create(host.plugins_dir().join("vast.wasm")).unwrap();
     vast.set_len(1 << 40).unwrap();
-    let vast = ("vast.wasm", vec![], module_fault, "128 MiB");
+    let vast = ("vast.wasm", vec![], module_fault, "limit of 128Mi");
     prove_healthy(&cluster).await;
 
     let check = commands::offline("check").arg(host.plugins_dir()).run().await;
@@ -93,8 +93,7 @@ async fn the_last_good_version_runs_on_through_each_kind_of_bad_update() {
     }
 
     // The same settings as before, saved another way: there is nothing to reload.
-    host.remove_file("misbehave.yaml");
-    host.put_file("misbehave.yml", format!("\u{feff}---\r\n# ours\r\n{}\r\n---\r\n", good.trim()));
+    host.put_settings("misbehave", format!("\u{feff}---\r\n# ours\r\n{}\r\n---\r\n", good.trim()));
     wait_for_reloads(&host, "misbehave", 0).await;
 }
 

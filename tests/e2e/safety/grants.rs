@@ -88,13 +88,23 @@ async fn a_confined_plugin_sees_nothing_of_a_neighbours_caches() {
         stamp("${all.names} ${theirs.error.code}"),
     ]);
     let both = json!({"module": "scripted.wasm", "namespaces": [cluster.namespace(), neighbour.namespace()]});
-    let host = scripted(&cluster, &script(&cluster, steps))
-        .settings("wide", with(&script(&cluster, json!([])), both));
+    let confined = script(&cluster, steps);
+    let host =
+        scripted(&cluster, &confined).settings("wide", with(&script(&cluster, json!([])), both));
     let host = host.start_ready().await;
 
     wait_for_stamp(&cluster, "ours", r#"["ours"] 403"#).await;
     host.wait_for_plugin("wide", |it| it["reconciles"]["success"].as_u64() >= Some(2)).await;
-    assert!(neighbour.get("configmaps", "theirs").await["data"].is_null());
+
+    // Calling the kind cluster-scoped gets it an informer on all namespaces, and nothing more.
+    let mut liar = with(&confined, json!({"allow": {"rules": [rule("configmaps", &["*"])]}}));
+    liar["config"]["descriptor"]["watches"][0]["clusterScoped"] = true.into();
+    liar["config"]["steps"][2] = stamp("still ${all.names} ${theirs.error.code}");
+    host.put_settings("scripted", liar);
+    wait_for_stamp(&cluster, "ours", r#"still ["ours"] 403"#).await;
+    let calls = host.logs_saying("scripted call");
+    let mut own = calls.iter().filter(|line| line["plugin"] == "scripted");
+    assert!(own.all(|line| says(&line["key"], "/ours")), "{calls:?}");
 }
 
 #[tokio::test]

@@ -186,7 +186,9 @@ async fn calls_reloads_and_plugin_names_leave_nothing_behind() {
             })
             .await;
         }
-        eventually("the calls", async || total("/reconciles/success").await >= calls).await;
+        for count in (1000..=calls).step_by(1000) {
+            eventually("the calls", async || total("/reconciles/success").await >= count).await;
+        }
         names.iter().for_each(|name| host.remove_plugin(name));
         eventually_eq("the plugins", 1, async || host.plugins().await.len()).await;
     };

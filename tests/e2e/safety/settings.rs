@@ -30,7 +30,8 @@ async fn a_value_from_a_file_follows_its_rotation_and_is_never_shown() {
     assert_eq!(host.wait_for_plugin("scripted", unreadable).await["state"], "active");
 
     assert_eq!(cluster.wait_for_event(&object, "Used").await["message"], "using (hidden)");
-    let why = berth(["why", "scripted", "a", "-o", "json", "--url", &host.url("")]).run().await;
+    let key = format!("{}/a", cluster.namespace());
+    let why = berth(["why", "scripted", &key, "-o", "json", "--url", &host.url("")]).run().await;
     let mut shown = vec![why.success()];
     assert_says(&shown[0], "(hidden)");
     for path in ["/", "/v1/plugins", "/v1/informers", "/metrics", "/readyz?verbose"] {

@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-pub use self::http::{HostPattern, HttpGrant};
+pub use self::http::HttpGrant;
 pub use self::level::Level;
 use crate::model::rule::Rule;
 use crate::model::yaml;

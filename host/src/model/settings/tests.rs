@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use super::http::HostPattern;
 use super::*;
 
 const FULL: &str = r#"module: other.wasm
