@@ -1,6 +1,7 @@
 //! A plugin's config, with the values that are kept in files.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 use serde_json::Value;
 
@@ -12,13 +13,14 @@ const SHORTEST_HIDDEN: usize = 4;
 /// Printed output and panics arrive in lines, so this many of a value's lines are hidden singly.
 const LINES_HIDDEN: usize = 256;
 const SHORTEST_HIDDEN_LINE: usize = 8;
+/// How many texts of the versions before stay hidden.
+const FORMER_HIDDEN: usize = 512;
 
 /// It has no `Debug`: it is never logged.
 #[derive(Clone, Default, PartialEq)]
 pub struct Config {
     json: String,
-    /// The values from files, also as they look inside JSON strings. The longest come
-    /// first, or hiding a part of one would let the rest of it show.
+    /// The values from files, also as they look inside JSON strings. The newest come first.
     hidden: Vec<String>,
 }
 
@@ -48,7 +50,6 @@ impl Config {
             hidden.extend(lines.take(LINES_HIDDEN).map(str::to_owned));
             config.insert(key.clone(), text.into());
         }
-        hidden.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
         hidden.dedup();
         Ok(Self { json: Value::Object(config).to_string(), hidden })
     }
@@ -60,17 +61,26 @@ impl Config {
         Self { json: Value::Object(config).to_string(), hidden: Vec::new() }
     }
 
+    /// Also hides what `former` does: a value that was rotated away may still be valid.
+    pub fn succeeding(&self, former: &Self) -> Self {
+        let mut next = self.clone();
+        let dropped = former.hidden.iter().filter(|value| !self.hidden.contains(value));
+        next.hidden.extend(dropped.take(FORMER_HIDDEN).cloned());
+        next
+    }
+
     pub fn json(&self) -> &str {
         &self.json
     }
 
     /// Text from the plugin, without the values from files, and cut to `max` bytes.
     pub fn shown(&self, text: &str, max: usize) -> String {
+        let mut found = Vec::from_iter(self.hidden.iter().filter(|value| text.contains(*value)));
+        // Hiding a part of a value first would let the rest of it show.
+        found.sort_by_key(|value| Reverse(value.len()));
         let mut text = Cow::Borrowed(text);
-        for value in &self.hidden {
-            if text.contains(value) {
-                text = text.replace(value, "(hidden)").into();
-            }
+        for value in found {
+            text = text.replace(value, "(hidden)").into();
         }
         text::clip(&text, max).into_owned()
     }

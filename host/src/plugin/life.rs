@@ -121,8 +121,11 @@ impl Life {
             self.show(files, Stage::Loading);
         }
         let began = Instant::now();
-        let loaded = load(&self.shared.sandbox, &self.plugin.name, files).await?;
+        let mut loaded = load(&self.shared.sandbox, &self.plugin.name, files).await?;
         loaded.authorise(files, self.shared.require_grants)?;
+        if let Some(running) = &self.running {
+            loaded.config = loaded.config.succeeding(&running.context.config).into();
+        }
         let version = Version::start(&self.plugin, &self.shared, files.clone(), loaded, began);
         // Only a version that has worked is worth keeping until the new one can.
         let worked = self.plugin.standing.lock().sync_time.is_some();
