@@ -67,7 +67,7 @@ async fn a_dry_run_reports_each_change_hides_secrets_and_leaves_no_trace() {
     assert_has(new_map, &["would create ConfigMap", "+ data.token: \"(hidden)\""]);
     assert_has(new_secret, &["would create Secret", "+ data.key: \"(hidden, new)\""]);
     assert_eq!(*deleted, format!("would delete ConfigMap {namespace}/doomed\n"));
-    for value in ["-secret", "LXNlY3JldA", "two lines"] {
+    for value in ["old-secret", "new-secret", "LXNlY3JldA", "two lines"] {
         assert!(!log.contains(value), "{value} is in the log");
     }
     assert_eq!((cluster.list("configmaps").await, cluster.list("secrets").await), before);
