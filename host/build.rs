@@ -21,7 +21,8 @@ fn main() -> io::Result<()> {
     let mut table = String::from("&[\n");
     for file in &files {
         let name = file.strip_prefix(&root).expect("the walk began there").to_string_lossy();
-        if !(name.starts_with("sdk/") && is_test(&name)) && !name.ends_with(".wasm") {
+        let left_out = name.ends_with(".wasm") || (name.starts_with("sdk/") && is_test(&name));
+        if !left_out {
             writeln!(table, "    ({name:?}, include_bytes!({file:?})),").expect("it is a string");
         }
     }

@@ -119,7 +119,11 @@ impl Recording {
         };
         let foreign = "this is not a recording; `berth run --record DIR` makes them";
         let head: Head = serde_json::from_str(text).map_err(|error| {
-            let message = match (error.is_eof(), text.contains(FORMAT)) {
+            // A cut within a number is reported as a bad number.
+            let end = text.lines().enumerate().last().map(|(at, line)| (at + 1, line.len()));
+            let in_number = end == Some((error.line(), error.column())) && !text.ends_with('}');
+            let is_ours = text.contains(FORMAT);
+            let message = match (error.is_eof() || (is_ours && in_number), is_ours) {
                 (true, _) => "the recording is cut off here; copy it again",
                 (_, true) => "the recording is not valid JSON here; copy it again",
                 (_, false) => foreign,
