@@ -200,6 +200,11 @@ impl Invocation {
         // The gate answers for the required ones.
         if !view.watch.is_required() {
             self.subscribe(Read::State(Source::new(position, member)));
+            if let Some(denial) = view.denial() {
+                return Err(CallError::not_synced(format!(
+                    "its serviceAccount is refused: {denial}"
+                )));
+            }
         }
         let informers = view.informers(member);
         let unsynced = (!view.watch.is_required()).then(|| view.unsynced(member)).flatten();

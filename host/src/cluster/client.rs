@@ -133,24 +133,37 @@ impl Cluster {
 
     /// Sends `request` once, and gives any answer but success as a failure.
     pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        self.send_while(request, || true).await
+    }
+
+    /// As [`Self::send`], but `wanted` is asked again after each wait for credentials.
+    pub async fn send_while(
+        &self,
+        request: &Request,
+        wanted: impl Fn() -> bool,
+    ) -> Result<Response, Failure> {
         let link = self.link.as_ref();
         let link = link.map_err(|error| Failure::unanswered(Reason::InvalidKubeconfig, error))?;
-        if self.claim_renewal(LONGEST_USE) {
-            self.reconnect().await;
-        }
-        let client = link.lock().client.clone();
-        let mut result = self.exchange(&client, request).await;
+        let client = || wanted().then(|| link.lock().client.clone()).ok_or_else(Failure::withdrawn);
+        self.renew(LONGEST_USE, request.patience).await;
+        let mut result = self.exchange(&client()?, request).await;
         let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
         // After silence the pooled connections are suspect, and after 401 the credentials.
-        if matches!(code, None | Some(401)) && self.claim_renewal(RENEWAL_GAP) {
-            self.reconnect().await;
+        if matches!(code, None | Some(401)) {
+            self.renew(RENEWAL_GAP, request.patience).await;
         }
         if code == Some(401) {
             // Nothing was done, so even a write can be sent again.
-            let client = link.lock().client.clone();
-            result = self.exchange(&client, request).await;
+            result = self.exchange(&client()?, request).await;
         }
         result
+    }
+
+    /// Reconnects if the link is older than `age`. A credential helper may hang.
+    async fn renew(&self, age: Duration, patience: Duration) {
+        if self.claim_renewal(age) {
+            tokio::time::timeout(patience, self.reconnect()).await.ok();
+        }
     }
 
     /// Sends `request` and decodes the whole answer.

@@ -52,6 +52,17 @@ impl Failure {
         Self { code: Some(404), ..Self::unanswered(Reason::KindNotServed, message) }
     }
 
+    /// The request was not sent, as its sender no longer wanted it.
+    pub(super) fn withdrawn() -> Self {
+        let (reason, message) = ("Withdrawn".into(), "the request was not sent".into());
+        Self { code: Some(409), reason, message, retry_after: None }
+    }
+
+    pub(super) fn too_large(max_bytes: usize) -> Self {
+        let message = format!("the answer is over {} MiB; ask for fewer items", max_bytes >> 20);
+        Self { code: Some(413), reason: "TooLarge".into(), message, retry_after: None }
+    }
+
     /// An answer that makes no sense. It is never quoted: it may hold Secrets.
     pub fn garbled(what: &str, error: &serde_json::Error) -> Self {
         let message = format!("the server sent a malformed {what} (at byte {})", error.column());

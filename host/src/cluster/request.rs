@@ -131,20 +131,28 @@ impl Response {
     }
 
     /// Adds the rest of the body to `buffer`.
-    pub async fn read_into(mut self, buffer: &mut Vec<u8>) -> Result<(), Failure> {
-        while let Some(chunk) = self.chunk(self.patience).await? {
-            buffer.extend_from_slice(&chunk);
-            if buffer.len() > MAX_BODY {
-                return Err(Failure::unreachable("the response is larger than 1 GiB"));
-            }
-        }
-        Ok(())
+    pub async fn read_into(self, buffer: &mut Vec<u8>) -> Result<(), Failure> {
+        self.read_within(buffer, MAX_BODY).await
     }
 
     pub async fn bytes(self) -> Result<Vec<u8>, Failure> {
+        self.bytes_within(MAX_BODY).await
+    }
+
+    pub async fn bytes_within(self, max_bytes: usize) -> Result<Vec<u8>, Failure> {
         let mut buffer = Vec::new();
-        self.read_into(&mut buffer).await?;
+        self.read_within(&mut buffer, max_bytes).await?;
         Ok(buffer)
+    }
+
+    async fn read_within(mut self, buffer: &mut Vec<u8>, max_bytes: usize) -> Result<(), Failure> {
+        while let Some(chunk) = self.chunk(self.patience).await? {
+            if buffer.len() + chunk.len() > max_bytes {
+                return Err(Failure::too_large(max_bytes));
+            }
+            buffer.extend_from_slice(&chunk);
+        }
+        Ok(())
     }
 }
 

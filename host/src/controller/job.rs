@@ -56,8 +56,9 @@ impl Job {
     }
 
     /// Holds back the key's events until [`Self::end_write`], as one may be the write's own.
-    pub fn begin_write(&self) {
-        self.controller().tracker.lock().memory(&self.ticket.key).writes.begin();
+    /// `if_unanswered` is taken as written if the job ends before that.
+    pub fn begin_write(&self, if_unanswered: Vec<Written>) {
+        self.controller().tracker.lock().memory(&self.ticket.key).writes.begin(if_unanswered);
     }
 
     /// `written` is empty if the write failed. `changed`: it is not known to have changed nothing.

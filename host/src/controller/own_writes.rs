@@ -22,6 +22,8 @@ pub struct Written {
     pub uid: Box<str>,
     /// Absent if the object is leaving the informer's store.
     pub resource_version: Option<u64>,
+    /// For one that is leaving but lives on: the reply's version, after which it may come back.
+    pub leaves_at: Option<u64>,
     pub effect: Effect,
 }
 
@@ -50,7 +52,8 @@ pub struct Barrier {
     /// The informer's count when the barrier was set.
     rewinds: u64,
     cursor: u64,
-    absent: Vec<(Key, Box<str>)>,
+    /// Each with its UID, and [`Written::leaves_at`].
+    absent: Vec<(Key, Box<str>, Option<u64>)>,
 }
 
 #[derive(Default)]
@@ -60,6 +63,8 @@ pub struct OwnWrites {
     echoes: HashMap<(Source, u64), (Box<str>, Effect)>,
     /// Present during a write: its event can arrive before its reply.
     held: Option<Vec<Hit>>,
+    /// What stands for that write if its call is cut short.
+    pub if_unanswered: Vec<Written>,
 }
 
 impl Written {
@@ -73,12 +78,14 @@ impl OwnWrites {
         self.barriers.is_empty() && self.echoes.is_empty() && self.held.is_none()
     }
 
-    pub fn begin(&mut self) {
+    pub fn begin(&mut self, if_unanswered: Vec<Written>) {
+        self.if_unanswered = if_unanswered;
         self.held.get_or_insert_default();
     }
 
     /// Gives the events that came during the write and were not its echo.
     pub fn end(&mut self, written: Vec<Written>) -> Vec<Hit> {
+        self.if_unanswered = Vec::new();
         let mut passed = Vec::new();
         for write in written {
             if let Some(version) = write.resource_version {
@@ -108,7 +115,7 @@ impl OwnWrites {
         let barrier = &mut self.barriers[at];
         match write.resource_version {
             Some(version) => barrier.cursor = barrier.cursor.max(version),
-            None => barrier.absent.push((write.key, write.uid)),
+            None => barrier.absent.push((write.key, write.uid, write.leaves_at)),
         }
     }
 
@@ -189,7 +196,10 @@ impl Barrier {
         // The cursor first: until it has passed a creation, the object's absence means nothing.
         informer.has_passed(self.cursor) && {
             let store = informer.store();
-            self.absent.iter().all(|(key, uid)| store.get(key).is_none_or(|held| held.uid != *uid))
+            self.absent.iter().all(|(key, uid, leaves_at)| {
+                store.get(key).is_none_or(|held| held.uid != *uid)
+                    || leaves_at.is_some_and(|version| informer.has_passed(version))
+            })
         }
     }
 

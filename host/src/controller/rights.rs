@@ -8,7 +8,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::gate::Closed;
+use super::reads::{Read, Source};
 use super::set::ControllerSet;
+use super::view::View;
 use crate::cluster::{Failure, Request};
 use crate::model::pace;
 use crate::model::settings::Settings;
@@ -31,13 +33,14 @@ impl ControllerSet {
     pub(super) async fn recheck_rights(self: Arc<Self>) {
         let Some(account) = &self.settings.service_account else { return };
         loop {
-            let denial = match self.denial(&account.user()).await {
+            let denial = match self.review(&account.user()).await {
                 Ok(denial) => denial,
                 // An outage changes no rights, and closes the gate by staleness.
                 Err(failure) if failure.code != Some(403) && self.rights().is_ok() => None,
                 Err(failure) => Some(failure.message),
             };
-            let pause = if denial.is_some() { WHILE_DENIED } else { WHILE_ALLOWED };
+            let denied = denial.is_some() || self.views.iter().any(|view| view.denial().is_some());
+            let pause = if denied { WHILE_DENIED } else { WHILE_ALLOWED };
             let verdict = verdict(&self.settings, denial);
             if std::mem::replace(&mut *self.rights.lock(), verdict.clone()) != verdict {
                 self.gate.announce();
@@ -46,9 +49,28 @@ impl ControllerSet {
         }
     }
 
-    async fn denial(&self, user: &str) -> Result<Option<String>, Failure> {
-        let views = self.views.iter().filter(|view| !view.watch.reach.members);
-        for spec in Vec::from_iter(views.flat_map(|view| view.specs())) {
+    /// Notes the denials of optional watches, and gives that of a required one.
+    async fn review(&self, user: &str) -> Result<Option<String>, Failure> {
+        for (position, view) in self.views.iter().enumerate() {
+            if view.watch.reach.members {
+                continue;
+            }
+            let denial = self.denial(view, user).await?;
+            if !view.watch.optional && denial.is_some() {
+                return Ok(denial);
+            }
+            if std::mem::replace(&mut *view.denial.lock(), denial.clone()) != denial {
+                let state = Read::State(Source::new(position, None));
+                for controller in &self.controllers {
+                    controller.update(|tracker, now| tracker.wake_readers(state, now));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn denial(&self, view: &View, user: &str) -> Result<Option<String>, Failure> {
+        for spec in view.specs() {
             for verb in ["list", "watch"] {
                 let review = json!({"spec": {"resourceAttributes": {
                     "verb": verb, "group": spec.kind.group(), "resource": spec.kind.resource(),

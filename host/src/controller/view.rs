@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::informer::{Informer, Object, Spec, Subscription};
 use crate::model::descriptor::{Descriptor, Index, Watch};
@@ -19,6 +19,7 @@ pub struct View {
     /// The settings' namespaces: a kind that was declared cluster-scoped may not be.
     confinement: Vec<String>,
     pub(super) indexes: Vec<Index>,
+    pub(super) denial: Mutex<Option<String>>,
     /// By member; the host's cluster has the empty name.
     pub(super) subscriptions: RwLock<BTreeMap<String, Vec<Subscription>>>,
 }
@@ -42,6 +43,7 @@ impl View {
             namespaces,
             confinement: settings.namespaces.clone(),
             indexes: declared.chain(owned.then(children_index)).collect(),
+            denial: Mutex::default(),
             subscriptions: RwLock::default(),
             watch,
         }
@@ -69,6 +71,11 @@ impl View {
         let subscriptions = self.subscriptions.read();
         let in_cluster = subscriptions.get(member.unwrap_or_default()).into_iter().flatten();
         in_cluster.map(|subscription| subscription.informer().clone()).collect()
+    }
+
+    /// For an optional watch, why the plugin's service account may not read it.
+    pub fn denial(&self) -> Option<String> {
+        self.denial.lock().clone()
     }
 
     /// Its informers in every cluster.

@@ -16,4 +16,4 @@ pub use spec::Spec;
 #[cfg(test)]
 pub use store::Store;
 pub use store::{Change, Origin, index_values};
-pub use wire::{Events, Page};
+pub use wire::Page;

@@ -206,7 +206,14 @@ impl Reflector<'_> {
         }
         let mut events = Events::default();
         let patience = || timeout.saturating_sub(started.elapsed()) + grace;
-        while let Some(chunk) = response.chunk(patience()).await? {
+        let overdue = Instant::now() + timeout + 2 * grace;
+        loop {
+            let chunk = response.chunk(patience()).await?;
+            // What lay in the socket while this process was stopped is no proof of contact now.
+            if Instant::now() > overdue {
+                return Err(Failure::unreachable("the watch has outlasted its timeout"));
+            }
+            let Some(chunk) = chunk else { break };
             events.feed(&chunk, spec.form(), |event| self.take(event))?;
         }
         if !events.is_whole() || started.elapsed() < timeout.mul_f64(0.9) {

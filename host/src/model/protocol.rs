@@ -42,7 +42,7 @@ pub struct Query {
 }
 
 /// Says what a request to the API server is about.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Target {
     pub api_version: String,

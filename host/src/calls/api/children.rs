@@ -5,11 +5,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::address::{self, Address};
-use crate::calls::invocation::Invocation;
+use super::write::ATTEMPTS;
+use crate::calls::invocation::{Invocation, Note};
 use crate::controller::{self, Job, Read, View};
 use crate::informer::Object;
-use crate::model::call::{CallError, Refusal};
+use crate::model::call::{CallError, Refusal, Reply};
 use crate::model::child;
+use crate::model::descriptor::Verb;
 use crate::model::key::Key;
 use crate::model::kind::group_of;
 use crate::model::protocol::Target;
@@ -153,10 +155,8 @@ impl Invocation {
             for member in self.prunable(job, &self.set.views[*position]) {
                 for target in self.unwanted(job, *position, member) {
                     let mut note = self.begin("prune")?;
-                    let deleted = self.delete(target, &mut note).await;
+                    let deleted = self.delete_child(target, &mut note).await;
                     match self.end(note, deleted) {
-                        // Another object has taken the name.
-                        Err(Refusal::Error(error)) if error.code == 409 => {}
                         Err(Refusal::Error(error)) => result = result.and(Err(error.into())),
                         other => drop(other?),
                     }
@@ -164,6 +164,28 @@ impl Invocation {
             }
         }
         result
+    }
+
+    /// Deletes the child as it was cached. If it has changed, it may no longer be this key's.
+    async fn delete_child(&self, mut target: Target, note: &mut Note) -> Result<Reply, Refusal> {
+        for _ in 1..ATTEMPTS {
+            match self.delete(target.clone(), note).await {
+                Err(Refusal::Error(error)) if error.code == 409 => {}
+                ended => return ended,
+            }
+            let now = self.look_up(&self.address(&target, &[Verb::Delete], note).await?).await?;
+            let is_ours = |now: &Object| self.is_child(now, &self.shadowed(Some(now)));
+            let marked =
+                |now: &Object| now.labels.get(child::OWNER_LABEL).is_some() && is_ours(now);
+            let Some(now) =
+                now.filter(|now| target.uid.as_deref() == Some(&now.uid) && marked(now))
+            else {
+                note.outcome = Some("spared");
+                return Ok(Reply::Nothing);
+            };
+            target.resource_version = Some(now.resource_version.into());
+        }
+        self.delete(target, note).await
     }
 
     /// The clusters in which the call has had its chance to apply. It may have passed over a
@@ -211,6 +233,7 @@ impl Invocation {
             name: Some(child.key.name().to_owned()),
             member: member.clone(),
             uid: Some(child.uid.to_string()),
+            resource_version: Some(child.resource_version.to_string()),
             ..Target::default()
         };
         children.iter().map(target).collect()

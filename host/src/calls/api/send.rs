@@ -10,6 +10,10 @@ use crate::controller::{Effect, Read, Source, Written};
 use crate::informer::{Form, Informer, Object};
 use crate::model::call::{CallError, Refusal};
 
+/// Twice what a plugin can be handed, as `managedFields` are still in it. The host's memory for
+/// it counts against no plugin's limit.
+const MAX_REPLY: usize = 2 * crate::sandbox::MAX_VALUE_BYTES;
+
 /// One write, ready to go.
 pub struct Mutation<'a> {
     pub address: &'a Address,
@@ -73,8 +77,8 @@ impl Invocation {
         let turn = address.cluster.turn(request.lane()).await;
         self.check()?;
         let exchange = async {
-            let response = address.cluster.send(&request).await?;
-            Ok((response.code, response.bytes().await?))
+            let response = address.cluster.send_while(&request, || self.check().is_ok()).await?;
+            Ok((response.code, response.bytes_within(MAX_REPLY).await?))
         };
         let answer = async { turn?.run(exchange).await };
         Ok(answer.await.map_err(|failure: Failure| {
@@ -101,18 +105,19 @@ impl Invocation {
         if self.set.settings.dry_run {
             request = request.query("dryRun", "All");
         }
-        job.inspect(|job| job.begin_write());
+        let generated = address.key.name().is_empty();
+        // Any other write is safe to repeat.
+        let unanswered = || if generated { self.unanswered(address) } else { Vec::new() };
+        job.inspect(|job| job.begin_write(unanswered()));
         let reply = self.exchange(address, request).await?.and_then(|(code, body)| {
             let reply = Object::parse(&body, Form { kind: None, metadata_only: false });
             Ok((code, reply.map_err(|error| Failure::garbled("object", &error))?))
         });
-        let generated = address.key.name().is_empty();
         let (code, reply) = match reply {
             Ok(reply) => reply,
             Err(failure) => {
-                // Any other write is safe to repeat.
-                let in_doubt = generated && failure.code.is_none_or(|code| code >= 500);
-                let written = if in_doubt { self.unanswered(address) } else { Vec::new() };
+                let in_doubt = failure.code.is_none_or(|code| code >= 500);
+                let written = if in_doubt { unanswered() } else { Vec::new() };
                 job.inspect(|job| job.end_write(written, false));
                 return Ok(Err(failure));
             }
@@ -194,6 +199,7 @@ impl Invocation {
             Some(Written {
                 source: Source::new(position, address.cluster.member()),
                 resource_version: if stays { Some(version?) } else { None },
+                leaves_at: version.filter(|_| !removed),
                 key: address.key.clone(),
                 uid: uid.into(),
                 effect: effect.clone(),
@@ -208,6 +214,7 @@ impl Invocation {
         let seen_by = |(position, informer)| Written {
             source: Source::new(position, address.cluster.member()),
             resource_version: Some(Written::UNANSWERED),
+            leaves_at: None,
             key: address.key.clone(),
             uid: "".into(),
             effect: Effect::Created,

@@ -179,6 +179,10 @@ impl Invocation {
     ) -> Result<Reply, Refusal> {
         let mut body = object_body(object)?;
         agree(&mut target, &body)?;
+        if target.child {
+            // It may exist already, and must not be pruned for that.
+            self.keep_child(&target);
+        }
         let address = &self.address(&target, &[Verb::Create], note).await?;
         complete(&mut body, address);
         self.mark(&target, address, &mut body, &self.set.plugin)?;

@@ -205,7 +205,8 @@ impl Tracker {
         let Ticket { key, causes, .. } = ticket;
         let Ending { ref outcome, exists, previous, wrote, applied } = ending;
         // A call that was cut short may have left a write unanswered.
-        self.end_write(key, Vec::new(), now);
+        let unanswered = std::mem::take(&mut self.memory(key).writes.if_unanswered);
+        self.end_write(key, unanswered, now);
         self.count(key, outcome, now);
 
         let mut memory = self.keys.remove(key).unwrap_or_default();

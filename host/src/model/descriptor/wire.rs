@@ -216,6 +216,9 @@ fn write(wire: Write) -> Result<super::Write, String> {
     require(!wire.verbs.is_empty(), "it needs verbs")?;
     if let Some(subresource) = &wire.subresource {
         dns_label("subresource", subresource)?;
+        // These lead past the API to a workload, where neither grants nor dry runs hold.
+        let is_tunnel = ["attach", "exec", "portforward", "proxy"].contains(&subresource.as_str());
+        require(!is_tunnel, format_args!("plugins cannot use {subresource}; see allow.http"))?;
     }
     let kind = Kind::new(&wire.api_version, &wire.kind, wire.resource.as_deref());
     Ok(super::Write {
