@@ -56,7 +56,7 @@ test-e2e: build tools
 
 # The SDKs for Go, Python and TypeScript, whose builds take minutes.
 test-languages: build tools
-	cd plugins/sdk/go && go test ./...
+	cd plugins/sdk/go && go test -trimpath .
 	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
 	node plugins/sdk/ts/src/status.test.ts
 	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" hack/languages.sh

@@ -11,8 +11,10 @@ sources '*.sh' .ci/run | xargs shellcheck
 
 echo "gofmt and go vet"
 sources '*.go' | xargs gofmt -d
-(cd plugins/sdk/go && go vet ./... && GOOS=wasip1 GOARCH=wasm go vet ./...)
-(cd tests/languages/go && GOOS=wasip1 GOARCH=wasm go vet . && GOOS=wasip1 GOARCH=wasm go vet ../../../plugins/templates/go/main.go)
+# The flags are those of `berth build`, so that the two share compiled packages.
+vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
+(cd plugins/sdk/go && go vet -trimpath . && vet .)
+(cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
 
 echo "ruff and mypy"
 export MYPYPATH=plugins/sdk/python
