@@ -198,6 +198,7 @@ async fn the_page_draws_the_wait_keeps_errors_as_text_and_stays_live() {
     assert_eq!(count("main img").await, 0);
     assert_eq!((count(".edges .bad").await, count(".edges .good").await), (json!(1), json!(1)));
     let picture = repository().join("target/status-page.png");
+    std::fs::create_dir_all(repository().join("target")).unwrap();
     write_atomically(&picture, browser.screenshot().await);
 
     browser.type_into("#filter", "scrip").await;

@@ -194,3 +194,38 @@ async fn children_do_not_count_towards_the_cap_on_reads() {
     stage.delete(MAPS, "kid-9").await;
     stage.wait_exists(MAPS, "kid-9").await;
 }
+
+#[tokio::test]
+async fn a_child_that_is_created_once_is_not_pruned_for_existing_already() {
+    let stage = Stage::new().await;
+    let args = with(target("kid"), json!({"child": true}));
+    let create = json!({"do": "api.create", "args": args, "body": {}, "mayFail": true});
+    let prune = json!({"do": "answer", "args": {"result": "done", "prune": true}});
+    stage.apply(source("a")).await;
+    let host = stage.start(&Script::new(json!([create, prune]))).await;
+    let first = stage.wait_exists(MAPS, "kid").await;
+
+    stage.set("a", "again", "yes").await;
+    last_call(&host, "a", 2).await;
+    assert_eq!(stage.get(MAPS, "kid").await["metadata"]["uid"], first["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn pruning_spares_a_child_that_has_lost_its_marks_and_no_other_that_has_changed() {
+    let stage = Stage::new().await;
+    stage.apply(json!([source("saved"), source("edited")])).await;
+    let host = stage.start(&parent(&[])).await;
+    wait_for_events(&host, "role!=source", 2).await;
+
+    let _frozen = stage.proxy.freeze_body(watch_of("others"), 0);
+    let unmark = json!({"metadata": {"labels": {"berth.dev/owner": null}}});
+    stage.patch(MAPS, "saved-kid", unmark).await;
+    stage.set("edited-kid", "more", "yes").await;
+    for name in ["saved", "edited"] {
+        stage.set(name, "none", "yes").await;
+        call(&host, name, 2).await;
+        wait_for_result(&host, MAIN, &stage.key(name), "done").await;
+    }
+    stage.wait_gone(MAPS, "edited-kid").await;
+    assert!(stage.find(MAPS, "saved-kid").await.is_some());
+}

@@ -251,3 +251,18 @@ async fn a_child_whose_creation_got_no_answer_is_not_made_twice() {
     let last = call_where(&host, "a", |call| call.results["kids"]["count"] == 3).await;
     assert_eq!((&last.request["cacheBehind"], stage.children().await.len()), (&json!(false), 3));
 }
+
+#[tokio::test]
+async fn a_written_object_that_enters_a_selector_later_does_not_park_its_writer() {
+    let stage = Stage::new().await;
+    let once = with(patch("note", json!({"n": "1"})), json!({"unless": "${object.data.again}"}));
+    stage.apply(json!([config_map("note", json!({})), source_doing("a", json!([once]))])).await;
+    let host = stage.start(&Script::new(json!([]))).await;
+    call(&host, "a", 1).await;
+
+    stage.patch(MAPS, "note", json!({"metadata": {"labels": {"role": "source"}}})).await;
+    call(&host, "note", 1).await;
+    stage.set("a", "again", "yes").await;
+    let later = call_where(&host, "a", |call| call.data()["again"] == "yes").await;
+    assert_eq!(later.request["cacheBehind"], false);
+}

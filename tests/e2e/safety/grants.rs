@@ -165,3 +165,21 @@ async fn a_plugin_has_only_the_present_rights_of_its_service_account() {
     host.wait_for_plugin("scripted", |plugin| plugin["queued"] == 1).await;
     assert_eq!(host.reconciles("scripted").await, calls);
 }
+
+#[tokio::test]
+async fn an_optional_watch_that_the_service_account_may_not_read_leaves_the_gate_open() {
+    let cluster = Cluster::shared().await;
+    let user = cluster.user(json!([rule("configmaps", &["*"])])).await;
+    let read = json!({"do": "cache.list", "args": {"watch": "secrets"}});
+    let settings = script(&cluster, json!([read, stamp("read")]));
+    let mut settings = with(&settings, json!({"serviceAccount": user.service_account()}));
+    let secrets =
+        json!({"name": "secrets", "apiVersion": "v1", "kind": "Secret", "optional": true});
+    settings["config"]["descriptor"]["watches"].as_array_mut().unwrap().push(secrets);
+    cluster.apply(source("a")).await;
+    let host = scripted(&cluster, &settings).start_ready().await;
+
+    assert_says(failure_of(&host, "a").await, "may not list secrets");
+    user.set_rules(json!([rule("configmaps", &["*"]), rule("secrets", &["list", "watch"])])).await;
+    wait_for_stamp(&cluster, "a", "read").await;
+}
