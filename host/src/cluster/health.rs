@@ -52,7 +52,7 @@ struct LaneState {
     slow: bool,
     /// When the one call that a slow lane admits began.
     taken: Option<Instant>,
-    /// A call was turned away, and must hear when the lane is quick again.
+    /// A call was turned away, and must hear when the lane is free.
     owes_notice: bool,
 }
 
@@ -184,12 +184,7 @@ impl Turn<'_> {
             let lane = &mut state.lanes[self.lane];
             let Some(failure) = silence else {
                 state.silences = 0;
-                if self.alone && began.elapsed() < QUICK {
-                    lane.slow = false;
-                    if std::mem::take(&mut lane.owes_notice) && state.answering.is_ok() {
-                        state.answering = Ok(Instant::now());
-                    }
-                }
+                lane.slow &= !(self.alone && began.elapsed() < QUICK);
                 return;
             };
             lane.slow |= late;
@@ -208,7 +203,14 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if let Some(health) = self.cluster.health.as_ref().filter(|_| self.alone) {
-            health.update(|state| state.lanes[self.lane].taken = None);
+            health.update(|state| {
+                let lane = &mut state.lanes[self.lane];
+                lane.taken = None;
+                // Even if it is still slow: no other call may come to find out when it is not.
+                if std::mem::take(&mut lane.owes_notice) && state.answering.is_ok() {
+                    state.answering = Ok(Instant::now());
+                }
+            });
         }
     }
 }
