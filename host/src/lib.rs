@@ -33,7 +33,7 @@ mod model;
 #[doc(hidden)]
 pub use cli::main;
 
-/// What Berth's own tests, benchmarks and fuzz targets reach. It may change in any release.
+/// What Berth's own tests and benchmarks reach. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cluster::local;

@@ -1,14 +1,12 @@
 //! Every kind that an API server has, for work that cannot know its kinds beforehand.
 
-use std::time::Duration;
-
 use futures_util::StreamExt;
 use serde::Deserialize;
 
+use super::discovery::{DEADLINE, ResourceList};
 use super::{Cluster, Failure, Request};
 use crate::model::kind::Kind;
 
-const DEADLINE: Duration = Duration::from_secs(15);
 const AT_ONCE: usize = 8;
 
 #[derive(Default)]
@@ -34,18 +32,6 @@ struct Group {
 #[serde(rename_all = "camelCase")]
 struct Version {
     group_version: String,
-}
-
-#[derive(Deserialize)]
-struct ResourceList {
-    resources: Option<Vec<Resource>>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    name: String,
-    kind: String,
-    verbs: Option<Vec<String>>,
 }
 
 impl Cluster {

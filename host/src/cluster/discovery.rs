@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Cluster, Failure, Lane, Request};
 use crate::model::kind::Kind;
 
-const DEADLINE: Duration = Duration::from_secs(15);
+pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 /// How long an answer is believed if it has the kind, and if it lacks it.
 const HIT_AGE: Duration = Duration::from_secs(600);
 const MISS_AGE: Duration = Duration::from_millis(500);
@@ -37,14 +37,15 @@ struct Answer {
 }
 
 #[derive(Deserialize)]
-struct ResourceList {
-    resources: Option<Vec<Resource>>,
+pub(super) struct ResourceList {
+    pub resources: Option<Vec<Resource>>,
 }
 
 #[derive(Deserialize)]
-struct Resource {
-    name: String,
-    kind: String,
+pub(super) struct Resource {
+    pub name: String,
+    pub kind: String,
+    pub verbs: Option<Vec<String>>,
     namespaced: bool,
 }
 
