@@ -46,7 +46,7 @@ pub async fn pods() {
     let host = settled(&cluster, 1, &reader("", 0), PODS).await;
     let plain = host.usage();
     let memory = format!("{} (peak {})", mib(plain.rss), mib(plain.peak_rss));
-    row(&format!("RSS with {PODS} Pods of {size} bytes cached"), memory, "under 80 MiB");
+    row(&format!("RSS with 10,000 Pods of {size} bytes cached"), memory, "under 80 MiB");
     drop(host);
 
     let host = settled(&cluster, 10, &reader("", 0), PODS).await;

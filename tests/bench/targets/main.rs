@@ -2,6 +2,7 @@
 //!
 //! The arguments name the groups to run; with none, all run. Each checks that the work was done.
 
+mod authoring;
 mod cache;
 mod members;
 #[path = "../pods.rs"]
@@ -14,7 +15,7 @@ use std::pin::Pin;
 
 type Group = (&'static str, fn() -> Pin<Box<dyn Future<Output = ()>>>);
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 9] = [
     ("cache", || Box::pin(cache::pods())),
     ("replicate", || Box::pin(cache::replication())),
     ("reload", || Box::pin(sharing::reload())),
@@ -23,6 +24,7 @@ const GROUPS: [Group; 8] = [
     ("members", || Box::pin(members::hundred())),
     ("handler", || Box::pin(serving::look_ups())),
     ("wait", || Box::pin(serving::wait())),
+    ("save", || Box::pin(authoring::save())),
 ];
 
 #[tokio::main]
