@@ -32,7 +32,7 @@ pub enum Lane {
 
 pub(super) struct Health {
     state: watch::Sender<State>,
-    /// Called when [`Cluster::answering_since`] has another answer.
+    /// Called when [`Cluster::answering_since`] or [`Cluster::openings`] has another answer.
     announce: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -45,6 +45,7 @@ struct State {
     /// Calls in a row that went unanswered.
     silences: u32,
     lanes: [LaneState; 2],
+    openings: u64,
 }
 
 #[derive(Default)]
@@ -67,16 +68,18 @@ pub struct Turn<'a> {
 impl Health {
     pub(super) fn new(announce: impl Fn() + Send + Sync + 'static) -> Self {
         let (answering, lanes) = (Ok(Instant::now()), Default::default());
-        let state = State { answering, down: false, probing: false, silences: 0, lanes };
+        let state =
+            State { answering, down: false, probing: false, silences: 0, lanes, openings: 0 };
         Self { state: watch::Sender::new(state), announce: Box::new(announce) }
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let (mut result, mut is_news) = (None, false);
         self.state.send_modify(|state| {
-            let before = state.answering.as_ref().ok().copied();
+            let news = |state: &State| (state.answering.as_ref().ok().copied(), state.openings);
+            let before = news(state);
             result = Some(change(state));
-            is_news = before != state.answering.as_ref().ok().copied();
+            is_news = before != news(state);
         });
         if is_news {
             (self.announce)();
@@ -90,6 +93,11 @@ impl Cluster {
     /// the host's own cluster, which is always waited for.
     pub fn answering_since(&self) -> Option<Result<Instant, Failure>> {
         Some(self.health.as_ref()?.state.borrow().answering.clone())
+    }
+
+    /// How often a slow lane has become free after turning a call away.
+    pub fn openings(&self) -> u64 {
+        self.health.as_ref().map_or(0, |health| health.state.borrow().openings)
     }
 
     /// Fails at once for a silent member, and soon for a slow one that is busy.
@@ -207,9 +215,7 @@ impl Drop for Turn<'_> {
                 let lane = &mut state.lanes[self.lane];
                 lane.taken = None;
                 // Even if it is still slow: no other call may come to find out when it is not.
-                if std::mem::take(&mut lane.owes_notice) && state.answering.is_ok() {
-                    state.answering = Ok(Instant::now());
-                }
+                state.openings += u64::from(std::mem::take(&mut lane.owes_notice));
             });
         }
     }

@@ -32,13 +32,26 @@ impl ControllerSet {
         for (name, cluster) in now.iter() {
             if before.get(name).is_none_or(|old| !Arc::ptr_eq(&old.cluster, cluster)) {
                 self.subscribe(cluster);
-                let member = Member { cluster: cluster.clone(), ready: Err("Syncing".into()) };
+                let member =
+                    Member { cluster: cluster.clone(), ready: Err("Syncing".into()), openings: 0 };
                 self.members.lock().insert(name.clone(), member);
                 self.review_member(name);
                 self.wake_for(name);
             } else {
                 self.review_member(name);
+                self.offer_turn(name);
             }
+        }
+    }
+
+    /// Wakes the keys that a slow member turned away, if it has been free since.
+    fn offer_turn(&self, name: &str) {
+        let opened = self.members.lock().get_mut(name).is_some_and(|member| {
+            let openings = member.cluster.openings();
+            std::mem::replace(&mut member.openings, openings) != openings
+        });
+        for controller in self.controllers.iter().filter(|_| opened) {
+            controller.update(|tracker, now| tracker.wake_readers(Read::Turn(name), now));
         }
     }
 

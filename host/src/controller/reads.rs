@@ -47,6 +47,8 @@ pub enum Read<'a> {
     /// Whether it can be read at all.
     State(Source),
     Members,
+    /// A turn at that slow member.
+    Turn(&'a str),
 }
 
 #[derive(Default)]

@@ -62,6 +62,8 @@ pub struct Member {
     pub cluster: Arc<Cluster>,
     /// Since when its watches have been synced, or why they are not.
     pub ready: Result<Instant, String>,
+    /// The cluster's count when those who wait for a turn were last woken.
+    pub(super) openings: u64,
 }
 
 impl Controller {

@@ -74,7 +74,14 @@ impl Invocation {
                 .patience(settings.limits.timeout + Duration::from_secs(1)),
         };
         let _share = self.context.requests.acquire().await;
+        let openings = address.cluster.openings();
         let turn = address.cluster.turn(request.lane()).await;
+        if let (Err(_), Some(job), Some(member)) = (&turn, &self.job, address.cluster.member()) {
+            job.subscribe(Read::Turn(member));
+            if address.cluster.openings() != openings {
+                job.controller().wake(&job.ticket.key);
+            }
+        }
         self.check()?;
         let exchange = async {
             let response = address.cluster.send_while(&request, || self.check().is_ok()).await?;
