@@ -38,17 +38,27 @@ pub fn touched(
     reused: bool,
 ) -> Option<&'static str> {
     let settings = context.settings();
-    if !settings.config_from.is_empty() && (notes.read_config || reused) {
+    // A reused instance may remember all that the plugin can reach, and a run-time controller may
+    // have been given it.
+    let inherits = reused || has_parameters(request);
+    if !settings.config_from.is_empty() && (notes.read_config || inherits) {
         return Some(CONFIG_FROM);
     }
-    // A reused instance may remember all that the plugin can reach.
-    if reused && !settings.allow.http.is_empty() {
+    if inherits && !settings.allow.http.is_empty() {
         return Some(HTTP);
     }
-    if reused && reaches_secrets(context) {
+    if inherits && reaches_secrets(context) {
         return Some(SECRETS);
     }
     in_call(request, &notes.steps)
+}
+
+fn has_parameters(request: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Declared {
+        parameters: Option<serde::de::IgnoredAny>,
+    }
+    !matches!(serde_json::from_str(request), Ok(Declared { parameters: None }))
 }
 
 fn reaches_secrets(context: &Context) -> bool {
@@ -83,6 +93,12 @@ fn in_call(request: &str, steps: &[Step]) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_run_time_controllers_parameters_are_noticed() {
+        assert!(has_parameters(r#"{"parameters": {"token": "t"}}"#));
+        assert!(!has_parameters(r#"{"parameters": null, "object": {"parameters": 1}}"#));
+    }
 
     #[test]
     fn a_secret_is_noticed_wherever_it_passes() {

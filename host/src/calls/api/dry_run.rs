@@ -30,7 +30,9 @@ impl Invocation {
             (None, Some(after)) if is_new(after) => "create",
             _ => "change",
         };
-        let secret = address.kind.is_secret() || address.subresource == "token";
+        let secret = address.kind.is_secret()
+            || address.subresource == "token"
+            || address.kind.resource() == "tokenreviews";
         let diff = after.map(|after| diff(before.unwrap_or_default(), after.value(), secret));
         if diff.as_deref() != Some("") {
             self.context.account.usage().dry_run_changes += 1;
@@ -106,7 +108,9 @@ fn diff(mut before: Value, mut after: Value, secret: bool) -> String {
         }
     }
     // Annotations too: kubectl keeps a copy of the whole object in one.
-    for place in ["/data", "/metadata/annotations", "/status"].into_iter().filter(|_| secret) {
+    for place in
+        ["/data", "/metadata/annotations", "/spec", "/status"].into_iter().filter(|_| secret)
+    {
         let old = before.pointer(place).cloned().unwrap_or_default();
         for (object, is_after) in [(&mut before, false), (&mut after, true)] {
             for (name, value) in
