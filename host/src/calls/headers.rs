@@ -42,7 +42,8 @@ pub fn from_plugin(pairs: &Pairs) -> Result<HeaderMap, Error> {
     let mut headers = HeaderMap::with_capacity(pairs.len());
     for (position, (name, value)) in pairs.iter().enumerate() {
         let name = HeaderName::try_from(name).map_err(|_| Error::Name(position + 1))?;
-        let value = HeaderValue::try_from(value).map_err(|_| Error::Value(name.clone()))?;
+        let value =
+            HeaderValue::from_bytes(value.as_bytes()).map_err(|_| Error::Value(name.clone()))?;
         let is_ours = matches!(name.as_str(), "content-length" | "host");
         if !is_ours && !HOP_BY_HOP.contains(&name.as_str()) {
             headers.append(name, value);
