@@ -72,6 +72,11 @@ impl CaseFile {
         Self::parse(file, &yaml::read(file, FORMAT.max_bytes)?)
     }
 
+    /// Whether `file` still holds what was read from it.
+    pub fn is_current(&self, file: &Path) -> bool {
+        Self::read(file).is_ok_and(|now| now.text == self.text)
+    }
+
     fn parse(file: &Path, bytes: &[u8]) -> Result<Self, Error> {
         let source = Source::new(file, bytes, FORMAT)?;
         let mut cases = source.documents::<Case>()?;

@@ -168,6 +168,9 @@ async fn run_file(
         }
     }
     if !changes.is_empty() {
+        if !file.is_current(path) {
+            Err(format!("{}: not updated, as it was edited meanwhile; run again", path.display()))?;
+        }
         project::replace(path, file.updated(&changes)?.as_bytes())?;
     }
     Ok(())
