@@ -18,10 +18,12 @@ pub async fn save() {
     let size = std::fs::metadata(project.join("greeter.wasm")).expect("it is built").len();
     row("The Rust template's module", format!("{} KB", size / 1000), "under 300 KB");
 
-    command("test").run().await.success();
-    let (output, time) = timed(command("test").run()).await;
+    let test =
+        command("test").args(["tests", "--module", "greeter.wasm", "--cache-dir", "compiled"]);
+    test.run().await.success();
+    let (output, time) = timed(test.run()).await;
     output.success();
-    row("`berth test` of it, with the build and the module cached", ms(time), "");
+    row("`berth test` of that module, once it is compiled", ms(time), "milliseconds");
 
     let dev = command("dev").args(["--listen", "127.0.0.1:0", "--log-format", "json"]).spawn();
     dev.wait_for_log("plugin synced").await;
