@@ -14,7 +14,7 @@ TEST_THREADS ?= 4
 HOST := --release --locked --workspace
 
 .PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
-.PHONY: package manifests test-install test-languages bench-languages bench-targets
+.PHONY: package manifests test-install test-languages bench-languages bench-targets bench
 .PHONY: soak fuzz
 .NOTPARALLEL:
 
@@ -69,6 +69,13 @@ bench-languages: build tools
 
 test-install: build
 	hack/test-install.sh
+
+# Runs Berth beside controller-runtime and kube-runtime. Takes ONLY, ROUNDS and PODS.
+bench: build tools
+	go build -C tests/bench/controller-runtime -o "$(CURDIR)/dist/bench/controller-runtime"
+	cargo build --release --locked --manifest-path tests/bench/kube-runtime/Cargo.toml --target-dir "$(HOST_TARGET)/peer"
+	cp "$(HOST_TARGET)/peer/release/kube-runtime-peer" dist/bench/kube-runtime
+	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench peers -- $(ONLY)
 
 # Measures the host against its own targets. ONLY="cache wait" runs those groups.
 bench-targets: build

@@ -15,6 +15,7 @@ sources '*.go' | xargs gofmt -d
 vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
 (cd plugins/sdk/go && go vet -trimpath . && vet .)
 (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
+(cd tests/bench/controller-runtime && go vet .)
 
 echo "ruff and mypy"
 export MYPYPATH=plugins/sdk/python

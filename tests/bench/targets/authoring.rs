@@ -2,7 +2,8 @@
 
 use berth_tests::*;
 
-use crate::table::{ms, row, spread, timed, until};
+use crate::common::{timed, until};
+use crate::table::{ms, row, spread};
 
 pub async fn save() {
     let scratch = Scratch::new("berth-bench-").expect("a temporary directory can be made");

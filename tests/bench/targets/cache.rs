@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use berth_tests::*;
 
-use crate::pods;
-use crate::table::{mib, ms, row, until};
+use crate::common::pods;
+use crate::common::until;
+use crate::table::{mib, ms, row};
 
 const PODS: usize = 10_000;
 const CHANGES: usize = 1000;

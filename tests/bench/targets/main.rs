@@ -4,9 +4,9 @@
 
 mod authoring;
 mod cache;
+#[path = "../common/mod.rs"]
+mod common;
 mod members;
-#[path = "../pods.rs"]
-mod pods;
 mod serving;
 mod sharing;
 mod table;

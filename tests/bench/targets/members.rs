@@ -2,7 +2,8 @@
 
 use berth_tests::*;
 
-use crate::table::{row, spread, timed, until};
+use crate::common::{timed, until};
+use crate::table::{row, spread};
 
 const KINDS: [&str; 10] = [
     "ConfigMap",

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use berth_tests::*;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::table::{row, spread, until};
+use crate::common::until;
+use crate::table::{row, spread};
 
 const LOAD: Duration = Duration::from_secs(5);
 

@@ -2,7 +2,8 @@
 
 use berth_tests::*;
 
-use crate::table::{row, spread, timed, until};
+use crate::common::{timed, until, variant};
+use crate::table::{row, spread};
 
 fn misbehaving(name: &str, mode: &str) -> Value {
     let mut object = config_map(name, json!({}));
@@ -19,17 +20,10 @@ async fn answered(cluster: &Cluster, name: &str) {
     .await;
 }
 
-/// The module with a custom section added, and so with another digest.
-fn variant(mut module: Vec<u8>) -> Vec<u8> {
-    module.extend([0, 10, 1, b'x']);
-    module.extend(fastrand::u64(..).to_le_bytes());
-    module
-}
-
 pub async fn reload() {
     let cluster = Cluster::shared().await;
     let host = cluster.host().confined("sample", json!({})).start_ready().await;
-    let modules = Vec::from_iter((0..10).map(|_| variant(module("sample"))));
+    let modules = Vec::from_iter((0..10).map(|_| variant("sample", fastrand::u64(..))));
     for (what, target) in [
         ("a new module, with its compilation", "1 s and that"),
         ("a module compiled before", "1 s"),

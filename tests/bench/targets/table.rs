@@ -1,6 +1,6 @@
-//! The table of results, and the arithmetic that its rows share.
+//! The table of results.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub fn head() {
     println!("| What | Measured | Target |\n|---|---|---|");
@@ -23,19 +23,4 @@ pub fn spread(mut times: Vec<Duration>) -> String {
     times.sort();
     let (count, tail) = (times.len(), if times.len() > 100 { "p99" } else { "worst" });
     format!("median {}, {tail} {} of {count}", ms(times[count / 2]), ms(times[count * 99 / 100]))
-}
-
-/// How long it takes until `holds`, which is asked far more often than a test would.
-pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) -> Duration {
-    let started = Instant::now();
-    while !holds().await {
-        assert!(started.elapsed() < Duration::from_secs(300), "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(2).max(started.elapsed() / 100)).await;
-    }
-    started.elapsed()
-}
-
-pub async fn timed<T>(work: impl Future<Output = T>) -> (T, Duration) {
-    let started = Instant::now();
-    (work.await, started.elapsed())
 }

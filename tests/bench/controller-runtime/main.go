@@ -1,0 +1,103 @@
+// The benchmark's controllers on controller-runtime, tuned for memory and speed.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+)
+
+// Reconciles that have succeeded.
+var calls atomic.Uint64
+
+func main() {
+	role := flag.String("role", "", "pods, foos or ring")
+	count := flag.Int("controllers", 1, "how many controllers of that role")
+	resync := flag.Duration("resync", 10*time.Hour, "how often every key is reconciled")
+	namespace := flag.String("namespace", "", "the only namespace to watch")
+	flag.Parse()
+	if err := run(*role, *count, *resync, *namespace); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(role string, count int, resync time.Duration, namespace string) error {
+	ctrl.SetLogger(logr.Discard())
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, `{"message":"listening","address":%q}`+"\n", listener.Addr())
+
+	rest := ctrl.GetConfigOrDie()
+	rest.QPS = -1
+	// Compression only costs on a local network.
+	rest.DisableCompression = true
+	// Built-in kinds travel as protobuf by default.
+	options := cache.Options{
+		SyncPeriod:                   &resync,
+		DefaultTransform:             cache.TransformStripManagedFields(),
+		DefaultUnsafeDisableDeepCopy: new(true),
+	}
+	if namespace != "" {
+		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	}
+	manager, err := ctrl.NewManager(rest, ctrl.Options{
+		Scheme:     scheme(),
+		Cache:      options,
+		Metrics:    metrics.Options{BindAddress: "0"},
+		Controller: config.Controller{MaxConcurrentReconciles: 4, UsePriorityQueue: new(true)},
+	})
+	if err != nil {
+		return err
+	}
+	add, known := roles[role]
+	if !known {
+		return fmt.Errorf("no role is named %q", role)
+	}
+	for n := range count {
+		if err := add(manager, n, count); err != nil {
+			return err
+		}
+	}
+
+	ctx := ctrl.SetupSignalHandler()
+	go serve(ctx, listener, manager, watched[role])
+	return manager.Start(ctx)
+}
+
+// serve answers /readyz once the caches have synced, and /calls.
+func serve(ctx context.Context, listener net.Listener, manager ctrl.Manager, kinds []object) {
+	var informers []cache.Informer
+	for _, kind := range kinds {
+		informer, err := manager.GetCache().GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+		if err != nil {
+			panic(err)
+		}
+		informers = append(informers, informer)
+	}
+	http.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
+		for _, informer := range informers {
+			if !informer.HasSynced() {
+				w.WriteHeader(http.StatusInternalServerError)
+				return
+			}
+		}
+	})
+	http.HandleFunc("/calls", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, calls.Load())
+	})
+	panic(http.Serve(listener, nil))
+}

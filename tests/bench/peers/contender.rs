@@ -1,0 +1,155 @@
+//! Starting the same controllers on each framework, and asking them how far they are.
+
+use std::time::{Duration, Instant};
+
+use berth_tests::*;
+
+use crate::common::{until, variant};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Contender {
+    Berth,
+    /// One manager with all the controllers.
+    Go,
+    /// A process for each controller.
+    GoApart,
+    Kube,
+}
+
+impl Contender {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Berth => "berth",
+            Self::Go => "controller-runtime",
+            Self::GoApart => "controller-runtime-apart",
+            Self::Kube => "kube-runtime",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    /// `pods`, `foos` or `ring`.
+    pub role: &'a str,
+    pub controllers: usize,
+    /// Empty for all.
+    pub namespace: &'a str,
+    pub resync: &'a str,
+}
+
+impl Work<'_> {
+    pub const fn new(role: &'static str, controllers: usize) -> Self {
+        Self { role, controllers, namespace: "", resync: "10h" }
+    }
+}
+
+pub struct Running {
+    pub contender: Contender,
+    /// From its start until its caches were synced.
+    pub sync_time: Duration,
+    host: Option<Host>,
+    /// Each with its address.
+    peers: Vec<(Process, String)>,
+}
+
+impl Running {
+    pub async fn start(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Self {
+        let mut running =
+            Self { contender, sync_time: Duration::ZERO, host: None, peers: Vec::new() };
+        let builder = (contender == Contender::Berth).then(|| host(cluster, work));
+        let started = Instant::now();
+        match builder {
+            Some(builder) => running.host = Some(builder.start().await),
+            None if contender == Contender::GoApart => {
+                for _ in 0..work.controllers {
+                    running
+                        .peers
+                        .push(peer(cluster, contender, Work { controllers: 1, ..work }).await);
+                }
+            }
+            None => running.peers.push(peer(cluster, contender, work).await),
+        }
+        for url in running.urls("/readyz") {
+            until("its caches", async || http::get(&url).await.status == 200).await;
+        }
+        Self { sync_time: started.elapsed(), ..running }
+    }
+
+    fn urls(&self, path: &str) -> Vec<String> {
+        let peers = self.peers.iter().map(|(_, address)| format!("http://{address}{path}"));
+        self.host.iter().map(|host| host.url(path)).chain(peers).collect()
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.host.as_deref().into_iter().chain(self.peers.iter().map(|(process, _)| process))
+    }
+
+    /// User and system time, of all threads.
+    pub fn cpu(&self) -> Duration {
+        self.processes().map(|process| process.usage().cpu).sum()
+    }
+
+    /// Reconciles that have succeeded.
+    pub async fn calls(&self) -> usize {
+        if let Some(host) = &self.host {
+            let plugins = host.plugins().await;
+            let counts =
+                plugins.iter().filter_map(|plugin| plugin["reconciles"]["success"].as_u64());
+            return counts.sum::<u64>() as usize;
+        }
+        let mut calls = 0;
+        for url in self.urls("/calls") {
+            calls += http::get(&url).await.body.parse::<usize>().expect("a peer answers a count");
+        }
+        calls
+    }
+
+    /// Asks seldom, so that asking is not what is measured.
+    pub async fn wait_for_calls(&self, calls: usize) {
+        until("its reconciles", async || {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            self.calls().await >= calls
+        })
+        .await;
+    }
+}
+
+fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
+    (0..work.controllers).fold(cluster.host(), |host, n| {
+        let next = format!("ring-{}", (n + 1) % work.controllers);
+        let name = if n + 1 == work.controllers { "result" } else { "token" };
+        let role = match work.role {
+            "ring" => json!({"own": format!("ring-{n}"), "next": next, "name": name}),
+            _ => json!({}),
+        };
+        let mut settings = json!({"config": {work.role: role}, "resync": work.resync});
+        if !work.namespace.is_empty() {
+            settings["namespaces"] = json!([work.namespace]);
+        }
+        host.file(&format!("bench-{n}.wasm"), variant("bench", n as u64))
+            .settings(&format!("bench-{n}"), settings)
+    })
+}
+
+async fn peer(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Process, String) {
+    let (Work { role, namespace, resync, .. }, count) = (work, &work.controllers.to_string());
+    let program =
+        |contender: Contender| Command::new(repository().join("dist/bench").join(contender.name()));
+    let command = match contender {
+        Contender::Kube => program(contender).args([role, count]),
+        // This etcd cannot serve streaming lists, so trying one first would only cost time.
+        _ => (program(Contender::Go).env("KUBE_FEATURE_WatchListClient", "false")).args([
+            "-role",
+            role,
+            "-controllers",
+            count,
+            "-namespace",
+            namespace,
+            "-resync",
+            resync,
+        ]),
+    };
+    let process = command.env("KUBECONFIG", cluster.kubeconfig()).spawn();
+    let line = process.wait_for_log("listening").await;
+    (process, line["address"].as_str().expect("it says its address").to_owned())
+}

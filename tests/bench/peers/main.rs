@@ -1,0 +1,76 @@
+//! Runs Berth, controller-runtime and kube-runtime side by side on one real control plane.
+//!
+//! The arguments name the workloads; with none, all run. `ROUNDS` (3) and `PODS` (10,000) size it.
+
+mod chart;
+#[path = "../common/mod.rs"]
+mod common;
+mod contender;
+mod foos;
+mod memory;
+mod pods;
+mod results;
+mod ring;
+mod stream;
+
+use berth_tests::{Cluster, repository};
+
+use self::results::Results;
+
+const WORKLOADS: [&str; 6] = ["sync", "cache", "fleet", "converge", "resync", "ring"];
+
+pub struct Bench {
+    cluster: Cluster,
+    rounds: usize,
+    results: Results,
+}
+
+impl Bench {
+    /// Each of `contenders` once a round, with another going first each time.
+    fn turns<T: Copy, const N: usize>(&self, contenders: [T; N]) -> Vec<T> {
+        (0..self.rounds * N).map(|turn| contenders[(turn + turn / N) % N]).collect()
+    }
+}
+
+fn number(variable: &str, default: usize) -> usize {
+    let text = std::env::var(variable).ok().filter(|text| !text.is_empty());
+    text.map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{variable} is a number")))
+}
+
+#[tokio::main]
+async fn main() {
+    let chosen = Vec::from_iter(std::env::args().skip(1).filter(|arg| !arg.starts_with('-')));
+    assert!(chosen.iter().all(|name| WORKLOADS.contains(&&**name)), "choose from {WORKLOADS:?}");
+    let runs = |name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
+    let (rounds, count) = (number("ROUNDS", 3), number("PODS", 10_000));
+    let mut bench = Bench { cluster: Cluster::own().await, rounds, results: Results::default() };
+    // The ring goes first, as it watches the ConfigMaps of the whole cluster.
+    if runs("ring") {
+        ring::run(&mut bench).await;
+    }
+    if runs("sync") || runs("cache") || runs("fleet") {
+        bench.cluster.create_all((0..count).map(common::pods::pod)).await;
+    }
+    if runs("sync") {
+        pods::sync(&mut bench, count).await;
+    }
+    if runs("cache") {
+        pods::cache(&mut bench, count).await;
+    }
+    if runs("fleet") {
+        pods::fleet(&mut bench, count).await;
+    }
+    if runs("converge") {
+        foos::converge(&mut bench).await;
+    }
+    if runs("resync") {
+        foos::resync(&mut bench).await;
+    }
+
+    let (results, dist) = (bench.results, repository().join("dist"));
+    let written = std::fs::write(dist.join("bench.json"), format!("{:#}\n", results.json(count)));
+    written
+        .and_then(|()| std::fs::write(dist.join("bench.svg"), chart::draw(&results.rows())))
+        .expect("dist/ is writable");
+    print!("{}", results.table());
+}

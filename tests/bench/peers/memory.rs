@@ -1,0 +1,61 @@
+//! Following a contender's memory: the PSS of its processes and their children.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use crate::contender::Running;
+
+pub struct Gauge {
+    pids: Vec<u32>,
+    stop: mpsc::Sender<()>,
+    sampler: std::thread::JoinHandle<u64>,
+}
+
+/// In MiB.
+pub struct Reading {
+    pub steady: f64,
+    pub peak: f64,
+}
+
+impl Gauge {
+    pub fn follow(running: &Running) -> Self {
+        let pids = Vec::from_iter(running.processes().map(|process| process.pid()));
+        let ((stop, stopped), sampled) = (mpsc::channel(), pids.clone());
+        // Reading a process's map takes time, so many of them are read less often.
+        let gap = Duration::from_millis(200) * pids.len() as u32;
+        let sampler = std::thread::spawn(move || {
+            let mut peak = total(&sampled);
+            while stopped.recv_timeout(gap) == Err(mpsc::RecvTimeoutError::Timeout) {
+                peak = peak.max(total(&sampled));
+            }
+            peak
+        });
+        Self { pids, stop, sampler }
+    }
+
+    pub fn read(self) -> Reading {
+        drop(self.stop);
+        let (steady, peak) =
+            (total(&self.pids), self.sampler.join().expect("sampling does not panic"));
+        Reading { steady: steady as f64 / 1024.0, peak: peak.max(steady) as f64 / 1024.0 }
+    }
+}
+
+/// In KiB.
+fn total(pids: &[u32]) -> u64 {
+    pids.iter().map(|pid| own(*pid).unwrap_or(0) + total(&children(*pid))).sum()
+}
+
+fn own(pid: u32) -> Option<u64> {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+    text.lines().find_map(|line| line.strip_prefix("Pss:"))?.split_whitespace().next()?.parse().ok()
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
+    lists
+        .flat_map(|list| Vec::from_iter(list.split_whitespace().flat_map(str::parse::<u32>)))
+        .collect()
+}

@@ -1,0 +1,105 @@
+//! The raw figures, and the ratios that are made of them.
+
+use std::collections::BTreeMap;
+
+use berth_tests::{Value, json};
+
+use crate::contender::Contender::{self, Berth, Go, GoApart, Kube};
+use crate::memory::Reading;
+
+/// A row's ID, its measure and unit, the peer that Berth is divided by, and the target.
+const RATIOS: [(&str, &str, &str, Contender, f64); 12] = [
+    ("cache-memory", "cache-memory", "MiB", Go, 0.25),
+    ("cache-cpu", "cache-cpu", "s", Go, 1.0),
+    ("sync-time", "sync-time", "s", Kube, 0.8),
+    ("sync-time-go", "sync-time", "s", Go, 1.5),
+    ("fleet-memory", "fleet-memory", "MiB", GoApart, 0.025),
+    ("fleet-memory-shared", "fleet-memory", "MiB", Go, 0.4),
+    ("converge-time", "converge-time", "s", Go, 1.0),
+    ("converge-cpu", "converge-cpu", "s", Go, 0.8),
+    ("latency-p99", "latency-p99", "ms", Go, 1.0),
+    ("resync-cpu", "resync-cpu", "s", Go, 2.0),
+    ("ring-memory", "ring-memory", "MiB", Kube, 2.5),
+    ("ring-time", "ring-time", "s", Go, 1.1),
+];
+
+/// By measure and contender; sorted.
+#[derive(Default)]
+pub struct Results(BTreeMap<String, BTreeMap<&'static str, Vec<f64>>>);
+
+pub struct Row {
+    pub id: &'static str,
+    pub ratio: f64,
+    pub target: f64,
+    /// Berth's figure and the peer's, as text.
+    sides: [String; 2],
+    peer: Contender,
+}
+
+fn median(sorted: &[f64]) -> f64 {
+    (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+}
+
+/// To three significant digits.
+pub fn short(value: f64) -> String {
+    format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize)
+}
+
+impl Results {
+    pub fn add(&mut self, measure: &str, contender: Contender, value: f64) {
+        eprintln!("{measure} {} {}", contender.name(), short(value));
+        let values =
+            self.0.entry(measure.to_owned()).or_default().entry(contender.name()).or_default();
+        values.push(value);
+        values.sort_by(f64::total_cmp);
+    }
+
+    pub fn add_memory(&mut self, measure: &str, contender: Contender, reading: Reading) {
+        self.add(measure, contender, reading.steady);
+        self.add(&format!("{measure}-peak"), contender, reading.peak);
+    }
+
+    fn values(&self, measure: &str, contender: Contender) -> Option<&[f64]> {
+        Some(self.0.get(measure)?.get(contender.name())?)
+    }
+
+    /// Those whose workload was run.
+    pub fn rows(&self) -> Vec<Row> {
+        let row = |(id, measure, unit, peer, target): (_, &str, &str, _, _)| {
+            let side = |contender| {
+                let values = self.values(measure, contender)?;
+                let (least, most) = (short(values[0]), short(values[values.len() - 1]));
+                let peaks = self.values(&format!("{measure}-peak"), contender);
+                let peak = peaks
+                    .map(|peaks| format!(", peak {}", short(median(peaks))))
+                    .unwrap_or_default();
+                Some((
+                    median(values),
+                    format!("{} {unit} ({least} to {most}){peak}", short(median(values))),
+                ))
+            };
+            let (ours, theirs) = side(Berth).zip(side(peer))?;
+            Some(Row { id, ratio: ours.0 / theirs.0, target, sides: [ours.1, theirs.1], peer })
+        };
+        RATIOS.into_iter().filter_map(row).collect()
+    }
+
+    pub fn json(&self, pods: usize) -> Value {
+        let ratios = BTreeMap::from_iter(self.rows().into_iter().map(|row| (row.id, row.ratio)));
+        json!({"ratios": ratios, "pods": pods, "figures": self.0})
+    }
+
+    pub fn table(&self) -> String {
+        let line = |Row { id, ratio, target, sides: [ours, theirs], peer }: Row| {
+            let verdict = if ratio <= target { "" } else { ", missed" };
+            format!(
+                "| `{id}` | {ours} | {} | {theirs} | {} | {target}{verdict} |\n",
+                peer.name(),
+                short(ratio)
+            )
+        };
+        let head =
+            "| ID | Berth | Peer | Its figure | Ratio | Target |\n|---|---|---|---|---|---|\n";
+        head.to_owned() + &String::from_iter(self.rows().into_iter().map(line))
+    }
+}

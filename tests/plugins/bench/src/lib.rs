@@ -1,0 +1,125 @@
+//! The benchmark's controllers, step for step as its peers have them. The config chooses one.
+
+use berth_sdk::prelude::*;
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Config {
+    Pods {},
+    Foos {},
+    Ring { own: String, next: String, name: String },
+}
+
+plugin!(describe);
+
+fn describe() -> Result<Plugin> {
+    let plugin = Plugin::new();
+    Ok(match config()? {
+        Config::Pods {} => plugin.controller(Controller::new("pods", check_pod)),
+        Config::Foos {} => plugin.controller(
+            Controller::watching("foos", Watch::of::<Foo>().on_generation(), sync_foo)
+                .owns::<Deployment>()
+                .writes_status(),
+        ),
+        Config::Ring { own, next, name } => {
+            let tokens = Watch::of::<ConfigMap>().namespace(own).fields("metadata.name=token");
+            let access = Access::to::<ConfigMap>().patch().namespace(&next);
+            let pass = move |token: ConfigMap, _: &Context| {
+                api::<ConfigMap>().namespace(&next).patch(&name, &token)?;
+                Ok(Action::done())
+            };
+            plugin.controller(Controller::watching("ring", tokens, pass).access(access))
+        }
+    })
+}
+
+#[derive(Deserialize)]
+struct Pod {
+    spec: PodSpec,
+}
+resource!(Pod, "v1", "Pod");
+
+#[derive(Deserialize)]
+struct PodSpec {
+    containers: Vec<Container>,
+}
+
+#[derive(Deserialize)]
+struct Container {
+    image: Option<String>,
+}
+
+fn check_pod(pod: Pod, _: &Context) -> Result<Action> {
+    match pod.spec.containers.iter().all(|container| container.image.is_some()) {
+        true => Ok(Action::done()),
+        false => Err(Error::new("a container has no image")),
+    }
+}
+
+#[derive(Deserialize)]
+struct Foo {
+    spec: FooSpec,
+    status: Option<Availability>,
+}
+resource!(Foo, "samplecontroller.k8s.io/v1alpha1", "Foo");
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FooSpec {
+    deployment_name: String,
+    replicas: i32,
+}
+
+#[derive(Deserialize)]
+struct Deployment {
+    spec: Scale,
+    status: Availability,
+}
+resource!(Deployment, "apps/v1", "Deployment");
+
+#[derive(Deserialize)]
+struct Scale {
+    replicas: i32,
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Availability {
+    available_replicas: i32,
+}
+
+fn sync_foo(Foo { spec, status }: Foo, cx: &Context) -> Result<Action> {
+    let FooSpec { deployment_name: name, replicas } = spec;
+    let current = cache::<Deployment>().namespace(cx.namespace()).get(&name)?;
+    match &current {
+        None => {
+            drop(cx.children::<Deployment>().create(&deployment(&name, cx.name(), replicas))?)
+        }
+        Some(current) if current.spec.replicas != replicas => {
+            let patch = json!({"spec": {"replicas": replicas}});
+            api::<Deployment>().namespace(cx.namespace()).patch(&name, &patch)?;
+        }
+        Some(_) => {}
+    }
+    let available = current.map(|current| current.status).unwrap_or_default();
+    if status.as_ref() != Some(&available) {
+        cx.set_status(&available)?;
+    }
+    Ok(Action::done())
+}
+
+fn deployment(name: &str, owner: &str, replicas: i32) -> Value {
+    let labels = json!({"app": "nginx", "controller": owner});
+    let pod = json!({"containers": [{"name": "nginx", "image": "nginx:latest"}]});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod});
+    let spec =
+        json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
+    json!({"metadata": {"name": name}, "spec": spec})
+}
+
+#[derive(Deserialize, Serialize)]
+struct ConfigMap {
+    data: Value,
+}
+resource!(ConfigMap, "v1", "ConfigMap");
