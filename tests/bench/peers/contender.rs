@@ -118,15 +118,15 @@ fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
     (0..work.controllers).fold(cluster.host(), |host, n| {
         let next = format!("ring-{}", (n + 1) % work.controllers);
         let name = if n + 1 == work.controllers { "result" } else { "token" };
-        let role = match work.role {
-            "ring" => json!({"own": format!("ring-{n}"), "next": next, "name": name}),
-            _ => json!({}),
+        let (module, config) = match work.role {
+            "ring" => ("ring", json!({"own": format!("ring-{n}"), "next": next, "name": name})),
+            role => ("bench", json!({role: {}})),
         };
-        let mut settings = json!({"config": {work.role: role}, "resync": work.resync});
+        let mut settings = json!({"config": config, "resync": work.resync});
         if !work.namespace.is_empty() {
             settings["namespaces"] = json!([work.namespace]);
         }
-        host.file(&format!("bench-{n}.wasm"), variant("bench", n as u64))
+        host.file(&format!("bench-{n}.wasm"), variant(module, n as u64))
             .settings(&format!("bench-{n}"), settings)
     })
 }

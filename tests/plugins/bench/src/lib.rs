@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 enum Config {
     Pods {},
     Foos {},
-    Ring { own: String, next: String, name: String },
 }
 
 plugin!(describe);
@@ -22,15 +21,6 @@ fn describe() -> Result<Plugin> {
                 .owns::<Deployment>()
                 .writes_status(),
         ),
-        Config::Ring { own, next, name } => {
-            let tokens = Watch::of::<ConfigMap>().namespace(own).fields("metadata.name=token");
-            let access = Access::to::<ConfigMap>().patch().namespace(&next);
-            let pass = move |token: ConfigMap, _: &Context| {
-                api::<ConfigMap>().namespace(&next).patch(&name, &token)?;
-                Ok(Action::done())
-            };
-            plugin.controller(Controller::watching("ring", tokens, pass).access(access))
-        }
     })
 }
 
@@ -117,9 +107,3 @@ fn deployment(name: &str, owner: &str, replicas: i32) -> Value {
         json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
     json!({"metadata": {"name": name}, "spec": spec})
 }
-
-#[derive(Deserialize, Serialize)]
-struct ConfigMap {
-    data: Value,
-}
-resource!(ConfigMap, "v1", "ConfigMap");
