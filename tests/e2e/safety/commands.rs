@@ -131,3 +131,16 @@ async fn release_does_what_it_can_and_fails_if_it_may_have_missed_an_object() {
     assert!(cluster.get("configmaps", "free").await["metadata"]["finalizers"].is_null());
     assert_eq!(proxy.count(Match::list("horizontalpodautoscalers")), 1, "one version of a kind");
 }
+
+#[tokio::test]
+async fn the_manuals_shadow_adds_no_plugin_that_writes() {
+    let manual = repository_file("docs/testing.md");
+    let recipe = manual.split("```yaml\n").find(|block| block.starts_with("module: ")).unwrap();
+    let recipe = recipe.split_once("```").unwrap().0;
+    let directory = tempfile::tempdir().unwrap();
+    let file = recipe.objects()[0]["module"].as_str().unwrap().to_owned();
+    fs::write(directory.path().join(file), module("sample")).unwrap();
+    fs::write(directory.path().join("greeter-next.yaml"), recipe).unwrap();
+    let checked = offline("check").arg(directory.path()).run().await;
+    assert_eq!(checked.success(), "ok      greeter-next\n");
+}
