@@ -41,6 +41,11 @@ handlers:
     port: 8080
     annotations: {}
 
+# These can carry credentials, such as the files of `configFrom`.
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+
 # Further Deployments, each with its own Lease and service account. A group takes any value of this
 # file. It inherits those below this one, and the image; the others above start from their defaults.
 groups: {}
@@ -83,9 +88,6 @@ podSecurityContext:
     type: RuntimeDefault
 
 extraArgs: []
-env: []
-extraVolumes: []
-extraVolumeMounts: []
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

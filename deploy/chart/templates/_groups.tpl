@@ -35,6 +35,9 @@ rbac: {create: true}
 serviceAccount: {create: true}
 members: {}
 handlers: {service: {type: ClusterIP, port: 8080}}
+env: []
+extraVolumes: []
+extraVolumeMounts: []
 {{- end -}}
 
 {{- define "berth.metadata" -}}

@@ -63,6 +63,9 @@ async fn a_group_inherits_how_to_run_but_no_plugins_rights_or_credentials() {
         "serviceAccount": {"name": "shared"},
         "members": {"secrets": ["east"]},
         "handlers": {"enabled": true},
+        "env": [{"name": "TOKEN", "value": "vault-token"}],
+        "extraVolumes": [{"name": "vault", "secret": {"secretName": "vault"}}],
+        "extraVolumeMounts": [{"name": "vault", "mountPath": "/token"}],
         "nodeSelector": {"pool": "system"},
         "groups": {"side": {
             "replicas": 0,
@@ -74,6 +77,8 @@ async fn a_group_inherits_how_to_run_but_no_plugins_rights_or_credentials() {
     let (pod, args) = (chart.pod("berth-side"), chart.args("berth-side"));
     assert_eq!(pod["nodeSelector"]["pool"], "system");
     assert_eq!(pod["serviceAccountName"], "berth-side");
+    let credentials = |pod: &Value| pod.to_string().matches("vault").count();
+    assert_eq!((credentials(chart.pod("berth")), credentials(pod)), (4, 0));
     assert!(args.contains("--lease=berth-side") && args.contains("=/run/berth/modules/side\""));
     assert!(
         !["--members-dir", "--serve", "--require"].iter().any(|it| args.contains(it)),
