@@ -119,7 +119,7 @@ impl Invocation {
                 Some((definition, value))
             }
             _ => {
-                return Err(CallError::bad_request("by-index, and only it, takes index and value"));
+                return Err(CallError::bad_request("by-index needs `index` and `value`"));
             }
         };
         note.subject.truncate(note.subject.trim_end().len());

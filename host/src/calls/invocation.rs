@@ -15,6 +15,7 @@ use crate::controller::{ControllerSet, Job, OwnWrites, Read};
 use crate::informer::Object;
 use crate::model::call::{Call, CallError, Refusal, Reply};
 use crate::model::history::Step;
+use crate::model::protocol::{Query, Target};
 use crate::model::{json, text};
 use crate::sandbox::Host;
 
@@ -152,8 +153,10 @@ impl Invocation {
         if let Call::Http(request) = call {
             return Box::pin(self.http(request, note)).await;
         }
-        let query = |query| decode("query", query);
-        let target = |target| decode("target", target);
+        let query =
+            |text| decode::<Query>("query", text).and_then(|it| it.check(&call).map(|()| it));
+        let target =
+            |text| decode::<Target>("target", text).and_then(|it| it.check(&call).map(|()| it));
         Ok(match &call {
             Call::CacheGet { query: text } => self.cache_get(query(text)?, note)?,
             Call::CacheList { query: text } => self.cache_list(query(text)?, false, note)?,

@@ -119,7 +119,7 @@ func (a API[T]) Fields(selector string) API[T] {
 // still as the same apply left it.
 func (a API[T]) Apply(object any) (*T, error) {
 	to := a.guarded("")
-	to.Force, to.Adopt = a.options.Force, a.options.Adopt
+	to.Force, to.Adopt = a.options.Force, a.options.Adopt && a.options.Child
 	return a.put(hostApply, to, object)
 }
 

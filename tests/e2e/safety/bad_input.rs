@@ -113,3 +113,24 @@ async fn a_missing_directory_or_kubeconfig_is_one_line_and_exit_2() {
         assert_says(output.stderr, cause);
     }
 }
+
+#[tokio::test]
+async fn a_field_that_does_not_apply_to_a_call_is_refused_by_name() {
+    let cluster = Cluster::shared().await;
+    let steps = json!([
+        {"do": "cache.list", "args": {"watch": "sources", "name": "a"}, "mayFail": true},
+        {"do": "api.create", "args": with(&target("b"), json!({"uid": "u"})), "body": {}, "mayFail": true},
+        {"do": "answer", "args": {"result": "done", "afterMs": 1}},
+    ]);
+    cluster.apply(source("a")).await;
+    let host = scripted(&cluster, &script(&cluster, steps)).start_ready().await;
+
+    assert_says(failure_of(&host, "a").await, "`afterMs` is only for the result requeue");
+    let results = host.logs_saying("scripted step");
+    for (at, message) in
+        ["cache.list takes no `name`", "api.create takes no `uid`"].iter().enumerate()
+    {
+        let expected = json!({"code": 400, "reason": "BadRequest", "message": message});
+        assert_eq!(results[at]["fields"]["result"]["error"], expected);
+    }
+}

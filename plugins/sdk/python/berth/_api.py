@@ -37,7 +37,7 @@ class Api(Generic[T]):
         target = self._target(
             **self._parentage,
             force=None if force else False,
-            adopt=adopt or None,
+            adopt=(adopt and "child" in self._parentage) or None,
             uid=uid,
             resourceVersion=resource_version,
         )

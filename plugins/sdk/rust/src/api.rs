@@ -265,6 +265,7 @@ impl Scope {
 
     fn for_apply(&self) -> Target {
         let Target { force, child, adopt, .. } = self.target;
+        let adopt = adopt && child;
         Target { force, child, adopt, owner_reference: self.can_be_owned(), ..self.guarded(None) }
     }
 
@@ -342,5 +343,7 @@ mod tests {
             target,
             json!({"apiVersion": "v1", "kind": "Pod", "namespace": "a", "child": true})
         );
+        assert!(api.scope.for_apply().adopt);
+        assert!(!Api::<()>::of_kind(&pod()).adopt().scope.for_apply().adopt);
     }
 }

@@ -54,8 +54,10 @@ export function requests<T>(of: Kind<T>, place: object, parentage: object): Api<
   const target = { ...kind, ...place };
   const made = { ...target, ...parentage };
   return {
-    apply: (body, options) =>
-      JSON.parse(call(host.apply, { ...options, ...made }, { ...kind, ...body })),
+    apply: (body, options) => {
+      const adopt = "child" in parentage ? options?.adopt : undefined;
+      return JSON.parse(call(host.apply, { ...options, adopt, ...made }, { ...kind, ...body }));
+    },
     create: (body) => JSON.parse(call(host.create, made, { ...kind, ...body })),
     patch: (name, patch, options) =>
       JSON.parse(call(host.patch, { ...options, ...target, name }, patch)),
