@@ -61,6 +61,21 @@ func TestEqualWatchesAndOverlappingAccessAreMerged(t *testing.T) {
 	}`)
 }
 
+func TestEmptyNamespacesAreSentAndNeverTakenForAll(t *testing.T) {
+	d := newDescriptor(Plugin{})
+	d.addWatch(Watch{Kind: pods, Namespaces: []string{}})
+	d.addAccess(Access{Kind: pods, Verbs: []string{"get"}})
+	d.addAccess(Access{Kind: pods, Verbs: []string{"delete"}, Namespaces: []string{}})
+	assertJSON(t, encode(d), `{
+		"watches": [{"name": "pod", "apiVersion": "v1", "kind": "Pod", "namespaces": []}],
+		"writes": [
+			{"apiVersion": "v1", "kind": "Pod", "verbs": ["get"]},
+			{"apiVersion": "v1", "kind": "Pod", "verbs": ["delete"], "namespaces": []}
+		],
+		"reuse": true
+	}`)
+}
+
 func TestTheStateOfTheObjectChoosesTheFunction(t *testing.T) {
 	register(Controller[widget]{
 		Name: "a", Primary: widgets, Owns: []Watched{pods},

@@ -117,6 +117,7 @@ func (d *descriptor) addAccess(access Access) {
 	of, verbs := access.Kind.kind(), access.Verbs
 	at := slices.IndexFunc(d.Writes, func(other writeEntry) bool {
 		return other.kind == of && other.Subresource == access.Subresource &&
+			(other.Namespaces == nil) == (access.Namespaces == nil) &&
 			slices.Equal(other.Namespaces, access.Namespaces)
 	})
 	if at < 0 {

@@ -29,8 +29,8 @@ type Watch struct {
 	Kind AnyKind `json:"-"`
 	// Name is for [Cache.Named], which only a plugin with several watches of a kind needs.
 	Name string `json:"name"`
-	// Namespaces are by default all that the settings allow.
-	Namespaces []string `json:"namespaces,omitempty"`
+	// Namespaces, if nil, are all that the settings allow. Berth refuses an empty slice.
+	Namespaces []string `json:"namespaces,omitzero"`
 	// LabelSelector and FieldSelector are as kubectl takes them.
 	LabelSelector string `json:"labelSelector,omitempty"`
 	FieldSelector string `json:"fieldSelector,omitempty"`
@@ -73,8 +73,8 @@ type Access struct {
 	Verbs []string `json:"verbs"`
 	// Subresource makes the entry cover that subresource alone.
 	Subresource string `json:"subresource,omitempty"`
-	// Namespaces are by default all that the settings allow.
-	Namespaces []string `json:"namespaces,omitempty"`
+	// Namespaces, if nil, are all that the settings allow. Berth refuses an empty slice.
+	Namespaces []string `json:"namespaces,omitzero"`
 }
 
 type kind struct {

@@ -47,7 +47,7 @@ struct Watch {
     kind: String,
     resource: Option<String>,
     cluster_scoped: bool,
-    namespaces: Vec<String>,
+    namespaces: Option<Vec<String>>,
     label_selector: Option<String>,
     field_selector: Option<String>,
     metadata_only: bool,
@@ -107,7 +107,7 @@ struct Write {
     kind: String,
     resource: Option<String>,
     cluster_scoped: bool,
-    namespaces: Vec<String>,
+    namespaces: Option<Vec<String>>,
     members: bool,
     subresource: Option<String>,
     verbs: Vec<Verb>,
@@ -197,6 +197,10 @@ fn watch(wire: Watch) -> Result<super::Watch, String> {
 fn changes(wire: Filter) -> Result<Changes, String> {
     let mut fields = each("changes.fields", wire.fields, |path| parse("path", &path))?;
     fields.extend(wire.annotations.then(|| FieldPath::of(&["metadata", "annotations"])));
+    require(
+        wire.generation || wire.labels || !fields.is_empty(),
+        "changes names nothing; name some, or leave it out to mean all",
+    )?;
     Ok(Changes { generation: wire.generation, labels: wire.labels, fields })
 }
 
@@ -231,10 +235,14 @@ fn write(wire: Write) -> Result<super::Write, String> {
 fn reach(
     kind: Result<Kind, impl Display>,
     cluster_scoped: bool,
-    namespaces: Vec<String>,
+    namespaces: Option<Vec<String>>,
     members: bool,
 ) -> Result<Reach, String> {
     let kind = kind.map_err(|error| error.to_string())?;
+    // A list that config happened to leave empty must not widen the plugin's reach.
+    let is_empty = namespaces.as_ref().is_some_and(Vec::is_empty);
+    require(!is_empty, "namespaces is empty; name some, or leave it out to mean all")?;
+    let namespaces = namespaces.unwrap_or_default();
     require(!cluster_scoped || namespaces.is_empty(), "a cluster-scoped kind has no namespaces")?;
     let mut namespaces =
         each("namespaces", namespaces, |name| dns_label("namespace", &name).map(|()| name))?;
@@ -344,6 +352,11 @@ mod tests {
         for (error, expected) in [
             (refusal(json!({"lables": 1}), one()), "watches[0].lables: unknown field"),
             (refusal(json!({"labelSelector": "a b"}), one()), "watches[0]: labelSelector: \"a b\""),
+            (refusal(json!({"namespaces": []}), one()), "watches[0]: namespaces is empty"),
+            (
+                refusal(json!({"changes": {"labels": false}}), one()),
+                "watches[0]: changes names nothing",
+            ),
             (refusal(json!({"optional": true}), one()), "controllers[0]: its primary watch"),
             (
                 refusal(json!({"name": "other"}), one()),

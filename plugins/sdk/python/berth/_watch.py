@@ -56,14 +56,14 @@ class Watch(Generic[T]):
     name: str | None = None
     """For `cache`. Only a plugin that reads one of several watches of a kind needs it."""
     namespaces: Sequence[str] | None = None
-    """By default, all that the settings allow."""
+    """By default, all that the settings allow. Berth refuses an empty list."""
     label_selector: str | None = None
     field_selector: str | None = None
     metadata_only: bool = False
     optional: bool = False
     """Lets the plugin run while this is not synced. Reading it then fails with `NotSynced`."""
     changes: Changes | None = None
-    """By default, every change wakes keys."""
+    """By default, every change wakes keys. Berth refuses `Changes` that name nothing."""
     indexes: Sequence[Index] = ()
 
 
@@ -78,7 +78,7 @@ class Access:
     subresource: str | None = None
     """Makes the entry cover that subresource alone."""
     namespaces: Sequence[str] | None = None
-    """By default, all that the settings allow."""
+    """By default, all that the settings allow. Berth refuses an empty list."""
 
 
 def as_watch(watched: Kind[T] | Watch[T]) -> Watch[T]:

@@ -31,7 +31,7 @@ export interface Watch<T = unknown> {
   kind: Kind<T>;
   /** For `cache`. Only a plugin that reads one of several watches of a kind needs it. */
   name?: string;
-  /** By default, all that the settings allow. */
+  /** By default, all that the settings allow. Berth refuses an empty list. */
   namespaces?: string[];
   labelSelector?: string;
   fieldSelector?: string;
@@ -56,7 +56,7 @@ export interface Access {
   verbs: ("create" | "patch" | "delete" | "get" | "list")[];
   /** Makes the entry cover that subresource alone. */
   subresource?: string;
-  /** By default, all that the settings allow. */
+  /** By default, all that the settings allow. Berth refuses an empty list. */
   namespaces?: string[];
 }
 
