@@ -100,6 +100,10 @@ func TestAWrappedErrorKeepsItsReasonAndStaysTerminal(t *testing.T) {
 	assertJSON(t, answer(Result{RequeueAfter: time.Microsecond}, nil), `{"result": "requeue", "afterMs": 1}`)
 }
 
+func TestAMomentThatHasPassedRequeuesAtOnce(t *testing.T) {
+	assertJSON(t, answer(Result{RequeueAfter: -time.Second}, nil), `{"result": "requeue"}`)
+}
+
 func TestAChildIsOwnedOnlyWhereTheGarbageCollectorCanFollow(t *testing.T) {
 	volumes := Kind[struct{}]{APIVersion: "v1", Kind: "PersistentVolume", ClusterScoped: true}
 	in, anywhere := &Context{Namespace: "a"}, &Context{}

@@ -8,8 +8,8 @@ import (
 // A Result says what Berth does after a call that succeeded. The zero Result waits until the
 // object, a child or something that the call read changes; from a finalizer, it releases the object.
 type Result struct {
-	// RequeueAfter, if positive, calls the key again after this time, or sooner if something
-	// changes. From a finalizer, it keeps holding the object.
+	// RequeueAfter, unless it is zero, calls the key again after this time, or sooner if something
+	// changes; if it is negative, at once. From a finalizer, it keeps holding the object.
 	RequeueAfter time.Duration
 	// Prune deletes the key's children that this call did not apply.
 	Prune bool
@@ -60,8 +60,8 @@ func answer(result Result, err error) string {
 		return encode(answer{Result: "terminal", Message: err.Error()})
 	case err != nil:
 		return encode(answer{Result: "error", Message: err.Error()})
-	case result.RequeueAfter > 0:
-		return encode(answer{Result: "requeue", AfterMs: milliseconds(result.RequeueAfter), Prune: result.Prune})
+	case result.RequeueAfter != 0:
+		return encode(answer{Result: "requeue", AfterMs: milliseconds(max(result.RequeueAfter, 0)), Prune: result.Prune})
 	default:
 		return encode(answer{Result: "done", Prune: result.Prune})
 	}
