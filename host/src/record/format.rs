@@ -1,4 +1,6 @@
 //! A recording as it is on disk. docs/testing.md explains it.
+//!
+//! Unknown fields are ignored, so that a release can add one without a new [`VERSION`].
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -25,7 +27,6 @@ const MAX_READ: usize = 4 * MAX_BYTES;
 
 /// All that one reconcile learnt from the outside, and how it ended. It has no `Debug`.
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Recording {
     pub format: String,
     pub version: u64,
@@ -46,7 +47,7 @@ pub struct Recording {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 pub struct Bounds {
     memory_bytes: u64,
     cpu_ms: u32,
@@ -55,7 +56,6 @@ pub struct Bounds {
 
 /// One call of an import, other than `log` and `config`.
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Step {
     pub call: String,
     pub args: Vec<Text>,
@@ -64,7 +64,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
 pub enum Returned {
     Nothing,
     Json(Text),
@@ -74,7 +74,7 @@ pub enum Returned {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "lowercase")]
+#[serde(rename_all = "lowercase")]
 pub enum End {
     Answer(Text),
     Trap { cause: String, message: String },
@@ -133,10 +133,10 @@ impl Recording {
         if head.format != FORMAT {
             return Err(at(1, 1, foreign.into()));
         }
-        if head.version != VERSION {
+        if !head.version.as_u64().is_some_and(|version| (1..=VERSION).contains(&version)) {
             let theirs = head.version.as_u64().map_or("unknown".into(), |it| it.to_string());
             let message = format!(
-                "the recording has version {theirs}, and this berth reads version {VERSION}; \
+                "the recording has version {theirs}, and this berth reads up to version {VERSION}; \
                  use the berth that made it"
             );
             return Err(at(1, 1, message));
@@ -343,5 +343,15 @@ mod tests {
             let place = format!("r:1:{}: the recording is cut off", length.max(1));
             assert!(error.to_string().starts_with(&place), "{length}: {error}");
         }
+    }
+
+    #[test]
+    fn fields_of_a_later_release_are_ignored() {
+        let mut later = FIRST.to_owned();
+        for before in ["plugin", "cpuMs", "call", "code", "head", "cause"] {
+            later = later.replace(&format!("\"{before}\":"), &format!("\"new\":1,\"{before}\":"));
+        }
+        let recording = Recording::parse(Path::new("r"), &later).unwrap();
+        assert_eq!(serde_json::to_string(&recording).unwrap(), FIRST);
     }
 }

@@ -147,7 +147,7 @@ async fn a_changed_module_shows_where_it_diverges_and_a_damaged_recording_is_ref
         (config_map("a", json!({})).to_string(), "copy.json:1:1: this is not a recording"),
         (
             text.replacen("\"version\":1", "\"version\":2", 1),
-            "version 2, and this berth reads version 1",
+            "version 2, and this berth reads up to version 1",
         ),
         (text.replacen("\"result\":\"nothing\"", "\"result\":\"other\"", 1), "steps[0].result"),
         (text.clone(), "with --module"),
