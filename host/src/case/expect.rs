@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::model::protocol::Severity;
 use crate::model::{diff, quantity};
+use crate::sandbox::Cause;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,7 +16,7 @@ pub struct Expect {
     pub writes: Vec<Write>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
-    /// A result alone, or a mapping from it to its message or its delay.
+    /// A result alone, or a mapping from it to its message or its delay, or from `trap` to a cause.
     pub answer: Value,
 }
 
@@ -51,7 +52,7 @@ pub struct Event {
 }
 
 const ANSWERS: &str = "expected done, requeue, error, terminal or skipped, \
-    or a mapping such as {requeue: 30s} or {error: MESSAGE}";
+    or a mapping such as {requeue: 30s}, {error: MESSAGE} or {trap: cpu}";
 
 pub fn requeue(after: Duration) -> Value {
     json!({"requeue": quantity::display_duration(after)})
@@ -78,6 +79,7 @@ impl Expect {
         {
             (Some("done" | "requeue" | "error" | "terminal" | "skipped"), _)
             | (_, Some(("error" | "terminal", Some(_)))) => {}
+            (_, Some(("trap", Some(cause)))) if Cause::ALL.map(Cause::as_str).contains(&cause) => {}
             (_, Some(("requeue", Some(after)))) => {
                 let after = quantity::parse_duration(after);
                 self.answer = requeue(after.map_err(|error| wrong(error.to_string()))?);
@@ -97,7 +99,9 @@ impl Expect {
         for (event, stated) in actual.events.iter_mut().zip(&self.events) {
             event.message.take_if(|_| stated.message.is_none() && stated.reason == event.reason);
         }
-        if self.answer.as_str().is_some_and(|result| actual.answer.get(result).is_some()) {
+        let is_trap = self.answer == "error" && actual.answer.get("trap").is_some();
+        if is_trap || self.answer.as_str().is_some_and(|result| actual.answer.get(result).is_some())
+        {
             actual.answer = self.answer.clone();
         }
         actual

@@ -11,7 +11,7 @@ use crate::model::call::{Call, Refusal, Reply};
 use crate::model::key::Key;
 use crate::model::protocol;
 use crate::record::Seed;
-use crate::sandbox::{Host, Run};
+use crate::sandbox::{Host, Run, Trap};
 
 #[derive(Clone)]
 pub struct Observer {
@@ -25,6 +25,7 @@ pub struct Observer {
 pub struct Seen {
     pub events: Vec<Event>,
     pub answer: Option<protocol::Answer>,
+    pub trap: Option<Trap>,
     /// Logs, refused calls and the backtrace.
     pub remarks: Vec<String>,
 }
@@ -45,6 +46,7 @@ impl Witness for Observer {
             Err(trap) => {
                 let frames = trap.backtrace.iter().flat_map(|frames| frames.lines());
                 seen.remarks.extend(frames.map(|frame| format!("backtrace: {}", frame.trim())));
+                seen.trap = Some(trap.clone());
             }
         }
         run

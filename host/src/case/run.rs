@@ -92,12 +92,19 @@ impl Bench {
         guests.spawn(caller.reconcile(job)).await.map_err(refused)?;
         context.declared.clear();
 
-        let Seen { events, answer, mut remarks } = std::mem::take(&mut *seen.lock());
-        let after = Duration::from_millis(answer.and_then(|it| it.after_ms).unwrap_or(0));
+        let Seen { events, answer, trap, mut remarks } = std::mem::take(&mut *seen.lock());
+        let after = Duration::from_millis(answer.as_ref().and_then(|it| it.after_ms).unwrap_or(0));
+        let own_words =
+            answer.is_some_and(|it| it.message.is_some()) || trap.as_ref().is_some_and(|it| it.own);
         let name = &set.controllers[controller].declared.name;
         let answer = match context.account.calls(name, key.as_str()).pop() {
             Some(call) if call.result == "requeue" => expect::requeue(after),
-            Some(call) => call.message.map_or(json!(call.result), |it| json!({&call.result: it})),
+            Some(call) if own_words => json!({call.result: call.message}),
+            // A stored case must not depend on how this release words a failure.
+            Some(call) => {
+                remarks.extend(call.message.map(|message| format!("the host says: {message}")));
+                trap.map_or(json!(call.result), |trap| json!({"trap": trap.cause.as_str()}))
+            }
             None => {
                 remarks.push(format!(
                     "the plugin was not called: {key} is outside its watch, or is being deleted \

@@ -77,7 +77,12 @@ pub enum Returned {
 #[serde(rename_all = "lowercase")]
 pub enum End {
     Answer(Text),
-    Trap { cause: String, message: String },
+    Trap {
+        cause: String,
+        message: String,
+        /// The message is the plugin's own.
+        own: bool,
+    },
 }
 
 /// What should be JSON. An object or a list is written as it is, and all else as a string.
@@ -253,9 +258,11 @@ impl End {
     pub fn of(result: &Result<String, Trap>) -> Self {
         match result {
             Ok(answer) => Self::Answer(Text(answer.clone())),
-            Err(trap) => {
-                Self::Trap { cause: trap.cause.as_str().into(), message: trap.to_string() }
-            }
+            Err(trap) => Self::Trap {
+                cause: trap.cause.as_str().into(),
+                message: trap.to_string(),
+                own: trap.own,
+            },
         }
     }
 
@@ -326,7 +333,7 @@ mod tests {
     use super::*;
 
     /// As version 1 wrote it. It must stay readable.
-    const FIRST: &str = r#"{"format":"berth.dev/recording","version":1,"plugin":"p","module":"sha256:00","time":"2025-01-01T00:00:00Z","reused":false,"limits":{"memoryBytes":67108864,"cpuMs":2000,"timeoutMs":30000},"config":{},"request":{"controller":"c","key":{"namespace":"n","name":"a"}},"seed":null,"clock":[5,-1],"steps":[{"call":"cache.get","args":["{not json"],"result":{"error":{"code":400,"reason":"BadRequest","message":"m"}}},{"call":"http.send","args":[{"url": "u"},""],"result":{"http":{"head":{"status":200},"body":"AP8="}}},{"call":"api.get","args":[{}],"result":null}],"end":{"trap":{"cause":"timeout","message":"m"}}}"#;
+    const FIRST: &str = r#"{"format":"berth.dev/recording","version":1,"plugin":"p","module":"sha256:00","time":"2025-01-01T00:00:00Z","reused":false,"limits":{"memoryBytes":67108864,"cpuMs":2000,"timeoutMs":30000},"config":{},"request":{"controller":"c","key":{"namespace":"n","name":"a"}},"seed":null,"clock":[5,-1],"steps":[{"call":"cache.get","args":["{not json"],"result":{"error":{"code":400,"reason":"BadRequest","message":"m"}}},{"call":"http.send","args":[{"url": "u"},""],"result":{"http":{"head":{"status":200},"body":"AP8="}}},{"call":"api.get","args":[{}],"result":null}],"end":{"trap":{"cause":"timeout","message":"m","own":false}}}"#;
 
     #[test]
     fn a_recording_is_written_as_it_was_read() {

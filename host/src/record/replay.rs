@@ -70,7 +70,9 @@ fn shown_step(step: &Step) -> Value {
 fn shown_end(end: &End) -> Value {
     match end {
         End::Answer(answer) => json!({"answer": answer.value()}),
-        End::Trap { message, .. } => json!({"trap": message}),
+        End::Trap { cause, message, own: true } => json!({"trap": cause, "message": message}),
+        // Another release may word the same trap differently.
+        End::Trap { cause, own: false, .. } => json!({"trap": cause}),
     }
 }
 

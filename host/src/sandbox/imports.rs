@@ -149,7 +149,7 @@ impl runtime::Host for State {
     }
 
     fn fail(&mut self, message: String) -> Result<()> {
-        Err(Trap::new(Cause::Panic, message).into())
+        Err(Trap::said(message).into())
     }
 
     async fn event(&mut self, event: String) -> Answer<()> {

@@ -16,6 +16,8 @@ pub struct Trap {
     pub cause: Cause,
     /// One printable line. For a limit, it names the setting that raises it.
     pub message: String,
+    /// The message is the plugin's own. The host's wording may change between releases.
+    pub own: bool,
     /// The guest's functions, innermost first, one a line.
     pub backtrace: Option<String>,
 }
@@ -34,6 +36,17 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub const ALL: [Self; 8] = [
+        Self::Cpu,
+        Self::Timeout,
+        Self::Memory,
+        Self::Stack,
+        Self::Panic,
+        Self::TooLarge,
+        Self::Aborted,
+        Self::Other,
+    ];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
@@ -50,7 +63,12 @@ impl Cause {
 
 impl Trap {
     pub(super) fn new(cause: Cause, message: impl AsRef<str>) -> Self {
-        Self { cause, message: one_line(message.as_ref()), backtrace: None }
+        Self { cause, message: one_line(message.as_ref()), own: false, backtrace: None }
+    }
+
+    /// A panic that the guest explained itself.
+    pub(super) fn said(message: impl AsRef<str>) -> Self {
+        Self { own: true, ..Self::new(Cause::Panic, message) }
     }
 
     pub(super) fn cpu(limit: Duration) -> Self {
@@ -108,10 +126,10 @@ impl Trap {
             Self::new(Cause::Stack, message)
         } else if let Some(I32Exit(status)) = error.downcast_ref() {
             let exited = || format!("exited with status {status} instead of answering");
-            Self::new(Cause::Panic, last_words.unwrap_or_else(exited))
+            last_words.map_or_else(|| Self::new(Cause::Panic, exited()), Self::said)
         } else if code == Some(&wasmtime::Trap::UnreachableCodeReached) {
-            let silent = || "crashed without a message (it ran `unreachable`)".to_owned();
-            Self::new(Cause::Panic, last_words.unwrap_or_else(silent))
+            let silent = "crashed without a message (it ran `unreachable`)";
+            last_words.map_or_else(|| Self::new(Cause::Panic, silent), Self::said)
         } else if root.contains("fuel allocated for hostcalls") {
             // The type of this error is private to wasmtime.
             let limit = size(MAX_VALUE_BYTES as u64);
@@ -187,5 +205,7 @@ mod tests {
         assert_eq!((crash.cause, &*crash.message), (Cause::Panic, "bad \\u{1b}[2Jspec"));
         let limit = Trap::explain(&wasmtime::Error::new(Trap::memory(64 << 20)), words());
         assert_eq!(limit.message, "needed over 64Mi of memory; limits.memory raises it");
+        let silent = Trap::explain(&wasmtime::Error::new(I32Exit(2)), None);
+        assert_eq!([crash.own, limit.own, silent.own], [true, false, false]);
     }
 }

@@ -217,3 +217,18 @@ async fn a_plugin_built_against_a_newer_interface_is_refused_with_both_versions_
     let host = cluster.host().file("newer.wasm", newer).start().await;
     assert_has(&host.wait_for_state("newer", "failed").await.to_string(), &["1.7.0", "1.0.0"]);
 }
+
+#[tokio::test]
+async fn a_case_keeps_the_cause_of_a_trap_and_not_the_hosts_words_for_it() {
+    let mut object = config_map("a", json!({}));
+    object["metadata"]["labels"] = json!({"berth.dev/misbehave": "stack"});
+    let case = |answer: &str| {
+        format!("name: it\ngiven: {}\nexpect:\n  answer: {answer}\n", json!({"objects": [object]}))
+    };
+    Cases::new(case("error")).run("misbehave", &[]).await.success();
+    let cases = Cases::new(case("{trap: cpu}"));
+    assert_has(&cases.run("misbehave", &[]).await.stdout, &["FAILED", "stack overflow"]);
+    cases.run("misbehave", &["--update"]).await.success();
+    assert!(cases.text().contains("trap: stack") && !cases.text().contains("overflow"));
+    assert_has(&cases.run("misbehave", &[]).await.success(), &["1 passed"]);
+}

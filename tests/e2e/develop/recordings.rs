@@ -111,6 +111,14 @@ async fn traps_replay_and_a_failing_key_keeps_few_recordings_and_a_success_none(
         &["asked to panic by panic", "Backtrace:", "berth_sdk::plugin::reconcile", "as recorded"],
     );
     assert_has(&replay(&looped).run().await.success(), &["200ms of CPU", "as recorded"]);
+
+    // The host may word a trap anew. The plugin may not.
+    for (file, code) in [(looped, 0), (panicked, 1)] {
+        let mut recording: Value = fs::read_to_string(&file).unwrap().parse().unwrap();
+        recording["end"]["trap"]["message"] = "in other words".into();
+        fs::write(&file, recording.to_string()).unwrap();
+        assert_eq!(replay(&file).run().await.code, Some(code), "{}", recording["end"]);
+    }
 }
 
 #[tokio::test]
