@@ -173,7 +173,7 @@ fn headline(host: &Host) -> [Cell; 3] {
 fn plugin_row(plugin: &PluginStatus) -> [Cell; 8] {
     let tone = match plugin.state {
         PluginState::Active => Good,
-        PluginState::Standby | PluginState::Paused => Plain,
+        PluginState::Standby | PluginState::Paused | PluginState::Unknown => Plain,
         PluginState::Loading | PluginState::Waiting | PluginState::Draining => Warning,
         PluginState::Failed => Bad,
     };
@@ -232,6 +232,7 @@ fn add_finding(screen: &mut Screen, finding: &Finding) {
     let mark = match finding.severity {
         Severity::Error => Bad.of("error: "),
         Severity::Warning => Warning.of("warning: "),
+        Severity::Unknown => Plain.of("finding: "),
     };
     screen.line([mark, Strong.of(format!("{}: {}", finding.subject, finding.reason))]);
     if let Some(message) = &finding.message {
@@ -290,5 +291,22 @@ reloader   active   1/1      0        0         42   3
         let informers = (0..1000).map(|n| pending(&format!("k{n}"), Reason::Unreachable)).collect();
         let text = status_of(Snapshot { informers, ..healthy() }).await;
         assert!(text.contains("and 980 more") && text.lines().count() < 40, "{text}");
+    }
+
+    #[test]
+    fn a_newer_hosts_fields_and_words_do_not_hide_the_rest() {
+        let status = serde_json::json!({
+            "host": {"version": "9", "ready": true, "shuttingDown": false, "problems": [], "new": 1},
+            "plugins": [{"name": "sample", "state": "asleep", "reason": "it is night"}],
+            "informers": [{"check": "informer-pods", "state": "thawing", "reason": "Frozen"}],
+            "members": [],
+            "findings": [{"severity": "hint", "subject": "host", "reason": "Old", "remedy": "", "plugins": []}],
+        });
+        let text = render(Screen::new(false), &serde_json::from_value(status).unwrap());
+        for part in
+            ["sample   unknown", "it is night", "informer-pods   unknown", "finding: host: Old"]
+        {
+            assert!(text.contains(part), "no {part:?} in\n{text}");
+        }
     }
 }

@@ -114,6 +114,7 @@ fn next(report: &KeyReport) -> String {
         (KeyState::Delayed, Some(time)) => format!("in {time}"),
         (KeyState::Idle, Some(time)) => format!("on a change, or in {time}"),
         (KeyState::Idle | KeyState::Delayed, None) => "on a change".into(),
+        (KeyState::Unknown, _) => "unknown to this berth; -o json has the host's word".into(),
     }
 }
 
@@ -184,5 +185,12 @@ mod tests {
             let error = fetch(&remote, "reloader", key).await.unwrap_err().to_string();
             assert!(error.ends_with(hint), "{error}");
         }
+    }
+
+    #[test]
+    fn a_newer_hosts_state_does_not_hide_the_rest() {
+        let report = serde_json::from_str(r#"{"state":"asleep","lastError":"no luck"}"#).unwrap();
+        let text = render(Screen::new(false), "p", &[report], Timestamp::UNIX_EPOCH);
+        assert!(text.contains("unknown to this berth") && text.contains("no luck"), "{text}");
     }
 }

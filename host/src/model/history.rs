@@ -33,6 +33,9 @@ pub enum KeyState {
     /// Waiting for the caches to show its own writes.
     Parked,
     Running,
+    /// A newer host's word, as a client reads it. No host gives it.
+    #[serde(other)]
+    Unknown,
 }
 
 /// One finished reconcile.

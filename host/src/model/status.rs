@@ -52,6 +52,9 @@ pub enum PluginState {
     Paused,
     Draining,
     Failed,
+    /// A newer host's word, as a client reads it. No host gives it.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -182,6 +185,9 @@ pub enum InformerState {
     Syncing,
     Synced,
     Stale,
+    /// A newer host's word, as a client reads it. No host gives it.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Why an informer cannot reach its objects.
@@ -195,6 +201,9 @@ pub enum Reason {
     ListFailed,
     /// A member's kubeconfig cannot be used.
     InvalidKubeconfig,
+    /// A newer host's word, as a client reads it. No host gives it.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -242,6 +251,7 @@ impl InformerStatus {
         match (self.state, self.reason) {
             (InformerState::Synced, _) => None,
             (InformerState::Stale, _) => Some("Stale".into()),
+            (InformerState::Unknown, _) => Some("Unknown".into()),
             (InformerState::Pending, Some(reason)) => Some(format!("{reason:?}")),
             (InformerState::Pending | InformerState::Syncing, _) => Some("Syncing".into()),
         }

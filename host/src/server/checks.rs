@@ -62,10 +62,10 @@ impl Check {
     }
 
     fn of_plugin(plugin: &PluginStatus) -> Self {
-        use PluginState::{Active, Draining, Failed, Loading, Paused, Standby, Waiting};
+        use PluginState::{Active, Draining, Failed, Loading, Paused, Standby, Unknown, Waiting};
         let trouble = match plugin.state {
             Standby | Active | Paused | Draining => None,
-            Loading | Waiting | Failed => Some(Trouble {
+            Loading | Waiting | Failed | Unknown => Some(Trouble {
                 reason: plugin.reason.clone().unwrap_or_else(|| format!("{:?}", plugin.state)),
                 message: plugin.message.clone(),
                 optional: plugin.optional,

@@ -26,6 +26,9 @@ pub enum Severity {
     /// Work that should be done is not.
     Error,
     Warning,
+    /// A newer host's word, as a client reads it. No host gives it.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Finding {
@@ -134,6 +137,7 @@ fn informer_remedy(informer: &InformerStatus) -> String {
                 .into()
         }
         Some(Reason::InvalidKubeconfig) => KUBECONFIG_REMEDY.into(),
+        Some(Reason::Unknown) => "Mend what the message names.".into(),
         None => "Watches have gone silent: check the API server and any proxy before it.".into(),
     }
 }
