@@ -233,3 +233,24 @@ async fn dev_runs_plugins_on_its_own_control_plane_and_leaves_nothing_behind() {
         eventually_eq("its files", 0, async || temporary.read_dir().unwrap().count()).await;
     }
 }
+
+#[tokio::test]
+async fn a_bare_port_answers_over_ipv4_and_ipv6() {
+    let story = async {
+        let (port, certificate) = (ReservedPort::new().unwrap(), Identity::generate().certificate);
+        let server = format!("https://{}", port.address());
+        let access =
+            Access { server, certificate, token: TOKEN.into(), namespace: "default".into() };
+        let host = HostBuilder::new(&access).flag("--listen", ":0").flag("--serve", ":0");
+        let host = host.start().await;
+        for (url, status) in [(host.url("/livez"), 200), (host.handler_url("/none/").await, 404)] {
+            for loopback in ["127.0.0.1", "[::1]"] {
+                assert!(url.contains("[::]"), "{url}");
+                let url = url.replace("[::]", loopback);
+                eventually_eq(&url, status, async || http::get(&url).await.status).await;
+            }
+        }
+    };
+    in_own_network("start::a_bare_port_answers_over_ipv4_and_ipv6", [192, 0, 2, 1].into(), story)
+        .await;
+}

@@ -1,6 +1,5 @@
 //! `berth run`: the host.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::Unusable;
+use super::address::Address;
 use super::election::{ElectionOptions, RELEASE_PATIENCE};
 use super::logging::LogOptions;
 use super::options::{ClusterOptions, SandboxOptions, switch};
@@ -31,7 +31,7 @@ use crate::server;
 const EXAMPLES: &str = "\
 Examples:
   berth run --plugins ./plugins
-  berth run --plugins /modules --plugins /settings --require-grants --listen 0.0.0.0:8081";
+  berth run --plugins /modules --plugins /settings --require-grants --listen :8081";
 
 /// Run the plugins in a directory against a cluster
 #[derive(Debug, clap::Args)]
@@ -52,8 +52,7 @@ pub struct HostOptions {
 
     /// Where to serve probes, status and metrics
     #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8081")]
-    #[arg(value_parser = address)]
-    listen: SocketAddr,
+    listen: Address,
 
     #[command(flatten)]
     serve: ServeOptions,
@@ -87,13 +86,6 @@ pub struct HostOptions {
 
     #[command(flatten)]
     log: LogOptions,
-}
-
-/// Takes `:PORT` for all interfaces, as Go programs do, and host names.
-pub fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
-    let found = std::net::ToSocketAddrs::to_socket_addrs(&text).ok().and_then(|mut all| all.next());
-    found.ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:8081".into())
 }
 
 fn stale_after(text: &str) -> Result<Duration, String> {
@@ -140,7 +132,7 @@ impl Host {
     pub async fn bind(options: HostOptions) -> Result<Self, Unusable> {
         let scanner = Scanner::new(&options.plugins)?;
         options.members_dir.as_deref().map(directory::files).transpose()?;
-        let listener = TcpListener::bind(options.listen).await.map_err(|error| {
+        let listener = options.listen.bind().await.map_err(|error| {
             format!(
                 "cannot listen on {}: {error}; choose another address with --listen",
                 options.listen

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Unusable;
+use super::address::Address;
 use crate::cluster::Cluster;
 use crate::plugin::Supervisor;
 use crate::server::{self, Certificate};
@@ -17,8 +18,8 @@ use crate::server::{self, Certificate};
 #[derive(Debug, clap::Args)]
 pub struct ServeOptions {
     /// Where to serve the plugins' handlers, each under /NAME/ [default: nowhere]
-    #[arg(long, env = "BERTH_SERVE", value_name = "ADDR", value_parser = super::run::address)]
-    serve: Option<SocketAddr>,
+    #[arg(long, env = "BERTH_SERVE", value_name = "ADDR")]
+    serve: Option<Address>,
 
     /// Serve handlers over TLS, with this PEM certificate chain; reloaded when it changes
     #[arg(long, env = "BERTH_SERVE_TLS_CERT", value_name = "FILE")]
@@ -45,7 +46,7 @@ impl HandlerPort {
         let Some(address) = options.serve else { return Ok(Self::default()) };
         let files = options.serve_tls_cert.as_ref().zip(options.serve_tls_key.as_ref());
         let certificate = files.map(|(chain, key)| Certificate::load(chain, key)).transpose()?;
-        let listener = TcpListener::bind(address).await.map_err(|error| {
+        let listener = address.bind().await.map_err(|error| {
             format!("cannot listen on {address}: {error}; choose another address with --serve")
         })?;
         let address = listener.local_addr()?;
