@@ -12,6 +12,13 @@ use crate::model::grant;
 use crate::model::settings::Settings;
 use crate::sandbox::{Module, Sandbox};
 
+/// Kubernetes' default roles open the paths under these to all users, to all service accounts or
+/// to monitoring. RBAC cannot take that back for a handler, which is authorised by its path.
+const OPEN_PATHS: [&str; 11] = [
+    "api", "apis", "flagz", "healthz", "livez", "metrics", "openapi", "openid", "readyz",
+    "statusz", "version",
+];
+
 #[derive(Clone)]
 pub struct Loaded {
     pub module: Module,
@@ -41,6 +48,13 @@ pub async fn load(sandbox: &Sandbox, name: &str, files: &Files) -> Result<Loaded
         let descriptor = calls::describe(&name, &module, &settings, &config).await;
         let descriptor =
             descriptor.map_err(|error| Reason::InvalidDescriptor.at(&module_file, error))?;
+        if descriptor.handler && !settings.handler.public && OPEN_PATHS.contains(&name.as_str()) {
+            let cause = format!(
+                "Kubernetes' default roles let others read /{name}, so a handler there cannot be \
+                 protected; rename the plugin, or set handler.public"
+            );
+            return Err(Reason::InvalidName.at(&module_file, cause));
+        }
         Ok(Loaded { module, settings, config, descriptor })
     };
     let ended = AbortOnDropHandle::new(threads.spawn(work)).await;

@@ -197,7 +197,7 @@ fn shell_word(key: &str) -> &str {
 
 fn failure_remedy(reason: &str) -> &'static str {
     match reason {
-        "InvalidName" => "Rename its files: a name has lower-case letters, digits and '-'.",
+        "InvalidName" => "Rename its files. The message says what is wrong with the name.",
         "InvalidSettings" => "Mend its settings file. It is read again on change.",
         "InvalidModule" => "Replace the module with a whole build of a Berth plugin.",
         "InvalidDescriptor" => "Check `config` in its settings; if that is right, mend the plugin.",

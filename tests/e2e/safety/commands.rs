@@ -144,3 +144,18 @@ async fn the_manuals_shadow_adds_no_plugin_that_writes() {
     let checked = offline("check").arg(directory.path()).run().await;
     assert_eq!(checked.success(), "ok      greeter-next\n");
 }
+
+#[tokio::test]
+async fn a_handler_on_a_path_that_default_roles_open_loads_only_if_it_is_public() {
+    let cluster = Cluster::shared().await;
+    let serving = |public: bool| json!({"handler": {"public": public}, "config": {"descriptor": {"handler": true}}});
+    let host = cluster.host().plugin_as("api", "scripted").settings("api", serving(false));
+    let host = host.start().await;
+    assert_eq!(host.wait_for_state("api", "failed").await["reason"], "InvalidName");
+    let checked = offline("check").arg(host.plugins_dir()).run().await;
+    assert_eq!(checked.code, Some(1));
+    assert_says(checked.stdout, "rename the plugin, or set handler.public");
+
+    host.put_settings("api", serving(true));
+    host.wait_for_state("api", "active").await;
+}
