@@ -324,3 +324,15 @@ async fn without_the_grant_a_plugin_loads_and_every_call_for_a_member_is_refused
     assert_eq!(east.count(Match::any()), 0);
     assert!(!host.readyz().await.body.contains("federatedinformer"));
 }
+
+#[tokio::test]
+async fn a_write_to_an_unknown_member_is_known_not_to_have_happened() {
+    let cluster = Cluster::shared().await;
+    cluster.apply(config_map("a", json!({}))).await;
+    let target = json!({"apiVersion": "v1", "kind": "Secret", "namespace": "${key.namespace}", "name": "a", "member": "north"});
+    let mut settings = spreader(&cluster);
+    settings["config"]["steps"] =
+        json!([{"do": "api.delete", "as": "deleted", "args": target, "mayFail": true}]);
+    let host = cluster.host().observing("spreader", settings).start_ready().await;
+    host.wait_for_newest("spreader", "deleted", |it| it["error"]["reason"] == "NotSynced").await;
+}

@@ -190,7 +190,7 @@ impl Invocation {
         self.require_members()?;
         self.subscribe(controller::Read::Members);
         let cluster = self.set.member(name).map(|member| member.cluster);
-        cluster.ok_or_else(|| CallError::unreachable(format!("there is no member {name:?}")))
+        cluster.ok_or_else(|| CallError::not_synced(format!("there is no member {name:?}")))
     }
 }
 
