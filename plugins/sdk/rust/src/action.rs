@@ -8,7 +8,7 @@ use crate::Result;
 use crate::decode::encode;
 
 /// What Berth does after a reconcile that succeeded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Action {
     after: Option<Duration>,

@@ -18,7 +18,7 @@ mod sealed {
 
 impl<T: k8s_openapi::Resource<Scope: sealed::Scope>> Resource for T {
     fn kind() -> Kind {
-        let kind = Kind::new(T::API_VERSION, T::KIND).plural(T::URL_PATH_SEGMENT);
+        let kind = Kind::new(T::API_VERSION, T::KIND).resource(T::URL_PATH_SEGMENT);
         if <T::Scope as sealed::Scope>::CLUSTER { kind.cluster_scoped() } else { kind }
     }
 }

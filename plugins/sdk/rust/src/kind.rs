@@ -42,8 +42,8 @@ impl Kind {
     /// Sets the plural that URLs and RBAC rules use. The default is the English plural of the
     /// kind, in lower case.
     #[must_use]
-    pub fn plural(mut self, plural: impl Into<Cow<'static, str>>) -> Self {
-        self.resource = Some(plural.into());
+    pub fn resource(mut self, resource: impl Into<Cow<'static, str>>) -> Self {
+        self.resource = Some(resource.into());
         self
     }
 
@@ -103,7 +103,7 @@ pub trait Resource {
 /// # struct Deployment; struct Profile; struct Endpoints;
 /// resource!(Deployment, "apps/v1", "Deployment");
 /// resource!(Profile, "example.com/v1", "Profile", cluster_scoped());
-/// resource!(Endpoints, "v1", "Endpoints", plural("endpoints"));
+/// resource!(Endpoints, "v1", "Endpoints", resource("endpoints"));
 /// ```
 #[macro_export]
 macro_rules! resource {
