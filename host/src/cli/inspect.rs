@@ -72,8 +72,8 @@ struct Watch<'a> {
     name: &'a str,
     #[serde(flatten)]
     place: Place<'a>,
-    label_selector: String,
-    field_selector: String,
+    label_selector: Option<String>,
+    field_selector: Option<String>,
     metadata_only: bool,
     optional: bool,
 }
@@ -132,8 +132,8 @@ impl<'a> Report<'a> {
         let watch = |it: &'a descriptor::Watch| Watch {
             name: &it.name,
             place: Place::new(&it.reach, settings),
-            label_selector: it.labels.to_string(),
-            field_selector: it.fields.to_string(),
+            label_selector: Some(it.labels.to_string()).filter(|text| !text.is_empty()),
+            field_selector: Some(it.fields.to_string()).filter(|text| !text.is_empty()),
             metadata_only: it.metadata_only,
             optional: it.optional,
         };
@@ -175,8 +175,8 @@ impl<'a> Report<'a> {
         section(&mut screen, "Controllers", controllers);
         let watches = self.watches.iter().map(|it| {
             let notes = joined([
-                (!it.label_selector.is_empty()).then(|| format!("labels {}", it.label_selector)),
-                (!it.field_selector.is_empty()).then(|| format!("fields {}", it.field_selector)),
+                it.label_selector.as_ref().map(|selector| format!("labels {selector}")),
+                it.field_selector.as_ref().map(|selector| format!("fields {selector}")),
                 it.metadata_only.then(|| "metadata only".into()),
                 it.optional.then(|| "optional".into()),
             ]);

@@ -29,6 +29,9 @@ async fn inspect_shows_what_a_module_watches_writes_and_asks_for() {
     let report: Value = serde_json::from_str(&json).unwrap();
     assert_eq!(report["digest"], digest(&module("sample")));
     assert!(report["watches"].as_array().unwrap().iter().any(|it| it["kind"] == "Deployment"));
+    for selector in ["labelSelector", "fieldSelector"] {
+        assert_eq!(report["watches"][0].get(selector), Some(&Value::Null));
+    }
 
     // Its rules are a sufficient grant.
     let directory = tempfile::tempdir().unwrap();
