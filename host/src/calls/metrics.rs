@@ -60,8 +60,8 @@ fn check(sample: &Sample) -> Result<(), String> {
     let labels = &sample.labels;
     if !is_name(&sample.name) || !labels.keys().all(is_name) {
         Err(format!("names of metrics and labels match [a-z][a-z0-9_]*, in {MAX_TEXT} bytes"))
-    } else if labels.contains_key("plugin") || labels.contains_key("le") {
-        Err("the labels plugin and le are the host's".into())
+    } else if ["plugin", "member", "le"].into_iter().any(|label| labels.contains_key(label)) {
+        Err("the labels plugin, member and le are the host's".into())
     } else if labels.len() > MAX_LABELS || labels.values().any(|value| value.len() > MAX_TEXT) {
         Err(format!("a series has at most {MAX_LABELS} labels of {MAX_TEXT} bytes"))
     } else if sample.form == MetricType::Counter && sample.value < 0.0 {
@@ -89,5 +89,14 @@ mod tests {
         metrics.add(sample(MetricType::Counter, "0")).unwrap();
         assert!(metrics.add(sample(MetricType::Gauge, "0")).is_err());
         assert_eq!(metrics.all()[0].value, OwnValue::Counter(4.0));
+    }
+
+    #[test]
+    fn the_hosts_labels_are_refused() {
+        for label in ["plugin", "member", "le"] {
+            let labels = [(label.to_owned(), "a".to_owned())].into();
+            let refusal = check(&Sample { labels, ..sample(MetricType::Gauge, "") }).unwrap_err();
+            assert!(refusal.ends_with("are the host's"), "{refusal}");
+        }
     }
 }

@@ -281,7 +281,7 @@ pub struct RequestCount {
 /// One series of a plugin's own metric.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OwnMetric {
-    /// Matches `[a-z][a-z0-9_]*`, as label names do. No label is `plugin` or `le`.
+    /// Matches `[a-z][a-z0-9_]*`, as label names do. No label is `plugin`, `member` or `le`.
     pub name: String,
     pub help: String,
     pub labels: BTreeMap<String, String>,
