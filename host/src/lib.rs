@@ -3,6 +3,9 @@
 //! This crate is the `berth` command and offers no library interface. Plugins are written with
 //! `berth-sdk`.
 
+#[cfg(test)]
+mod layers;
+
 // A module imports only from those listed after it.
 mod cli;
 
