@@ -110,12 +110,17 @@ async fn the_controller_manager_rolls_out_and_collects_garbage() {
 
 #[tokio::test]
 async fn a_restore_takes_the_cluster_back_to_an_older_revision() {
-    let options = Options { audit: true, users: vec!["guest".into()], ..Options::default() };
+    let options = Options { audit: true, ..Options::default() };
     let cluster = Cluster::own_with(options).await;
-    let guest = Api::connect(&cluster.token_user("guest").await).await;
+    let user = cluster.user(json!([])).await;
+    let guest = user.api().await;
     assert_eq!(guest.try_apply(config_map("x", json!({}))).await.unwrap_err().status, 403);
     eventually("the guest in the audit log", async || {
-        cluster.audit_events().await.iter().any(|event| event["user"]["username"] == "guest")
+        cluster
+            .audit_events()
+            .await
+            .iter()
+            .any(|event| event["user"]["username"] == user.username())
     })
     .await;
 

@@ -122,11 +122,6 @@ impl Cluster {
         HostBuilder::new(&self.admin)
     }
 
-    /// One of [`Options::users`].
-    pub async fn token_user(&self, name: &str) -> Access {
-        self.plane().await.user(name).expect("the user is in Options::users").clone()
-    }
-
     /// The audit events so far. Needs [`Options::audit`].
     pub async fn audit_events(&self) -> Vec<Value> {
         let path = self.plane().await.audit_log().expect("Options::audit is set");

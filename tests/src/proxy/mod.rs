@@ -84,32 +84,17 @@ impl Proxy {
     }
 
     /// Answers 429 with a Retry-After header.
-    pub fn throttle(&self, chosen: Match, retry_after_seconds: u32) -> Fault {
-        self.fail_with_retry_after(chosen, 429, retry_after_seconds)
-    }
-
-    /// [`fail`](Self::fail), with a Retry-After header.
-    pub fn fail_with_retry_after(&self, chosen: Match, code: u16, seconds: u32) -> Fault {
-        let mut status = failure(code);
+    pub fn throttle(&self, chosen: Match, seconds: u32) -> Fault {
+        let mut status = failure(429);
         status["details"] = json!({"retryAfterSeconds": seconds});
         let body = status.to_string().into();
-        self.add(chosen, Effect::Answer { status: code, retry_after: Some(seconds), body })
-    }
-
-    /// Accepts new watches with 200, and then sends only an ERROR event.
-    pub fn fail_in_stream(&self, chosen: Match, code: u16) -> Fault {
-        self.answer(chosen, 200, format!("{}\n", error_event(code)))
+        self.add(chosen, Effect::Answer { status: 429, retry_after: Some(seconds), body })
     }
 
     /// Answers with any status and body.
     pub fn answer(&self, chosen: Match, status: u16, body: impl ToString) -> Fault {
         let body = body.to_string().into();
         self.add(chosen, Effect::Answer { status, retry_after: None, body })
-    }
-
-    /// Breaks off requests before they reach the API server.
-    pub fn disconnect(&self, chosen: Match) -> Fault {
-        self.add(chosen, Effect::Disconnect)
     }
 
     /// Lets requests take effect, and breaks them off before the reply.

@@ -135,7 +135,7 @@ impl Server {
         };
 
         self.pause(id, |e| matches!(e, Effect::Hold | Effect::Delay(_))).await;
-        let instead = self.effects(id, |e| matches!(e, Effect::Answer { .. } | Effect::Disconnect));
+        let instead = self.effects(id, |e| matches!(e, Effect::Answer { .. }));
         let response = match instead.into_iter().next() {
             Some((_, Effect::Answer { status, retry_after, body })) => {
                 let mut response = Response::builder().status(status);
@@ -145,8 +145,7 @@ impl Server {
                 let body = Full::new(body).map_err(BoxError::from).boxed_unsync();
                 response.header(header::CONTENT_TYPE, "application/json").body(body)?
             }
-            Some(_) => return Err("disconnected by the test".into()),
-            None => self.forward(id, http::Request::from_parts(head, Full::new(body))).await?,
+            _ => self.forward(id, http::Request::from_parts(head, Full::new(body))).await?,
         };
         self.shared.state.lock().requests[id].status = Some(response.status().as_u16());
         Ok(response)

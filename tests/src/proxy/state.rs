@@ -15,7 +15,6 @@ pub(super) enum Effect {
     // On a request, in this order.
     Hold,
     Delay(Duration),
-    Disconnect,
     Answer { status: u16, retry_after: Option<u32>, body: Bytes },
     HoldReply,
     LoseReply,
@@ -79,7 +78,7 @@ impl State {
             }
             if rule.hits.contains(&id) {
                 effects.push((index, rule.effect.clone()));
-                if matches!(rule.effect, Effect::Answer { .. } | Effect::Disconnect) {
+                if matches!(rule.effect, Effect::Answer { .. }) {
                     // Later answers keep their turns for later requests.
                     break;
                 }

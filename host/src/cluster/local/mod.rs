@@ -7,7 +7,6 @@ mod flags;
 mod program;
 mod scratch;
 
-use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -26,8 +25,6 @@ pub struct Options {
     /// Also runs garbage collection and the controllers of namespaces, service accounts,
     /// Deployments, ReplicaSets and EndpointSlices.
     pub controller_manager: bool,
-    /// Further users, each with a token and no rights.
-    pub users: Vec<String>,
     /// Logs each request, without bodies, to [`ControlPlane::audit_log`].
     pub audit: bool,
     /// Flags for kube-apiserver, which come after its usual ones.
@@ -42,8 +39,7 @@ pub struct ControlPlane {
     api_server: Option<Running>,
     etcd: Option<Running>,
     port: ReservedPort,
-    /// Holds the administrator, and each of `options.users`.
-    users: HashMap<String, Access>,
+    admin: Access,
     options: Options,
     scratch: Scratch,
 }
@@ -82,28 +78,32 @@ impl ControlPlane {
         if options.controller_manager {
             Program::find("kube-controller-manager")?;
         }
+        let port = ReservedPort::new().map_err(Error::Reserve)?;
+        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()])
+            .map_err(|error| Error::Credentials(error.to_string()))?;
+        let admin = Access {
+            server: format!("https://{}", port.address()),
+            certificate: serving.cert.pem(),
+            token: access::random_token()?,
+            namespace: "default".into(),
+        };
         let mut plane = Self {
             controller_manager: None,
             api_server: None,
             etcd: None,
-            port: ReservedPort::new().map_err(Error::Reserve)?,
-            users: HashMap::new(),
+            port,
+            admin,
             options,
             scratch: Scratch::new("berth-cluster-")?,
         };
-        plane.write_files()?;
+        plane.write_files(&serving.signing_key)?;
         plane.start_all().await?;
         Ok(plane)
     }
 
     /// How to reach the API server with all rights.
     pub fn admin(&self) -> &Access {
-        &self.users[ADMIN]
-    }
-
-    /// How to reach it as one of [`Options::users`].
-    pub fn user(&self, name: &str) -> Option<&Access> {
-        self.users.get(name)
+        &self.admin
     }
 
     /// The administrator's kubeconfig file.
@@ -196,25 +196,10 @@ impl ControlPlane {
         Ok(())
     }
 
-    fn write_files(&mut self) -> Result<(), Error> {
-        let failed = |error: rcgen::Error| Error::Credentials(error.to_string());
-        let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()])
-            .map_err(failed)?;
-        let signing = rcgen::KeyPair::generate().map_err(failed)?;
-
-        let mut tokens = String::new();
-        let others = self.options.users.iter().map(|name| (name.as_str(), ""));
-        for (name, group) in others.chain([(ADMIN, ",system:masters")]) {
-            let access = Access {
-                server: format!("https://{}", self.port.address()),
-                certificate: serving.cert.pem(),
-                token: access::random_token()?,
-                namespace: "default".into(),
-            };
-            tokens += &format!("{},{name},{name}{group}\n", access.token);
-            self.users.insert(name.to_owned(), access);
-        }
-
+    fn write_files(&self, serving_key: &rcgen::KeyPair) -> Result<(), Error> {
+        let signing =
+            rcgen::KeyPair::generate().map_err(|error| Error::Credentials(error.to_string()))?;
+        let tokens = format!("{},{ADMIN},{ADMIN},system:masters\n", self.admin.token);
         let audit_policy = json!({
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
@@ -222,8 +207,8 @@ impl ControlPlane {
             "rules": [{"level": "None", "users": ["system:apiserver"]}, {"level": "Metadata"}],
         });
         for (name, text) in [
-            (flags::SERVING_CERTIFICATE, serving.cert.pem()),
-            (flags::SERVING_KEY, serving.signing_key.serialize_pem()),
+            (flags::SERVING_CERTIFICATE, self.admin.certificate.clone()),
+            (flags::SERVING_KEY, serving_key.serialize_pem()),
             (flags::SIGNING_KEY, signing.serialize_pem()),
             (flags::VERIFYING_KEY, signing.public_key_pem()),
             (flags::TOKENS, tokens),
