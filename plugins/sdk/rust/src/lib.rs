@@ -52,6 +52,8 @@
 mod access;
 mod action;
 mod api;
+#[cfg(all(feature = "arena", any(target_arch = "wasm32", test)))]
+mod arena;
 mod cache;
 mod conditions;
 mod context;
