@@ -1,7 +1,10 @@
 //! Shared caches of the cluster, kept by list and watch.
 
 mod handle;
+mod listing;
 mod object;
+mod packer;
+mod packing;
 mod progress;
 mod reflector;
 mod registry;

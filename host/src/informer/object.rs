@@ -1,4 +1,4 @@
-//! An object as it is stored: compact JSON, and the few fields that are needed often.
+//! An object as it is stored: JSON, plain or packed, and the few fields that are needed often.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::packing::{Dictionary, Packed};
 use crate::model::key::Key;
 use crate::model::kind::Kind;
 use crate::model::path::Text;
@@ -22,9 +23,31 @@ pub struct Object {
     pub generation: i64,
     pub deleting: bool,
     pub labels: Labels,
-    json: Box<str>,
-    /// Where the value of `metadata` lies in `json`.
+    /// Where the value of `metadata` lies in the JSON.
     metadata: Range<u32>,
+    /// Last, as it is the dearest to compare.
+    body: Body,
+}
+
+enum Body {
+    Plain(Box<str>),
+    /// With the length of the JSON.
+    Packed(Packed, u32),
+}
+
+impl Body {
+    fn json(&self) -> Cow<'_, str> {
+        match self {
+            Self::Plain(json) => Cow::Borrowed(json),
+            Self::Packed(packed, length) => Cow::Owned(packed.unpack(*length as usize)),
+        }
+    }
+}
+
+impl PartialEq for Body {
+    fn eq(&self, other: &Self) -> bool {
+        self.json() == other.json()
+    }
 }
 
 /// The parts of the metadata that are read only now and then.
@@ -71,7 +94,17 @@ impl Object {
 
     /// Without `managedFields`.
     pub fn json(&self) -> Cow<'_, str> {
-        Cow::Borrowed(&self.json)
+        self.body.json()
+    }
+
+    /// The same object in less memory, where that pays.
+    pub(super) fn packed(mut self, dictionary: &Dictionary) -> Self {
+        if let Body::Plain(json) = &self.body
+            && let Some(packed) = dictionary.pack(json)
+        {
+            self.body = Body::Packed(packed, json.len() as u32);
+        }
+        self
     }
 
     /// `null` if it is nested too deeply to be built.
@@ -89,9 +122,12 @@ impl Object {
         self.metadata().finalizers.iter().any(|held| held == finalizer)
     }
 
-    /// Bytes held.
+    /// Bytes of JSON, packed or not.
     pub fn size(&self) -> usize {
-        self.json.len()
+        match &self.body {
+            Body::Plain(json) => json.len(),
+            Body::Packed(_, length) => *length as usize,
+        }
     }
 }
 
@@ -194,8 +230,8 @@ fn assemble(kind: Option<&Kind>, metadata: &Fields<'_>, rest: &Fields<'_>) -> Ob
         generation: raw("\"generation\"").parse().unwrap_or(0),
         deleting: raw("\"deletionTimestamp\"") != "null",
         labels: labels.unwrap_or_default().into_iter().collect(),
-        json: json.into(),
         metadata: start..end,
+        body: Body::Plain(json.into()),
     }
 }
 

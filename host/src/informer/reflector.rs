@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLockWriteGuard};
 
 use super::handle::Informer;
+use super::listing::Pages;
+use super::object::Object;
+use super::packer::Packer;
 use super::progress::Progress;
 use super::spec::Spec;
 use super::store::{Objects, Origin};
@@ -15,17 +18,13 @@ use crate::cluster::Failure;
 use crate::model::pace;
 use crate::model::status::{InformerState, Reason};
 
-/// Pages are sized to about this many bytes, so that large objects do not make a peak.
-const PAGE_BYTES: usize = 2 << 20;
-const FIRST_PAGE: usize = 250;
-const LARGEST_PAGE: usize = 500;
-
 pub(super) async fn run(informer: Arc<Informer>, stale_after: Duration) {
     let announcer = Announcer { informer: &informer, last: Mutex::default() };
     let mut reflector = Reflector {
         informer: &informer,
         announcer: &announcer,
         stale_after,
+        packer: Packer::new(&informer.spec.kind),
         cursor: None,
         suspect: false,
         failures: 0,
@@ -101,6 +100,7 @@ struct Reflector<'a> {
     informer: &'a Informer,
     announcer: &'a Announcer<'a>,
     stale_after: Duration,
+    packer: Packer,
     /// Where the next watch begins. Absent when a list is needed.
     cursor: Option<Box<str>>,
     /// The connection broke, so the next server may have another history.
@@ -140,25 +140,20 @@ impl Reflector<'_> {
                 spec.namespace
             )));
         }
-        let (mut listed, mut body) = (Objects::new(), Vec::new());
-        let (mut limit, mut next) = (FIRST_PAGE, String::new());
-        let cursor = loop {
-            body.clear();
-            let request = spec.list(limit, &next).patience(self.patience());
-            cluster.send(&request).await?.read_into(&mut body).await?;
-            let Page { items, metadata } = Page::parse(&body, spec.form())?;
-            limit = (PAGE_BYTES * items.len().max(1) / body.len()).clamp(10, LARGEST_PAGE);
-            let store = store.read();
-            listed.extend(items.into_iter().map(|o| store.share(o)).map(|o| (o.key.clone(), o)));
-            drop(store);
+        let mut pages = Pages::new(cluster, spec, self.patience());
+        let (mut listed, mut bytes, mut cursor) = (Objects::new(), 0, String::new());
+        while let Some(Page { items, metadata }) = pages.next().await? {
+            bytes += items.iter().map(Object::size).sum::<usize>();
+            self.packer.study(listed.values().map(Arc::as_ref).chain(&items), bytes);
+            for object in items {
+                let stored = store.read().equal(&object);
+                let object = stored.unwrap_or_else(|| self.packer.pack(object));
+                listed.insert(object.key.clone(), object);
+            }
             let expected = metadata.remaining_item_count.map(|rest| listed.len() + rest);
             self.announcer.update(|progress| progress.listing = Some((listed.len(), expected)));
-            next = metadata.next;
-            if next.is_empty() {
-                break metadata.resource_version;
-            }
-        };
-        drop(body);
+            cursor = metadata.resource_version;
+        }
         let mut origin = Origin::Relist;
         self.announcer.update(|progress| {
             origin = if progress.lists == 0 { Origin::FirstList } else { origin };
@@ -242,15 +237,18 @@ impl Reflector<'_> {
             }
         };
         let (cursor, mut changes) = (object.resource_version.clone(), Vec::new());
+        let object = if present { self.packer.pack(object) } else { Arc::new(object) };
         let mut store = self.informer.store.write();
         if store.get(&object.key).is_some_and(|stored| stored.uid == object.uid) != known {
             return Err(diverged());
         }
         if present {
-            store.put(Arc::new(object), Origin::Watch, &mut changes);
+            store.put(object, Origin::Watch, &mut changes);
         } else {
             store.remove(&object.key, Origin::Watch, &mut changes);
         }
+        let store = RwLockWriteGuard::downgrade(store);
+        self.packer.study(store.list("").map(Arc::as_ref), store.bytes());
         drop(store);
         self.informer.dispatch(&changes, &cursor);
         self.cursor = Some(cursor);

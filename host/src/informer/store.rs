@@ -147,9 +147,8 @@ impl Store {
     }
 
     /// The stored object if `object` equals it, so that a relist holds nothing twice.
-    pub fn share(&self, object: Object) -> Arc<Object> {
-        let stored = self.get(&object.key).filter(|stored| ***stored == object);
-        stored.cloned().unwrap_or_else(|| Arc::new(object))
+    pub fn equal(&self, object: &Object) -> Option<Arc<Object>> {
+        self.get(&object.key).filter(|stored| ***stored == *object).cloned()
     }
 
     fn file(&mut self, change: Change) -> Change {

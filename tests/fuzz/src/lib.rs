@@ -30,5 +30,6 @@ pub mod cluster {
 #[path = "../../../host/src/informer"]
 pub mod informer {
     pub mod object;
+    pub mod packing;
     pub mod wire;
 }
