@@ -1,6 +1,7 @@
 //! What a plugin has done. It outlives the plugin's versions.
 
 use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -22,6 +23,8 @@ struct Books {
     /// The newest first, as `calls`.
     errors: VecDeque<RecentError>,
     calls: VecDeque<CallRecord>,
+    /// For each of `calls`, a hash of its controller and key, which is quick to search.
+    subjects: VecDeque<u64>,
 }
 
 impl Account {
@@ -51,16 +54,18 @@ impl Account {
         books.reconciles.error += u64::from(failed(&call));
         books.reconciles.success += u64::from(!failed(&call) && call.result != "aborted");
 
-        let calls = books.calls.iter().enumerate();
-        let mut same =
-            calls.filter(|(_, old)| old.key == call.key && old.controller == call.controller);
+        let mut hasher = DefaultHasher::new();
+        (&call.controller, &call.key).hash(&mut hasher);
+        let subject = hasher.finish();
+        let mut same = books.subjects.iter().enumerate().filter(|(_, old)| **old == subject);
         let evicted = same.nth(CALLS_KEPT_OF_A_KEY - 1).map(|(at, _)| at).or_else(|| {
             // A flood of successes leaves the failures, unless they take up half the room.
             let older_half = books.calls.range(books.calls.len() / 2..);
             let success = older_half.rev().position(|old| !failed(old)).unwrap_or(0);
             (books.calls.len() >= CALLS_KEPT).then(|| books.calls.len() - 1 - success)
         });
-        evicted.map(|at| books.calls.remove(at));
+        evicted.map(|at| (books.calls.remove(at), books.subjects.remove(at)));
+        books.subjects.push_front(subject);
         books.calls.push_front(call);
     }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::cache::Snapshots;
 use super::context::Context;
 use super::log::Origin;
-use crate::controller::{ControllerSet, Job, OwnWrites, Read};
+use crate::controller::{Closed, ControllerSet, Job, OwnWrites, Read};
 use crate::informer::Object;
 use crate::model::call::{Call, CallError, Refusal, Reply};
 use crate::model::history::Step;
@@ -77,6 +77,10 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(what: &str, text: &'a str) -> Resul
     json::decode(text).map_err(|error| CallError::bad_request(format!("the {what}: {error}")))
 }
 
+fn gate(context: &Context, job: Option<&Job>) -> Result<(), Closed> {
+    job.map_or_else(|| context.may_serve(), Job::check)
+}
+
 impl Invocation {
     pub(super) fn new(context: Arc<Context>, job: Option<Arc<Job>>) -> Arc<Self> {
         let set = job.as_ref().map_or(&context.set, |job| &job.set).clone();
@@ -85,8 +89,14 @@ impl Invocation {
 
     /// Stops the call if its gate has closed.
     pub(super) fn check(&self) -> Result<(), Refusal> {
-        let open = self.job.as_ref().map_or_else(|| self.context.may_serve(), |job| job.check());
+        let open = gate(&self.context, self.job.as_deref());
         open.map_err(|closed| Refusal::Abort(format!("the gate closed: {closed}")))
+    }
+
+    /// Tells another task whether the gate is open.
+    pub(super) fn gate(&self) -> impl Fn() -> bool + use<> {
+        let (context, job) = (self.context.clone(), self.job.clone());
+        move || gate(&context, job.as_deref()).is_ok()
     }
 
     pub(super) fn job(&self, for_what: &str) -> Result<&Arc<Job>, CallError> {

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::discovery::Discovery;
 use super::health::Health;
@@ -136,8 +137,24 @@ impl Cluster {
         self.send_while(request, || true).await
     }
 
-    /// As [`Self::send`], but `wanted` is asked again after each wait for credentials.
-    pub async fn send_while(
+    /// Sends `request` and reads the code and up to `max_bytes` of the answer. All of it happens
+    /// where the connections are driven, so a caller on another runtime is woken only once.
+    pub async fn relay(
+        self: &Arc<Self>,
+        request: Request,
+        max_bytes: usize,
+        wanted: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Result<(u16, Vec<u8>), Failure> {
+        let cluster = self.clone();
+        let exchange = self.io.0.spawn(async move {
+            let response = cluster.send_while(&request, wanted).await?;
+            Ok((response.code, response.bytes_within(max_bytes).await?))
+        });
+        AbortOnDropHandle::new(exchange).await.map_err(Failure::unreachable)?
+    }
+
+    /// `wanted` is asked before sending, and again after each wait for credentials.
+    async fn send_while(
         &self,
         request: &Request,
         wanted: impl Fn() -> bool,

@@ -47,8 +47,9 @@ impl Workers {
         let (mut controllers, mut upkeep) = (JoinSet::new(), JoinSet::new());
         let (io, stop) = (&set.environment.io, CancellationToken::new());
         for position in 0..set.controllers.len() {
-            controllers
-                .spawn_on(drive(set.clone(), position, reconciler.clone(), stop.clone()), io);
+            // Beside its calls, so that one follows another without a change of thread.
+            let drive = drive(set.clone(), position, reconciler.clone(), stop.clone());
+            controllers.spawn_on(drive, &set.environment.guests);
         }
         upkeep.spawn_on(set.clone().recheck_rights(), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
@@ -93,7 +94,8 @@ async fn drive(
             let first = std::mem::replace(&mut last_term, term) != term;
             open(&set, controller, first);
             if first && controller.declared.finalizer.is_some() {
-                strays.spawn(reconciler.clone().strays(set.clone(), position));
+                let search = reconciler.clone().strays(set.clone(), position);
+                strays.spawn_on(search, &set.environment.io);
             }
         }
         was_open = term.is_some();
@@ -109,7 +111,7 @@ async fn drive(
                 Next::Park(taken, barriers) => drop(parked.spawn(park(taken, barriers))),
                 Next::Call(ticket) => {
                     let job = Arc::new(Job::new(set.clone(), position, ticket, term));
-                    calls.spawn_on(reconciler.clone().reconcile(job), &set.environment.guests);
+                    calls.spawn(reconciler.clone().reconcile(job));
                 }
             }
         }

@@ -69,6 +69,7 @@ fn config(layout: Layout) -> Config {
         .wasm_backtrace_max_frames(NonZeroUsize::new(48))
         .wasm_backtrace_details(WasmBacktraceDetails::Disable)
         .generate_address_map(false)
+        .debug_symbols(false)
         .native_unwind_info(false)
         // Interpreters ship a large, sparse heap, which should be mapped and not copied.
         .memory_guaranteed_dense_image_size(64 << 20);

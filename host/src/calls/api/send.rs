@@ -83,10 +83,7 @@ impl Invocation {
             }
         }
         self.check()?;
-        let exchange = async {
-            let response = address.cluster.send_while(&request, || self.check().is_ok()).await?;
-            Ok((response.code, response.bytes_within(MAX_REPLY).await?))
-        };
+        let exchange = address.cluster.relay(request, MAX_REPLY, self.gate());
         let answer = async { turn?.run(exchange).await };
         Ok(answer.await.map_err(|failure: Failure| {
             if failure.reason == "KindNotServed" {
