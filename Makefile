@@ -15,7 +15,7 @@ HOST := --release --locked --workspace
 
 .PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
 .PHONY: package manifests test-install test-languages bench-languages bench-targets bench
-.PHONY: soak fuzz
+.PHONY: bench-micro soak fuzz
 .NOTPARALLEL:
 
 build: host plugins
@@ -80,6 +80,10 @@ bench: build tools
 # Measures the host against its own targets. ONLY="cache wait" runs those groups.
 bench-targets: build
 	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench targets -- $(ONLY)
+
+# Times ingest, trigger matching and dispatch, with no cluster.
+bench-micro: plugins
+	cargo test $(HOST) --bench micro
 
 # SEED chooses the storm, and DURATION is its least length in seconds.
 soak: build

@@ -1,6 +1,6 @@
 //! Pods that vary as real ones do: in replica sets, with their own names, addresses and times.
 
-use berth_tests::{Value, json};
+use serde_json::{Value, json};
 
 const REPLICAS: usize = 10;
 
