@@ -26,7 +26,8 @@ const DESCRIPTOR: &str = r#"{
   ],
   "controllers": [
     {"name": "main", "primary": "sources", "owns": ["copies"], "finalizer": "plugin",
-     "previous": true, "debounce": {"quietMs": 10, "longestMs": 100}}
+     "previous": true, "debounce": {"quietMs": 10, "longestMs": 100}},
+    {"name": "second", "primary": "sources", "finalizer": "controller"}
   ],
   "writes": [
     {"apiVersion": "v1", "kind": "ConfigMap", "verbs": ["create", "patch", "delete", "get", "list"]}
@@ -106,6 +107,9 @@ fn relay(request: Message) -> Result<Value, Error> {
     Ok(json!({
         "method": head["method"],
         "path": head["path"],
+        "header": head["headers"].as_array().and_then(|all| all.iter().find(|it| it[0] == "a")),
+        "user": head["user"]["name"],
+        "stale": head["stale"],
         "relayed": [parse(&reply.head)["status"], String::from_utf8_lossy(&reply.body)],
         "members": parse(&cache::members()?),
         "motto": parse(&runtime::config())["motto"],
@@ -124,7 +128,9 @@ impl plugin::Guest for Frozen {
 impl reconciler::Guest for Frozen {
     fn reconcile(request: String) -> String {
         let request = parse(&request);
-        let answer = if request["controller"] != "main" {
+        let answer = if request["controller"] == "second" {
+            json!({"result": "done"})
+        } else if request["controller"] != "main" {
             expect(request["parameters"] == 1, "parameters");
             json!({"result": "done"})
         } else if request["gone"] == true || request["finalizing"] == true {
