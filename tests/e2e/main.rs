@@ -1,6 +1,7 @@
 //! Berth's end-to-end tests: one binary, so that they share control planes, and a module a topic.
 
 mod clusters;
+mod compat;
 mod deploy;
 mod develop;
 mod functions;
