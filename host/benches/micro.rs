@@ -91,7 +91,8 @@ fn ingest() -> Vec<Arc<Object>> {
 }
 
 fn triggers(pods: &[Arc<Object>]) {
-    let json = r#"{"handler": true, "watches": [{"name": "w", "apiVersion": "v1", "kind": "Pod"}]}"#;
+    let json =
+        r#"{"handler": true, "watches": [{"name": "w", "apiVersion": "v1", "kind": "Pod"}]}"#;
     let watch = Descriptor::parse("bench", json).unwrap().watches.remove(0);
     let (mut reads, source) = (Reads::default(), Source::new(0, None));
     for pod in pods {

@@ -6,6 +6,7 @@ mod check;
 mod compile;
 mod dev;
 mod election;
+mod heap;
 mod inspect;
 mod logging;
 mod new;

@@ -177,6 +177,7 @@ impl Host {
         if let Some(elector) = elector.clone() {
             tasks.spawn(elector.run(move || status.has_started()));
         }
+        tasks.spawn(super::heap::keep_trimmed());
         let members = options.members_dir.map(|path| MemberDirectory::new(path, members_sender));
         tasks.spawn(supervisor.clone().follow(scanner, members));
         tokio::select! {

@@ -35,6 +35,14 @@ impl Page {
         let page = de::Deserializer::deserialize_map(&mut json, PageOf(form));
         page.map_err(|error| Failure::garbled("list", &error))
     }
+
+    /// The token for the next page, if the start of this one has it, as for built-in kinds.
+    pub fn peek_next(start: &[u8]) -> Option<String> {
+        let head = &start[..memchr::memmem::find(start, b",\"items\":")?];
+        let empty = [head, b",\"items\":[]}"].concat();
+        let page = Self::parse(&empty, Form { kind: None, metadata_only: false }).ok()?;
+        Some(page.metadata.next).filter(|next| !next.is_empty())
+    }
 }
 
 struct PageOf<'a>(Form<'a>);
@@ -153,8 +161,16 @@ fn event(line: &[u8], form: Form<'_>) -> Result<Event, Failure> {
         Error,
     }
     let garbled = |error| Failure::garbled("watch event", &error);
-    let Envelope { change, object } = serde_json::from_slice(line).map_err(garbled)?;
-    let json = object.get().as_bytes();
+    // Nearly all events begin so, and their objects need not be passed over twice.
+    let after = |start: &str| line.strip_prefix(start.as_bytes());
+    let (change, json) = if let Some(json) = after(r#"{"type":"MODIFIED","object":"#) {
+        (Change::Modified, json)
+    } else if let Some(json) = after(r#"{"type":"ADDED","object":"#) {
+        (Change::Added, json)
+    } else {
+        let Envelope { change, object } = serde_json::from_slice(line).map_err(garbled)?;
+        (change, object.get().as_bytes())
+    };
     let object = || Object::parse(json, form).map_err(garbled);
     Ok(match change {
         Change::Added => Event::Added(object()?),
@@ -187,6 +203,30 @@ mod tests {
                 events.feed(chunk, FORM, take).unwrap();
             }
             assert_eq!((names.as_str(), events.is_whole()), ("é0é1é2é3é4", true));
+        }
+    }
+
+    #[test]
+    fn an_event_reads_the_same_in_any_order_of_its_fields() {
+        let object = r#""object":{"metadata":{"name":"n"},"spec":{}}"#;
+        let read = |line: String| match event(line.as_bytes(), FORM) {
+            Ok(Event::Modified(object)) => object,
+            _ => panic!("{line} is a modification"),
+        };
+        let first = read(format!(r#"{{"type":"MODIFIED",{object},"more":1}}"#));
+        assert!(first == read(format!(r#"{{{object},"type":"MODIFIED"}}"#)));
+        assert!(event(br#"{"type":"MODIFIED","object":{"metadata":{}"#, FORM).is_err());
+    }
+
+    #[test]
+    fn the_start_of_a_page_gives_its_own_token_or_none() {
+        let item = r#"{"metadata":{"continue":"other"},"items":[]}"#;
+        let early = format!(r#"{{"kind":"L","metadata":{{"continue":"a"}},"items":[{item}]}}"#);
+        let late = format!(r#"{{"items":[{item}],"metadata":{{"continue":"a"}}}}"#);
+        for (page, last) in [(early, Some("a")), (late, None)] {
+            let peek = |length| Page::peek_next(&page.as_bytes()[..length]);
+            assert!((0..page.len()).filter_map(peek).all(|next| next == "a"));
+            assert_eq!(peek(page.len()).as_deref(), last);
         }
     }
 

@@ -15,6 +15,8 @@ pub struct Gauge {
 pub struct Reading {
     pub steady: f64,
     pub peak: f64,
+    /// The part of `steady` that is not code or another file, which the kernel can evict.
+    pub anonymous: f64,
 }
 
 impl Gauge {
@@ -24,9 +26,9 @@ impl Gauge {
         // Reading a process's map takes time, so many of them are read less often.
         let gap = Duration::from_millis(200) * pids.len() as u32;
         let sampler = std::thread::spawn(move || {
-            let mut peak = total(&sampled);
+            let mut peak = total(&sampled, "Pss:");
             while stopped.recv_timeout(gap) == Err(mpsc::RecvTimeoutError::Timeout) {
-                peak = peak.max(total(&sampled));
+                peak = peak.max(total(&sampled, "Pss:"));
             }
             peak
         });
@@ -35,20 +37,21 @@ impl Gauge {
 
     pub fn read(self) -> Reading {
         drop(self.stop);
-        let (steady, peak) =
-            (total(&self.pids), self.sampler.join().expect("sampling does not panic"));
-        Reading { steady: steady as f64 / 1024.0, peak: peak.max(steady) as f64 / 1024.0 }
+        let [steady, anonymous] = ["Pss:", "Pss_Anon:"].map(|field| total(&self.pids, field));
+        let peak = self.sampler.join().expect("sampling does not panic").max(steady);
+        let [steady, peak, anonymous] = [steady, peak, anonymous].map(|kib| kib as f64 / 1024.0);
+        Reading { steady, peak, anonymous }
     }
 }
 
 /// In KiB.
-fn total(pids: &[u32]) -> u64 {
-    pids.iter().map(|pid| own(*pid).unwrap_or(0) + total(&children(*pid))).sum()
+fn total(pids: &[u32], field: &str) -> u64 {
+    pids.iter().map(|pid| own(*pid, field).unwrap_or(0) + total(&children(*pid), field)).sum()
 }
 
-fn own(pid: u32) -> Option<u64> {
+fn own(pid: u32, field: &str) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-    text.lines().find_map(|line| line.strip_prefix("Pss:"))?.split_whitespace().next()?.parse().ok()
+    text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse().ok()
 }
 
 fn children(pid: u32) -> Vec<u32> {

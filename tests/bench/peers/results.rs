@@ -57,6 +57,7 @@ impl Results {
     pub fn add_memory(&mut self, measure: &str, contender: Contender, reading: Reading) {
         self.add(measure, contender, reading.steady);
         self.add(&format!("{measure}-peak"), contender, reading.peak);
+        self.add(&format!("{measure}-anonymous"), contender, reading.anonymous);
     }
 
     fn values(&self, measure: &str, contender: Contender) -> Option<&[f64]> {
