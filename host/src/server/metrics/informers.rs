@@ -20,7 +20,7 @@ pub fn add(families: &mut Families, informer: &InformerStatus) {
         series.gauge("berth_informer_sync_seconds", seconds, "From its start to its first sync.");
     }
     series.gauge("berth_informer_objects", informer.objects as f64, "Objects in the store.");
-    series.gauge("berth_informer_bytes", informer.bytes as f64, "Their size as stored.");
+    series.gauge("berth_informer_bytes", informer.bytes as f64, "Their JSON, before compression.");
     series.counter("berth_informer_lists_total", informer.lists, "Lists, the first included.");
     series.counter("berth_informer_events_total", informer.events, "Watch events received.");
 }
