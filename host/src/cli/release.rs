@@ -80,7 +80,7 @@ async fn release_all(Args { name, dry_run, cluster }: Args) -> Result<ExitCode, 
         });
         // Events are served by two groups.
         for object in objects.into_iter().filter(|object| seen.insert(object.uid.clone())) {
-            let mut held = object.metadata().finalizers;
+            let mut held = object.finalizers.to_vec();
             held.retain(|finalizer| is_finalizer_of(name, finalizer));
             let (subject, held) = (format!("{resource} {}", object.key), held.join(", "));
             if !dry_run && let Err(failure) = release(cluster, &spec, object, name).await {
@@ -129,7 +129,7 @@ async fn release(
         |method| Request::new(method, spec.kind.collection(key.namespace())).segment(key.name());
     let attempts = async {
         for attempt in 1.. {
-            let (ours, others): (Vec<_>, Vec<_>) = (object.metadata().finalizers.into_iter())
+            let (ours, others): (Vec<_>, Vec<_>) = (object.finalizers.iter().cloned())
                 .partition(|finalizer| is_finalizer_of(plugin, finalizer));
             if ours.is_empty() || object.uid != uid {
                 break;

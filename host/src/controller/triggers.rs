@@ -27,10 +27,14 @@ pub fn is_notable(watch: &Watch, change: &Change) -> bool {
     let (Some(filter), Some(old), Some(new)) = (&watch.changes, &change.old, &change.new) else {
         return true;
     };
+    let fields_differ = || {
+        let (old, new) = (old.json(), new.json());
+        filter.fields.iter().any(|path| path.values(&old) != path.values(&new))
+    };
     old.deleting != new.deleting
         || (filter.generation && old.generation != new.generation)
         || (filter.labels && old.labels != new.labels)
-        || (filter.fields.iter()).any(|path| path.values(&old.json()) != path.values(&new.json()))
+        || (!filter.fields.is_empty() && fields_differ())
 }
 
 /// Whether `change` adds or removes the controller's finalizer, which no filter may hide.

@@ -23,6 +23,7 @@ pub struct Object {
     pub generation: i64,
     pub deleting: bool,
     pub labels: Labels,
+    pub finalizers: Box<[String]>,
     /// Where the value of `metadata` lies in the JSON.
     metadata: Range<u32>,
     /// Last, as it is the dearest to compare.
@@ -55,7 +56,6 @@ impl PartialEq for Body {
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     pub annotations: Annotations,
-    pub finalizers: Vec<String>,
     pub owner_references: Vec<Owner>,
     pub deletion_grace_period_seconds: Option<i64>,
 }
@@ -119,7 +119,7 @@ impl Object {
     }
 
     pub fn has_finalizer(&self, finalizer: &str) -> bool {
-        self.metadata().finalizers.iter().any(|held| held == finalizer)
+        self.finalizers.iter().any(|held| held == finalizer)
     }
 
     /// Bytes of JSON, packed or not.
@@ -223,6 +223,7 @@ fn assemble(kind: Option<&Kind>, metadata: &Fields<'_>, rest: &Fields<'_>) -> Ob
     let raw = |wanted| metadata.iter().find(|(name, _)| *name == wanted).map_or("null", |f| f.1);
     let text = |name| serde_json::from_str::<Text>(raw(name)).unwrap_or_default().0;
     let labels = serde_json::from_str::<std::collections::BTreeMap<Text, Text>>(raw("\"labels\""));
+    let finalizers = serde_json::from_str::<Option<_>>(raw("\"finalizers\""));
     Object {
         key: Key::new(&text("\"namespace\""), &text("\"name\"")),
         uid: text("\"uid\"").into(),
@@ -230,6 +231,7 @@ fn assemble(kind: Option<&Kind>, metadata: &Fields<'_>, rest: &Fields<'_>) -> Ob
         generation: raw("\"generation\"").parse().unwrap_or(0),
         deleting: raw("\"deletionTimestamp\"") != "null",
         labels: labels.unwrap_or_default().into_iter().collect(),
+        finalizers: finalizers.ok().flatten().unwrap_or_default(),
         metadata: start..end,
         body: Body::Plain(json.into()),
     }

@@ -58,7 +58,7 @@ mod tests {
     fn packs(kind: &str, count: usize) -> bool {
         let kind = Kind::new("v1", kind, None).unwrap();
         let object = |n: usize| {
-            let metadata = json!({"name": n.to_string(), "finalizers": ["é"]});
+            let metadata = json!({"name": n.to_string(), "ownerReferences": [{"name": "é"}]});
             let json = json!({"metadata": metadata, "data": "é".repeat(5000)}).to_string();
             Object::parse(json.as_bytes(), Form { kind: Some(&kind), metadata_only: false })
                 .unwrap()
@@ -66,7 +66,8 @@ mod tests {
         let (mut packer, objects) = (Packer::new(&kind), Vec::from_iter((0..count).map(object)));
         packer.study(objects.iter(), objects.iter().map(Object::size).sum());
         let stored = packer.pack(object(0));
-        assert!(*stored == objects[0] && *stored != objects[1] && stored.has_finalizer("é"));
+        assert!(*stored == objects[0] && *stored != objects[1]);
+        assert_eq!(stored.metadata().owner_references[0].name, "é");
         matches!(stored.json(), std::borrow::Cow::Owned(_))
     }
 

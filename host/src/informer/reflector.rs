@@ -154,6 +154,7 @@ impl Reflector<'_> {
             self.announcer.update(|progress| progress.listing = Some((listed.len(), expected)));
             cursor = metadata.resource_version;
         }
+        drop(pages);
         let mut origin = Origin::Relist;
         self.announcer.update(|progress| {
             origin = if progress.lists == 0 { Origin::FirstList } else { origin };

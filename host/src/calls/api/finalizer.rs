@@ -16,7 +16,7 @@ use crate::model::call::{Refusal, Reply};
 
 /// Makes `request` set the finalizers of `object`, unless they or its UID have changed since.
 pub fn finalizers_patch(request: Request, object: &Object, finalizers: &[String]) -> Request {
-    let before = Some(object.metadata().finalizers).filter(|before| !before.is_empty());
+    let before = Some(&object.finalizers).filter(|before| !before.is_empty());
     let patch = json!([
         {"op": "test", "path": "/metadata/uid", "value": object.uid},
         {"op": "test", "path": "/metadata/finalizers", "value": before},
@@ -35,7 +35,7 @@ pub async fn holders(
     loop {
         let body = cluster.send(&spec.list(500, &next)).await?.bytes().await?;
         let page = Page::parse(&body, spec.form())?;
-        let holds = |object: &Object| object.metadata().finalizers.iter().any(|held| wanted(held));
+        let holds = |object: &Object| object.finalizers.iter().any(|held| wanted(held));
         holders.extend(page.items.into_iter().filter(holds));
         next = page.metadata.next;
         if next.is_empty() {
@@ -91,7 +91,7 @@ impl Invocation {
             if object.has_finalizer(finalizer) == held {
                 break;
             }
-            let mut finalizers = object.metadata().finalizers;
+            let mut finalizers = object.finalizers.to_vec();
             finalizers.retain(|other| other != finalizer);
             finalizers.extend(held.then(|| finalizer.to_owned()));
             let request = finalizers_patch(address.request(Method::PATCH), &object, &finalizers);

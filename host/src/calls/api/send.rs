@@ -184,9 +184,8 @@ impl Invocation {
         effect: &Effect,
     ) -> Vec<Written> {
         let lingers = || {
-            let metadata = reply.metadata();
-            !metadata.finalizers.is_empty()
-                || metadata.deletion_grace_period_seconds > Some(0)
+            !reply.finalizers.is_empty()
+                || reply.metadata().deletion_grace_period_seconds > Some(0)
                 // A Namespace has more finalizers in its spec.
                 || (address.kind.is("v1", "Namespace")
                     && !reply.value()["spec"]["finalizers"][0].is_null())
