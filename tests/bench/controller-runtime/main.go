@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,7 @@ var calls atomic.Uint64
 func main() {
 	role := flag.String("role", "", "pods, foos or ring")
 	count := flag.Int("controllers", 1, "how many controllers of that role")
-	resync := flag.Duration("resync", 10*time.Hour, "how often every key is reconciled")
+	resync := flag.Duration("resync", 10*time.Hour, "how often every Foo is reconciled")
 	namespace := flag.String("namespace", "", "the only namespace to watch")
 	flag.Parse()
 	if err := run(*role, *count, *resync, *namespace); err != nil {
@@ -47,9 +48,12 @@ func run(role string, count int, resync time.Duration, namespace string) error {
 	rest.DisableCompression = true
 	// Built-in kinds travel as protobuf by default.
 	options := cache.Options{
-		SyncPeriod:                   &resync,
 		DefaultTransform:             cache.TransformStripManagedFields(),
 		DefaultUnsafeDisableDeepCopy: new(true),
+	}
+	if role == "foos" {
+		// Only the keys are resynced, and not their Deployments.
+		options.ByObject = map[object]cache.ByObject{&Foo{}: {SyncPeriod: &resync}}
 	}
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
@@ -78,7 +82,7 @@ func run(role string, count int, resync time.Duration, namespace string) error {
 	return manager.Start(ctx)
 }
 
-// serve answers /readyz once the caches have synced, and /calls.
+// serve answers /readyz once the caches have synced, /calls and /collect.
 func serve(ctx context.Context, listener net.Listener, manager ctrl.Manager, kinds []object) {
 	var informers []cache.Informer
 	for _, kind := range kinds {
@@ -99,5 +103,6 @@ func serve(ctx context.Context, listener net.Listener, manager ctrl.Manager, kin
 	http.HandleFunc("/calls", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, calls.Load())
 	})
+	http.HandleFunc("/collect", func(http.ResponseWriter, *http.Request) { debug.FreeOSMemory() })
 	panic(http.Serve(listener, nil))
 }

@@ -45,19 +45,24 @@ impl Work<'_> {
 
 pub struct Running {
     pub contender: Contender,
-    /// From its start until its caches were synced.
-    pub sync_time: Duration,
+    started: Instant,
     host: Option<Host>,
     /// Each with its address.
     peers: Vec<(Process, String)>,
 }
 
 impl Running {
+    /// Returns when its caches are synced.
     pub async fn start(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Self {
-        let mut running =
-            Self { contender, sync_time: Duration::ZERO, host: None, peers: Vec::new() };
+        let running = Self::launch(cluster, contender, work).await;
+        running.synced().await;
+        running
+    }
+
+    pub async fn launch(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Self {
         let builder = (contender == Contender::Berth).then(|| host(cluster, work));
-        let started = Instant::now();
+        let mut running =
+            Self { contender, started: Instant::now(), host: None, peers: Vec::new() };
         match builder {
             Some(builder) => running.host = Some(builder.start().await),
             None if contender == Contender::GoApart => {
@@ -69,10 +74,24 @@ impl Running {
             }
             None => running.peers.push(peer(cluster, contender, work).await),
         }
-        for url in running.urls("/readyz") {
+        running
+    }
+
+    /// Says how long that took from its launch.
+    pub async fn synced(&self) -> Duration {
+        for url in self.urls("/readyz") {
             until("its caches", async || http::get(&url).await.status == 200).await;
         }
-        Self { sync_time: started.elapsed(), ..running }
+        self.started.elapsed()
+    }
+
+    /// Has Go collect its garbage and give all free memory back.
+    pub async fn collect(&self) {
+        if matches!(self.contender, Contender::Go | Contender::GoApart) {
+            for url in self.urls("/collect") {
+                assert_eq!(http::get(&url).await.status, 200);
+            }
+        }
     }
 
     fn urls(&self, path: &str) -> Vec<String> {

@@ -32,6 +32,11 @@ async fn create(api: &Api, count: usize) {
     tokio::join!(api.create_all((0..count).map(example)), answered);
 }
 
+async fn versions(api: &Api) -> Vec<Value> {
+    let objects = api.list(FOOS).await.into_iter().chain(api.list("deployments.apps").await);
+    objects.map(|object| object["metadata"]["resourceVersion"].clone()).collect()
+}
+
 pub async fn converge(bench: &mut Bench) {
     bench.cluster.install_crds(repository_file("plugins/sample/crd.yaml")).await;
     for contender in bench.turns([Berth, Go]) {
@@ -40,9 +45,10 @@ pub async fn converge(bench: &mut Bench) {
         let running = Running::start(&bench.cluster, contender, work).await;
         let idle = running.cpu();
         let ((), time) = timed(create(&api, NEW)).await;
-        assert_eq!(api.list("deployments.apps").await.len(), NEW);
         bench.results.add("converge-time", contender, time.as_secs_f64());
         bench.results.add("converge-cpu", contender, (running.cpu() - idle).as_secs_f64());
+        assert_eq!(api.list("deployments.apps").await.len(), NEW);
+        assert_eq!(api.list(FOOS).await.iter().filter(|it| it["status"].is_object()).count(), NEW);
     }
 }
 
@@ -58,10 +64,12 @@ pub async fn resync(bench: &mut Bench) {
         let running =
             Running::start(&bench.cluster, contender, Work { resync: "2s", ..work }).await;
         running.wait_for_calls(KEYS).await;
+        let before = versions(&api).await;
         let (calls, cpu) = (running.calls().await, running.cpu());
         tokio::time::sleep(seconds(10)).await;
         let (calls, cpu) = (running.calls().await - calls, running.cpu() - cpu);
         assert!(calls >= 2 * KEYS, "{calls} reconciles are too few for a resync every 2 s");
+        assert!(versions(&api).await == before, "a resync has changed something");
         bench.results.add("resync-cpu", contender, cpu.as_secs_f64() * KEYS as f64 / calls as f64);
 
         let (mut stream, mut times) =

@@ -3,7 +3,9 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::contender::Running;
+use berth_tests::Cluster;
+
+use crate::contender::{Contender, Running, Work};
 
 pub struct Gauge {
     pids: Vec<u32>,
@@ -17,10 +19,20 @@ pub struct Reading {
     pub peak: f64,
     /// The part of `steady` that is not code or another file, which the kernel can evict.
     pub anonymous: f64,
+    /// After [`Running::collect`].
+    pub collected: f64,
 }
 
 impl Gauge {
-    pub fn follow(running: &Running) -> Self {
+    /// Starts a contender, and follows it from before its first list.
+    pub async fn start(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Running, Self) {
+        let running = Running::launch(cluster, contender, work).await;
+        let gauge = Self::follow(&running);
+        running.synced().await;
+        (running, gauge)
+    }
+
+    fn follow(running: &Running) -> Self {
         let pids = Vec::from_iter(running.processes().map(|process| process.pid()));
         let ((stop, stopped), sampled) = (mpsc::channel(), pids.clone());
         // Reading a process's map takes time, so many of them are read less often.
@@ -35,12 +47,14 @@ impl Gauge {
         Self { pids, stop, sampler }
     }
 
-    pub fn read(self) -> Reading {
+    pub async fn read(self, running: &Running) -> Reading {
         drop(self.stop);
         let [steady, anonymous] = ["Pss:", "Pss_Anon:"].map(|field| total(&self.pids, field));
         let peak = self.sampler.join().expect("sampling does not panic").max(steady);
-        let [steady, peak, anonymous] = [steady, peak, anonymous].map(|kib| kib as f64 / 1024.0);
-        Reading { steady, peak, anonymous }
+        running.collect().await;
+        let all = [steady, peak, anonymous, total(&self.pids, "Pss:")];
+        let [steady, peak, anonymous, collected] = all.map(|kib| kib as f64 / 1024.0);
+        Reading { steady, peak, anonymous, collected }
     }
 }
 

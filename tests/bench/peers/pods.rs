@@ -24,21 +24,21 @@ pub async fn sync(bench: &mut Bench, count: usize) {
     // Fills the compile cache.
     drop(Running::start(&bench.cluster, Berth, ONE).await);
     for contender in bench.turns([Berth, Go, Kube]) {
-        let running = Running::start(&bench.cluster, contender, ONE).await;
+        let running = Running::launch(&bench.cluster, contender, ONE).await;
+        let time = running.synced().await;
         running.wait_for_calls(count).await;
-        bench.results.add("sync-time", contender, running.sync_time.as_secs_f64());
+        bench.results.add("sync-time", contender, time.as_secs_f64());
     }
 }
 
 pub async fn cache(bench: &mut Bench, count: usize) {
     drop(Running::start(&bench.cluster, Berth, ONE).await);
     for contender in bench.turns([Berth, Go]) {
-        let running = Running::start(&bench.cluster, contender, ONE).await;
-        let gauge = Gauge::follow(&running);
+        let (running, gauge) = Gauge::start(&bench.cluster, contender, ONE).await;
         running.wait_for_calls(count).await;
         running.wait_for_calls(count + churn(&bench.cluster, count).await).await;
         bench.results.add("cache-cpu", contender, running.cpu().as_secs_f64());
-        bench.results.add_memory("cache-memory", contender, gauge.read());
+        bench.results.add_memory("cache-memory", contender, gauge.read(&running).await);
     }
 }
 
@@ -48,8 +48,7 @@ pub async fn fleet(bench: &mut Bench, count: usize) {
     for round in bench.turns([Berth, Go, GoApart]).chunks(3) {
         let mut all = Vec::new();
         for contender in round {
-            let running = Running::start(&bench.cluster, *contender, FLEET).await;
-            let gauge = Gauge::follow(&running);
+            let (running, gauge) = Gauge::start(&bench.cluster, *contender, FLEET).await;
             running.wait_for_calls(count * FLEET.controllers).await;
             all.push((running, gauge));
         }
@@ -57,8 +56,11 @@ pub async fn fleet(bench: &mut Bench, count: usize) {
         for (running, _) in &all {
             running.wait_for_calls((count + updates) * FLEET.controllers).await;
         }
-        let readings =
-            Vec::from_iter(all.into_iter().map(|(running, gauge)| (gauge.read(), running)));
+        // None ends before all are read, as that would change the others' share of their code.
+        let mut readings = Vec::new();
+        for (running, gauge) in all {
+            readings.push((gauge.read(&running).await, running));
+        }
         for (reading, running) in readings {
             bench.results.add_memory("fleet-memory", running.contender, reading);
         }

@@ -58,6 +58,7 @@ impl Results {
         self.add(measure, contender, reading.steady);
         self.add(&format!("{measure}-peak"), contender, reading.peak);
         self.add(&format!("{measure}-anonymous"), contender, reading.anonymous);
+        self.add(&format!("{measure}-collected"), contender, reading.collected);
     }
 
     fn values(&self, measure: &str, contender: Contender) -> Option<&[f64]> {

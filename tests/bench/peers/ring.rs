@@ -26,8 +26,7 @@ pub async fn run(bench: &mut Bench) {
     drop(Running::start(cluster, Berth, RING).await);
 
     for contender in bench.turns([Berth, Go, Kube]) {
-        let running = Running::start(&bench.cluster, contender, RING).await;
-        let gauge = Gauge::follow(&running);
+        let (running, gauge) = Gauge::start(&bench.cluster, contender, RING).await;
         running.wait_for_calls(RING.controllers).await;
         let mut stream = Stream::open(&first, "configmaps", "metadata.name=result").await;
         let mut times = Vec::new();
@@ -41,6 +40,6 @@ pub async fn run(bench: &mut Bench) {
         }
         times.sort();
         bench.results.add("ring-time", contender, times[LAPS / 2].as_secs_f64());
-        bench.results.add_memory("ring-memory", contender, gauge.read());
+        bench.results.add_memory("ring-memory", contender, gauge.read(&running).await);
     }
 }
