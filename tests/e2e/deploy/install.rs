@@ -93,7 +93,7 @@ async fn the_chart_runs_every_example_plugin_in_a_restricted_namespace_with_gene
     ops.create(secret("east", json!({"east.yaml": kubeconfig.to_string()}))).await;
     let values = json!({
         "image": "berth:test",
-        "env": [{"name": "BERTH_LOG_FORMAT", "value": "json"}],
+        "extraArgs": ["--log-format=json"],
         "networkPolicy": {"enabled": true, "handlersFrom": [{"podSelector": {}}]},
         "groups": {
             "gateway": {"modules": {"image": "modules:test"}, "handlers": {"enabled": true, "tlsSecret": "tls"}},
