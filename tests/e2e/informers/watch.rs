@@ -168,6 +168,29 @@ async fn all_that_changed_while_cut_off_is_delivered_with_or_without_a_relist() 
 }
 
 #[tokio::test]
+async fn a_store_that_is_compressed_gives_every_object_whole_and_knows_it_in_a_relist() {
+    const COUNT: usize = 1300;
+    let cluster = Cluster::shared().await;
+    let data = |name: &str| json!({"text": format!("{name} é\"\n").repeat(80)});
+    let names = Vec::from_iter((0..COUNT).map(|n| format!("c{n}")));
+    cluster.create_all(names.iter().map(|name| config_map(name, data(name)))).await;
+    let proxy = cluster.proxy();
+    let host = watching_host(&cluster).through(&proxy).start_ready().await;
+    wait_for_a_true_cache(&host, &cluster).await;
+
+    proxy.inject_error(Match::watch("configmaps"), 410).await;
+    wait_for_informer(&host, "configmaps", |it| it["lists"] == 2).await;
+    cluster.create(config_map("last", data("last"))).await;
+    wait_for_a_true_cache(&host, &cluster).await;
+    let requests = host.requests_to("watcher");
+    assert_eq!(requests.len(), COUNT + 1);
+    for request in requests {
+        assert_eq!(request["object"]["data"], data(request["key"]["name"].as_str().unwrap()));
+    }
+    assert_eq!(proxy.count(Match::list("configmaps").later_pages()), 2 * 3);
+}
+
+#[tokio::test]
 async fn a_minute_of_429_and_500_costs_few_requests_and_no_relist() {
     let cluster = Cluster::shared().await;
     let proxy = cluster.proxy();
@@ -235,7 +258,11 @@ async fn a_restore_to_an_older_revision_is_met_with_a_relist() {
 #[tokio::test]
 async fn five_relists_of_20_000_objects_make_no_peak_in_memory() {
     let cluster = Cluster::own().await;
-    create_config_maps(&cluster, 20_000, json!({"filler": "x".repeat(1500)})).await;
+    // Noise, which the store cannot compress.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut noise = move || String::from_iter((0..1500).map(|_| random.char('#'..='~')));
+    let object = |n| config_map(&format!("c{n}"), json!({"filler": noise()}));
+    cluster.create_all((0..20_000).map(object)).await;
     let proxy = cluster.proxy();
     let descriptor = json!({"watches": [core("ConfigMap")], "controllers": [{"name": "idle"}]});
     let builder = cluster.host().through(&proxy);
