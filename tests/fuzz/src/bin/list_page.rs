@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
             let again =
                 Object::parse(object.json().as_bytes(), form).expect("it is stored as JSON");
             assert!(again == object, "{} became {}", object.json(), again.json());
-            assert_eq!(again.metadata().finalizers, object.metadata().finalizers);
+            assert_eq!(again.finalizers, object.finalizers);
         }
     }
 });
