@@ -169,7 +169,8 @@ async fn all_that_changed_while_cut_off_is_delivered_with_or_without_a_relist() 
 
 #[tokio::test]
 async fn a_store_that_is_compressed_gives_every_object_whole_and_knows_it_in_a_relist() {
-    const COUNT: usize = 1300;
+    // Three pages, and few enough that no log line of the plugin is dropped.
+    const COUNT: usize = 900;
     let cluster = Cluster::shared().await;
     let data = |name: &str| json!({"text": format!("{name} é\"\n").repeat(80)});
     let names = Vec::from_iter((0..COUNT).map(|n| format!("c{n}")));
@@ -187,7 +188,7 @@ async fn a_store_that_is_compressed_gives_every_object_whole_and_knows_it_in_a_r
     for request in requests {
         assert_eq!(request["object"]["data"], data(request["key"]["name"].as_str().unwrap()));
     }
-    assert_eq!(proxy.count(Match::list("configmaps").later_pages()), 2 * 3);
+    assert_eq!(proxy.count(Match::list("configmaps").later_pages()), 2 * 2);
 }
 
 #[tokio::test]
