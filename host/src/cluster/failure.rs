@@ -52,6 +52,15 @@ impl Failure {
         Self { code: Some(404), ..Self::unanswered(Reason::KindNotServed, message) }
     }
 
+    pub fn not_watchable(message: impl ToString) -> Self {
+        Self { code: Some(405), ..Self::unanswered(Reason::WatchNotSupported, message) }
+    }
+
+    /// The cache and the server disagree, and only a new list can mend that.
+    pub fn expired(message: impl ToString) -> Self {
+        Self { code: Some(410), reason: "Expired".into(), ..Self::unreachable(message) }
+    }
+
     /// The request was not sent, as its sender no longer wanted it.
     pub(super) fn withdrawn() -> Self {
         let (reason, message) = ("Withdrawn".into(), "the request was not sent".into());
@@ -131,6 +140,7 @@ impl Failure {
             Some(401) => Reason::Unauthorized,
             Some(403) => Reason::Forbidden,
             Some(404) => Reason::KindNotServed,
+            Some(405) => Reason::WatchNotSupported,
             Some(_) if self.is_unconvertible() => Reason::ListFailed,
             Some(429 | 502..=504) => Reason::ApiUnavailable,
             Some(_) => Reason::ListFailed,

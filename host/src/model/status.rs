@@ -199,6 +199,8 @@ pub enum Reason {
     Unreachable,
     ApiUnavailable,
     ListFailed,
+    /// The kind is served without the verb `list` or `watch`.
+    WatchNotSupported,
     /// A member's kubeconfig cannot be used.
     InvalidKubeconfig,
     /// A newer host's word, as a client reads it. No host gives it.

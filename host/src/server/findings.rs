@@ -136,6 +136,10 @@ fn informer_remedy(informer: &InformerStatus) -> String {
             "Check the kind's conversion webhook, and that it supports the watch's selectors."
                 .into()
         }
+        Some(Reason::WatchNotSupported) => format!(
+            "{resource} cannot be cached: have the plugin read it live, with `get` or `list` \
+             among its writes, and not watch it."
+        ),
         Some(Reason::InvalidKubeconfig) => KUBECONFIG_REMEDY.into(),
         Some(Reason::Unknown) => "Mend what the message names.".into(),
         None => "Watches have gone silent: check the API server and any proxy before it.".into(),
