@@ -34,6 +34,8 @@ mod model;
 mod pods;
 #[path = "../src/sandbox/mod.rs"]
 mod sandbox;
+#[path = "../src/task/mod.rs"]
+mod task;
 
 use std::hint::black_box;
 use std::process::ExitCode;

@@ -31,6 +31,8 @@ mod informer;
 
 mod cluster;
 
+mod task;
+
 mod model;
 
 #[doc(hidden)]

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::cluster::Warned;
 use crate::model::history::CallRecord;
 use crate::model::status::{PluginStatus, RecentError, Reconciles, Usage};
 use crate::sandbox::Run;
@@ -14,7 +15,11 @@ const CALLS_KEPT_OF_A_KEY: usize = 5;
 const ERRORS_KEPT: usize = 10;
 
 #[derive(Default)]
-pub struct Account(Mutex<Books>);
+pub struct Account {
+    books: Mutex<Books>,
+    /// About its requests.
+    pub warned: Warned,
+}
 
 #[derive(Default)]
 struct Books {
@@ -29,7 +34,7 @@ struct Books {
 
 impl Account {
     pub fn usage(&self) -> MappedMutexGuard<'_, Usage> {
-        MutexGuard::map(self.0.lock(), |books| &mut books.usage)
+        MutexGuard::map(self.books.lock(), |books| &mut books.usage)
     }
 
     pub fn charge<T>(&self, run: &Run<T>) {
@@ -50,7 +55,7 @@ impl Account {
                 call.message.clone().unwrap_or_default(),
             );
         }
-        let mut books = self.0.lock();
+        let mut books = self.books.lock();
         books.reconciles.error += u64::from(failed(&call));
         books.reconciles.success += u64::from(!failed(&call) && call.result != "aborted");
 
@@ -70,7 +75,7 @@ impl Account {
     }
 
     pub fn record_error(&self, controller: &str, key: &str, message: String) {
-        let errors = &mut self.0.lock().errors;
+        let errors = &mut self.books.lock().errors;
         errors.retain(|old| old.key != key || old.controller != controller);
         let (controller, key) = (controller.to_owned(), key.to_owned());
         errors.push_front(RecentError { time: jiff::Timestamp::now(), controller, key, message });
@@ -79,7 +84,7 @@ impl Account {
 
     /// The remembered calls of one key, the newest first.
     pub fn calls(&self, controller: &str, key: &str) -> Vec<CallRecord> {
-        let calls = &self.0.lock().calls;
+        let calls = &self.books.lock().calls;
         calls
             .iter()
             .filter(|call| call.controller == controller && call.key == key)
@@ -89,7 +94,7 @@ impl Account {
 
     /// A status with only the account's part filled in.
     pub fn status(&self) -> PluginStatus {
-        let books = self.0.lock();
+        let books = self.books.lock();
         PluginStatus {
             reconciles: books.reconciles,
             last_error: books.errors.front().map(|error| error.message.clone()),

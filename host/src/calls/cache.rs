@@ -115,7 +115,7 @@ impl Invocation {
                         "declare an index {index:?} on the watch {watch:?}"
                     ))
                 })?;
-                self.subscribe(Read::Index { source, namespace, index, value });
+                self.subscribe(Read::Index { source, namespace, index, value, selector });
                 Some((definition, value))
             }
             _ => {

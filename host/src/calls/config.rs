@@ -75,6 +75,15 @@ impl Config {
 
     /// Text from the plugin, without the values from files, and cut to `max` bytes.
     pub fn shown(&self, text: &str, max: usize) -> String {
+        text::clip(&self.hide(text), max).into_owned()
+    }
+
+    /// [`Self::shown`] for an error, whose end matters too.
+    pub fn shown_error(&self, text: &str, max: usize) -> String {
+        text::abridge(&self.hide(text), max).into_owned()
+    }
+
+    fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut found = Vec::from_iter(self.hidden.iter().filter(|value| text.contains(*value)));
         // Hiding a part of a value first would let the rest of it show.
         found.sort_by_key(|value| Reverse(value.len()));
@@ -82,7 +91,7 @@ impl Config {
         for value in found {
             text = text.replace(value, "(hidden)").into();
         }
-        text::clip(&text, max).into_owned()
+        text
     }
 }
 

@@ -18,6 +18,7 @@ use crate::model::descriptor::{self, Declaration};
 use crate::model::grant;
 use crate::model::key::Key;
 use crate::model::kind::Kind;
+use crate::task::vital;
 
 const MAX_DECLARATIONS: usize = 1024;
 /// How long the sets of the version before wait for their keys to be called again.
@@ -249,7 +250,7 @@ impl Invocation {
             }
             workers.finish().await;
         };
-        inner.tasks.spawn_on(life, &base.environment.io);
+        inner.tasks.spawn_on(vital("declaration", life), &base.environment.io);
         Ok(reason)
     }
 }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use http::Method;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::cluster::Request;
+use crate::cluster::{Failure, Request};
 use crate::controller::ControllerSet;
 use crate::model::pace::Bucket;
 use crate::model::protocol::{Reference, Severity};
@@ -148,11 +149,10 @@ impl Events {
         let component = format!("berth/{}", set.plugin);
         let seconds = |time: Timestamp| format!("{time:.0}");
         let counts = json!({"count": series.count, "lastTimestamp": seconds(series.last)});
-        let cluster = &set.environment.cluster;
         if series.sent > 0 {
             let patch = Request::new(Method::PATCH, path.clone()).segment(&series.name);
             let patch = patch.body("application/merge-patch+json", counts.to_string());
-            match cluster.fetch::<serde::de::IgnoredAny>(&patch).await {
+            match send(set, &patch).await {
                 Err(failure) if failure.is_absent() => {}
                 _ => return Ok(()),
             }
@@ -164,11 +164,20 @@ impl Events {
             "firstTimestamp": seconds(series.first),
             "count": counts["count"], "lastTimestamp": counts["lastTimestamp"],
         }));
-        if let Err(error) = cluster.fetch::<serde::de::IgnoredAny>(&create).await {
+        if let Err(error) = send(set, &create).await {
             tracing::warn!(plugin = set.plugin, reason, %error, "an event could not be recorded");
         }
         Ok(())
     }
+}
+
+/// A server that asks for a pause gets it, and then the request once more.
+async fn send(set: &ControllerSet, request: &Request) -> Result<IgnoredAny, Failure> {
+    let cluster = &set.environment.cluster;
+    let answer = cluster.fetch(request).await;
+    let Some(pause) = answer.as_ref().err().and_then(|it| it.retry_after) else { return answer };
+    tokio::time::sleep(pause).await;
+    if set.open().is_ok() { cluster.fetch(request).await } else { answer }
 }
 
 #[cfg(test)]

@@ -130,7 +130,7 @@ impl Context {
 
     /// Tells the operator what a caller is not told.
     pub fn report_failed_request(&self, error: &str) {
-        let error = self.config.shown(error, MAX_MESSAGE);
+        let error = self.config.shown_error(error, MAX_MESSAGE);
         let fields = json!({"error": error}).to_string();
         self.log.write(Level::Warn, Origin::default(), "request failed", &fields);
         self.account.record_error("handler", "", error);

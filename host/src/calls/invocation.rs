@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::cache::Snapshots;
 use super::context::Context;
@@ -16,6 +17,7 @@ use crate::informer::Object;
 use crate::model::call::{Call, CallError, Refusal, Reply};
 use crate::model::history::Step;
 use crate::model::protocol::{Query, Target};
+use crate::model::settings::Level;
 use crate::model::{json, text};
 use crate::sandbox::Host;
 
@@ -29,7 +31,9 @@ pub struct Invocation {
     /// Absent in a handler.
     pub(super) job: Option<Arc<Job>>,
     pub(super) state: Mutex<State>,
-    started: Instant,
+    pub(super) started: Instant,
+    /// What API servers have warned of since the last step ended.
+    pub(super) warnings: Arc<Mutex<Vec<String>>>,
 }
 
 #[derive(Default)]
@@ -84,7 +88,8 @@ fn gate(context: &Context, job: Option<&Job>) -> Result<(), Closed> {
 impl Invocation {
     pub(super) fn new(context: Arc<Context>, job: Option<Arc<Job>>) -> Arc<Self> {
         let set = job.as_ref().map_or(&context.set, |job| &job.set).clone();
-        Arc::new(Self { context, set, job, state: Mutex::default(), started: Instant::now() })
+        let (state, warnings) = Default::default();
+        Arc::new(Self { context, set, job, state, warnings, started: Instant::now() })
     }
 
     /// Stops the call if its gate has closed.
@@ -123,21 +128,17 @@ impl Invocation {
     }
 
     /// Ends a step. The gate may have closed while it waited.
-    pub(super) fn end(
-        &self,
-        note: Note,
-        mut result: Result<Reply, Refusal>,
-    ) -> Result<Reply, Refusal> {
-        if let Err(Refusal::Error(error)) = &mut result {
-            error.message = text::clip(&error.message, text::MAX_MESSAGE).into_owned();
+    pub(super) fn end(&self, note: Note, result: Result<Reply, Refusal>) -> Result<Reply, Refusal> {
+        if let Err(Refusal::Error(error)) = &result {
             self.context.account.usage().denials += u64::from(error.is_denial());
         }
-        self.keep(note, &result);
+        self.add_step(note, &result);
         self.check().and(result)
     }
 
-    fn keep(&self, note: Note, result: &Result<Reply, Refusal>) {
+    fn add_step(&self, note: Note, result: &Result<Reply, Refusal>) {
         let Note { call, began, .. } = note;
+        let warnings = self.log_warnings(&note.subject);
         let mut state = self.state.lock();
         if state.steps.len() >= MAX_STEPS {
             state.steps_omitted += 1;
@@ -154,9 +155,23 @@ impl Invocation {
             subject: self.context.config.shown(&note.subject, 400),
             outcome,
             failed: result.is_err(),
+            warnings,
             at_seconds: (began - self.started).as_secs_f64(),
             seconds: began.elapsed().as_secs_f64(),
         });
+    }
+
+    /// Gives the step's warnings, and logs those that the plugin has not had before.
+    fn log_warnings(&self, subject: &str) -> Vec<String> {
+        let (context, mut warnings) = (&self.context, std::mem::take(&mut *self.warnings.lock()));
+        for warning in &mut warnings {
+            *warning = context.config.shown(warning, text::MAX_MESSAGE);
+            if context.account.warned.is_new(warning) {
+                let fields = json!({"warning": warning, "object": subject}).to_string();
+                context.log.write(Level::Warn, self.origin(), "the API server warns", &fields);
+            }
+        }
+        warnings
     }
 
     async fn route(&self, call: Call, note: &mut Note) -> Result<Reply, Refusal> {
@@ -189,6 +204,7 @@ impl Invocation {
             Call::Delete { target: text } => Box::pin(self.delete(target(text)?, note)).await?,
             Call::Get { target: text } => Box::pin(self.live_get(target(text)?, note)).await?,
             Call::List { target: text } => Box::pin(self.live_list(target(text)?, note)).await?,
+            Call::Keep { target: text } => self.keep(&target(text)?, note)?,
             Call::Declare { declaration } => Box::pin(self.declare(declaration, note)).await?,
             Call::Http(_) | Call::Log { .. } | Call::Metric { .. } | Call::Config => {
                 unreachable!("answered before routing")

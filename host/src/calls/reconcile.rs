@@ -46,7 +46,9 @@ impl Reconciler for Caller {
         let (outcome, abort) = match self.turn(&invocation, &job, &mut cpu).await {
             Ok(outcome) => (outcome, None),
             Err(Refusal::Abort(reason)) => (Outcome::Aborted, Some(reason)),
-            Err(Refusal::Error(error)) => (Outcome::Error(error.to_string()), None),
+            Err(Refusal::Error(error)) => {
+                (Outcome::Error(context.config.shown_error(&error.to_string(), MAX_MESSAGE)), None)
+            }
         };
         let state = std::mem::take(&mut *invocation.state.lock());
         let succeeded = matches!(outcome, Outcome::Done | Outcome::Requeue(_));
@@ -131,7 +133,7 @@ impl Caller {
         let Some(subject) = subject(invocation, job).await? else { return Ok(Outcome::Skipped) };
         invocation.state.lock().object.clone_from(&subject.object);
         let context = &self.context;
-        let shown = |text: &str| context.config.shown(text, MAX_MESSAGE);
+        let shown = |text: &str| context.config.shown_error(text, MAX_MESSAGE);
         let run = context.reconcile(&self.request(job, &subject), invocation.clone()).await;
         context.account.charge(&run);
         *cpu = run.cpu;

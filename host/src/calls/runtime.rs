@@ -27,7 +27,7 @@ impl Invocation {
         regarding.namespace.take_if(|namespace| namespace.is_empty());
         self.check_regarding(&regarding)?;
         let context = &self.context;
-        let message = context.config.shown(&event.message, MAX_MESSAGE);
+        let message = context.config.shown_error(&event.message, MAX_MESSAGE);
         let event =
             Occurrence { regarding, severity: event.severity, reason: event.reason, message };
         if context.settings().dry_run {

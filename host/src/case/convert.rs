@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::file::{Case, Given, GivenError};
 use super::run::{self, Bench};
 use super::stand_in::unmark;
+use crate::model::call::CallError;
 use crate::model::child;
 use crate::model::diff::to_yaml;
 use crate::model::key::Key;
@@ -58,8 +59,8 @@ fn given(recording: &Recording) -> Result<Given, Error> {
                 let object = format!("{} {key}", field("kind").unwrap_or(""));
                 // The host will refuse again by itself what it refused for want of a declaration.
                 if error.reason != "NotDeclared" && error.code != 401 {
-                    let (reason, message) = (error.reason.clone(), error.message.clone());
-                    errors.push(GivenError { object, code: error.code, reason, message });
+                    let CallError { code, reason, message, causes } = error.clone();
+                    errors.push(GivenError { object, code, reason, message, causes });
                 }
             }
             ("api.apply" | "api.create", _) => written.extend(replies.map(|it| identity(&it))),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::expect::Expect;
+use crate::model::call::StatusCause;
 use crate::model::diff::to_yaml;
 use crate::model::yaml::{self, Document, Error, Format, Source};
 
@@ -59,6 +60,8 @@ pub struct GivenError {
     pub reason: String,
     #[serde(default)]
     pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<StatusCause>,
 }
 
 pub struct CaseFile {

@@ -84,10 +84,10 @@ impl StandIn {
             Ok(answer) => return axum::Json(answer).into_response(),
             Err(error) => error,
         };
-        let CallError { code, reason, message } = error;
+        let CallError { code, reason, message, causes } = error;
         // The details tell an absent object from an absent kind.
         let status = json!({"kind": "Status", "code": code, "reason": reason, "message": message,
-            "details": {"name": head.uri.path().rsplit('/').next()}});
+            "details": {"name": head.uri.path().rsplit('/').next(), "causes": causes}});
         (StatusCode::from_u16(code).unwrap_or_default(), axum::Json(status)).into_response()
     }
 
@@ -157,7 +157,8 @@ impl StandIn {
         }
         let subject = format!("{} {}", place.kind.kind(), place.key);
         if let Some(error) = self.errors.iter().find(|error| error.object == subject) {
-            return Err(CallError::new(error.code, &error.reason, &error.message));
+            let GivenError { code, reason, message, causes, .. } = error.clone();
+            return Err(CallError { code, reason, message, causes });
         }
 
         let form = head.headers.get(http::header::CONTENT_TYPE).map_or(&[][..], |it| it.as_bytes());

@@ -26,7 +26,7 @@ use crate::model::history::KeyReport;
 use crate::model::status::Snapshot;
 use crate::model::{directory, quantity};
 use crate::plugin::{Scanner, Shared, Supervisor};
-use crate::server;
+use crate::{server, task};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -184,6 +184,7 @@ impl Host {
             () = signals.next() => {}
             // Half a host must not go on answering that it is alive.
             _ = tasks.join_next() => Err("a task of the host has crashed")?,
+            name = task::crashed() => Err(format!("a task of the host has crashed: {name}"))?,
         }
 
         tracing::info!("shutting down");

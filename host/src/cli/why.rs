@@ -147,6 +147,12 @@ fn add_call(screen: &mut Screen, call: &CallRecord, now: Timestamp) {
     if call.steps_omitted > 0 {
         screen.line([Faint.of(format!("  and {} more", call.steps_omitted))]);
     }
+    for step in &call.steps {
+        for warning in &step.warnings {
+            let warning = format!("{}: {warning}", step.subject);
+            screen.line([Faint.of("  warning: "), Warning.of(warning)]);
+        }
+    }
     if let Some(message) = &call.message {
         screen.line([Faint.of("  message: "), Plain.of(message)]);
     }

@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::discovery::Discovery;
 use super::health::Health;
 use super::source::{Error, Source};
+use super::warnings::{self, Warned};
 use super::{Failure, Request, Response};
 use crate::model::status::{Reason, RequestCount};
 use crate::model::text;
@@ -24,6 +25,8 @@ use crate::model::text;
 const RENEWAL_GAP: Duration = Duration::from_secs(1);
 /// Client certificates, token files and kubeconfigs are replaced on disk before the old ones expire.
 const LONGEST_USE: Duration = Duration::from_secs(600);
+/// A Status may quote a request several times over, and that has up to 3 MiB.
+const MAX_STATUS: usize = 16 << 20;
 
 pub struct Cluster {
     member: Option<String>,
@@ -35,6 +38,8 @@ pub struct Cluster {
     counts: Mutex<BTreeMap<(String, Option<u16>), u64>>,
     down: AtomicBool,
     recovered: Notify,
+    /// About the host's own requests.
+    warned: Warned,
     pub(super) discovery: Discovery,
     /// Only of a member whose kubeconfig is usable.
     pub(super) health: Option<Health>,
@@ -89,6 +94,7 @@ impl Cluster {
             counts: Mutex::default(),
             down: AtomicBool::new(false),
             recovered: Notify::new(),
+            warned: Warned::default(),
             discovery: Discovery::default(),
         })
     }
@@ -99,6 +105,11 @@ impl Cluster {
         let source = Source { kubeconfig: Some("/dev/null".into()), context: None };
         let link = Link { client, url: http::Uri::default(), made: Instant::now() };
         Self::new(None, source, Ok(link), None)
+    }
+
+    /// Whether [`Self::in_memory`] made it.
+    pub fn is_in_memory(&self) -> bool {
+        self.link.as_ref().is_ok_and(|link| link.lock().url.authority().is_none())
     }
 
     /// The same cluster, over connections of its own.
@@ -134,7 +145,12 @@ impl Cluster {
 
     /// Sends `request` once, and gives any answer but success as a failure.
     pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
-        self.send_while(request, || true).await
+        let log = |warning: String| {
+            if self.warned.is_new(&warning) {
+                tracing::warn!(member = self.member(), warning, "the API server warns");
+            }
+        };
+        self.send_while(request, || true, log).await
     }
 
     /// Sends `request` and reads the code and up to `max_bytes` of the answer. All of it happens
@@ -144,10 +160,11 @@ impl Cluster {
         request: Request,
         max_bytes: usize,
         wanted: impl Fn() -> bool + Send + Sync + 'static,
+        warn: impl Fn(String) + Send + Sync + 'static,
     ) -> Result<(u16, Vec<u8>), Failure> {
         let cluster = self.clone();
         let exchange = self.io.0.spawn(async move {
-            let response = cluster.send_while(&request, wanted).await?;
+            let response = cluster.send_while(&request, wanted, warn).await?;
             Ok((response.code, response.bytes_within(max_bytes).await?))
         });
         AbortOnDropHandle::new(exchange).await.map_err(Failure::unreachable)?
@@ -158,12 +175,13 @@ impl Cluster {
         &self,
         request: &Request,
         wanted: impl Fn() -> bool,
+        warn: impl Fn(String),
     ) -> Result<Response, Failure> {
         let link = self.link.as_ref();
         let link = link.map_err(|error| Failure::unanswered(Reason::InvalidKubeconfig, error))?;
         let client = || wanted().then(|| link.lock().client.clone()).ok_or_else(Failure::withdrawn);
         self.renew(LONGEST_USE, request.patience).await;
-        let mut result = self.exchange(&client()?, request).await;
+        let mut result = self.exchange(&client()?, request, &warn).await;
         let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
         // After silence the pooled connections are suspect, and after 401 the credentials.
         if matches!(code, None | Some(401)) {
@@ -171,7 +189,7 @@ impl Cluster {
         }
         if code == Some(401) {
             // Nothing was done, so even a write can be sent again.
-            result = self.exchange(&client()?, request).await;
+            result = self.exchange(&client()?, request, &warn).await;
         }
         result
     }
@@ -193,6 +211,7 @@ impl Cluster {
         &self,
         client: &kube::Client,
         request: &Request,
+        warn: &impl Fn(String),
     ) -> Result<Response, Failure> {
         let patience = request.patience;
         let http = request.to_http().map_err(Failure::unreachable)?;
@@ -212,12 +231,14 @@ impl Cluster {
         }
         let unreachable = |cause| Failure::unreachable(format!("{}: {cause}", self.address()));
         let (head, body) = response.map_err(unreachable)?.into_parts();
+        warnings::in_headers(&head.headers).into_iter().for_each(warn);
         let response = Response { code: head.status.as_u16(), body, patience };
         if head.status.is_success() {
             return Ok(response);
         }
         let retry_after = head.headers.get(RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
-        Err(Failure::from_status(code, &response.bytes().await.unwrap_or_default(), retry_after))
+        let status = response.bytes_within(MAX_STATUS).await.unwrap_or_default();
+        Err(Failure::from_status(code, &status, retry_after))
     }
 
     /// Whether the link is older than `age`. Of many callers, only the first hears yes.

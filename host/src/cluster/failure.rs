@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::call::CallError;
+use crate::model::call::{CallError, StatusCause};
 use crate::model::status::Reason;
 use crate::model::text;
 
 /// A server may not make us wait longer than this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+const INVALID_VALUE: &str = "Invalid value";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -18,8 +19,17 @@ pub struct Failure {
     pub code: Option<u16>,
     /// The server's word, or one of [`Reason`]'s.
     pub reason: String,
+    /// For people, and so of a limited length.
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// For the plugin whose request it was, if a server answered.
+    whole: Option<Box<Whole>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Whole {
+    message: String,
+    causes: Vec<StatusCause>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,13 +45,18 @@ struct Status {
 #[serde(default, rename_all = "camelCase")]
 struct Details {
     name: String,
+    causes: Option<Vec<StatusCause>>,
     retry_after_seconds: Option<u64>,
 }
 
 impl Failure {
+    fn new(code: Option<u16>, reason: &str, message: impl ToString) -> Self {
+        let (reason, message) = (reason.to_owned(), message.to_string());
+        Self { code, reason, message, retry_after: None, whole: None }
+    }
+
     pub(super) fn unanswered(reason: Reason, message: impl ToString) -> Self {
-        let (reason, message) = (format!("{reason:?}"), message.to_string());
-        Self { code: None, reason, message, retry_after: None }
+        Self::new(None, &format!("{reason:?}"), message)
     }
 
     pub fn unreachable(message: impl ToString) -> Self {
@@ -58,24 +73,23 @@ impl Failure {
 
     /// The cache and the server disagree, and only a new list can mend that.
     pub fn expired(message: impl ToString) -> Self {
-        Self { code: Some(410), reason: "Expired".into(), ..Self::unreachable(message) }
+        Self::new(Some(410), "Expired", message)
     }
 
     /// The request was not sent, as its sender no longer wanted it.
     pub(super) fn withdrawn() -> Self {
-        let (reason, message) = ("Withdrawn".into(), "the request was not sent".into());
-        Self { code: Some(409), reason, message, retry_after: None }
+        Self::new(Some(409), "Withdrawn", "the request was not sent")
     }
 
     pub(super) fn too_large(max_bytes: usize) -> Self {
         let message = format!("the answer is over {} MiB; ask for fewer items", max_bytes >> 20);
-        Self { code: Some(413), reason: "TooLarge".into(), message, retry_after: None }
+        Self::new(Some(413), "TooLarge", message)
     }
 
     /// An answer that makes no sense. It is never quoted: it may hold Secrets.
     pub fn garbled(what: &str, error: &serde_json::Error) -> Self {
         let message = format!("the server sent a malformed {what} (at byte {})", error.column());
-        Self { code: Some(502), reason: "Malformed".into(), message, retry_after: None }
+        Self::new(Some(502), "Malformed", message)
     }
 
     /// Reads a Status. `code` is the response's; in a watch stream there is none.
@@ -92,11 +106,28 @@ impl Failure {
         };
         let message = match status.message.as_str() {
             "" => format!("the server answered {code} {standard}"),
-            message => text::clip(&without_object(message), text::MAX_MESSAGE).into_owned(),
+            message => without_object(message),
         };
+        let mut causes = status.details.causes.unwrap_or_default();
+        for cause in causes.iter_mut().filter(|cause| cause.field == "patch") {
+            cause.message = after_object(&cause.message).to_owned();
+        }
         let retry_after = retry_after.or(status.details.retry_after_seconds);
         let retry_after = retry_after.map(|s| Duration::from_secs(s).min(LONGEST_RETRY_AFTER));
-        Self { code: Some(code), reason, message, retry_after }
+        Self { retry_after, ..Self::new(Some(code), &reason, "") }.saying(Whole { message, causes })
+    }
+
+    fn saying(self, whole: Whole) -> Self {
+        let message = text::abridge(&whole.message, text::MAX_MESSAGE).into_owned();
+        Self { message, whole: Some(whole.into()), ..self }
+    }
+
+    /// The server refused to change a field that is fixed once an object exists. It has no reason
+    /// of its own for that, so these are the words of its validators.
+    pub fn is_immutable(&self) -> bool {
+        let words = ["immutable", "may not change", "cannot change", "be changed", "are forbidden"];
+        let message = self.whole.as_ref().map_or("", |whole| &whole.message);
+        self.code == Some(422) && words.iter().any(|word| message.contains(word))
     }
 
     /// The object, though not its kind, does not exist.
@@ -122,14 +153,23 @@ impl Failure {
 
     /// For a write to a Secret: the server quotes the values that it rejects.
     pub fn without_values(mut self) -> Self {
-        match (self.code, self.message.find("Invalid value")) {
-            (_, Some(at)) => self.message.replace_range(at.., "Invalid value (not shown)"),
-            (Some(400 | 500), None) => {
-                self.message = "the server could not decode the Secret".into()
+        let Some(mut whole) = self.whole.take() else { return self };
+        whole.causes.iter_mut().for_each(|cause| cause.message = without_value(&cause.message));
+        if !whole.message.contains(INVALID_VALUE) {
+            if matches!(self.code, Some(400 | 500)) {
+                let message = "the server could not decode the Secret".into();
+                *whole = Whole { message, causes: Vec::new() };
             }
-            _ => {}
+        } else if let Some((subject, _)) = whole.message.split_once(" is invalid: ")
+            && !subject.contains(INVALID_VALUE)
+            && !whole.causes.is_empty()
+        {
+            let causes = whole.causes.iter().map(|it| format!("{}: {}", it.field, it.message));
+            whole.message = format!("{subject} is invalid: {}", Vec::from_iter(causes).join(", "));
+        } else {
+            whole.message = without_value(&whole.message);
         }
-        self
+        self.saying(*whole)
     }
 
     /// What it means for an informer.
@@ -151,22 +191,34 @@ impl Failure {
 /// The server quotes the whole patched object when it cannot decode it.
 fn without_object(message: &str) -> String {
     match message.split_once("patch: Invalid value: ") {
-        Some((before, rest)) => {
-            let cause = rest.rsplit_once("}\": ").map_or("not a valid object", |(_, cause)| cause);
-            format!("{before}patch: {cause}")
-        }
+        Some((before, rest)) => format!("{before}patch: {}", after_object(rest)),
         None => message.to_owned(),
     }
 }
 
+fn after_object(message: &str) -> &str {
+    message.rsplit_once("}\": ").map_or("not a valid object", |(_, cause)| cause)
+}
+
+/// What follows a value may quote it again, so only words that are known stay.
+fn without_value(message: &str) -> String {
+    let Some((before, rest)) = message.split_once(INVALID_VALUE) else { return message.to_owned() };
+    let cause = Some(": field is immutable").filter(|cause| rest.ends_with(cause));
+    format!("{before}{INVALID_VALUE} (not shown){}", cause.unwrap_or_default())
+}
+
 impl From<Failure> for CallError {
-    fn from(failure: Failure) -> Self {
-        Self { code: failure.code.unwrap_or(502), reason: failure.reason, message: failure.message }
+    fn from(Failure { code, reason, message, whole, .. }: Failure) -> Self {
+        let Whole { message, causes } =
+            whole.map_or(Whole { message, causes: Vec::new() }, |whole| *whole);
+        Self { code: code.unwrap_or(502), reason, message, causes }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -174,6 +226,35 @@ mod tests {
         let object = br#"{"reason":"NotFound","details":{"name":"a"}}"#;
         assert!(Failure::from_status(Some(404), object, None).is_absent());
         assert!(!Failure::from_status(Some(404), b"404 page not found", None).is_absent());
+    }
+
+    fn invalid(causes: &[(&str, &str)]) -> Failure {
+        let texts = Vec::from_iter(causes.iter().map(|(field, text)| format!("{field}: {text}")));
+        let causes = causes.iter().map(|(field, text)| json!({"field": field, "message": text}));
+        let message = format!("Secret \"a\" is invalid: [{}]", texts.join(", "));
+        let status = json!({"message": message, "details": {"causes": Vec::from_iter(causes)}});
+        Failure::from_status(Some(422), status.to_string().as_bytes(), None)
+    }
+
+    #[test]
+    fn a_plugin_gets_the_whole_message_and_people_get_its_ends() {
+        let cause = format!("Invalid value: \"{}\": field is immutable", "x".repeat(9000));
+        let failure = invalid(&[("spec.template", &cause)]);
+        assert!(failure.is_immutable() && failure.message.ends_with("field is immutable]"));
+        assert!(failure.message.len() < 2 * text::MAX_MESSAGE);
+        let error = CallError::from(failure);
+        assert!(error.message.contains(&cause) && error.causes[0].message == cause);
+    }
+
+    #[test]
+    fn a_secrets_values_are_in_no_cause_and_the_causes_are_still_told() {
+        let failure = invalid(&[
+            ("data", r#"Invalid value: "hunter2": bad near hunter2"#),
+            ("type", r#"Invalid value: "hunter2": field is immutable"#),
+        ]);
+        let failure = failure.without_values();
+        assert!(failure.is_immutable() && !format!("{failure:?}").contains("hunter2"));
+        assert!(failure.message.ends_with("type: Invalid value (not shown): field is immutable"));
     }
 
     #[test]

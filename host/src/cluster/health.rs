@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout, timeout_at};
 
 use super::{Cluster, Failure, Request};
 use crate::model::pace;
+use crate::task::vital;
 
 /// How long a call waits for a member, and for one that is known to be slow.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -140,7 +141,7 @@ impl Cluster {
         let start = |state: &mut State| !std::mem::replace(&mut state.probing, true);
         if let Some(health) = self.health.as_ref().filter(|health| health.update(start)) {
             let silences = health.state.borrow().silences;
-            self.io().spawn(probe(Arc::downgrade(self), silences));
+            self.io().spawn(vital("probe", probe(Arc::downgrade(self), silences)));
         }
     }
 

@@ -11,6 +11,7 @@ pub mod local;
 mod members;
 mod request;
 mod source;
+mod warnings;
 
 pub use client::Cluster;
 pub use discovery::Served;
@@ -21,3 +22,4 @@ pub use lease::{Elector, LeaseName};
 pub use members::{MemberDirectory, Members};
 pub use request::{Request, Response};
 pub use source::Source;
+pub use warnings::Warned;

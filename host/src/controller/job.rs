@@ -67,6 +67,13 @@ impl Job {
         self.progress.lock().iter_mut().for_each(|progress| progress.wrote |= changed);
     }
 
+    /// Puts off the retry or the requeue that may follow this call.
+    pub fn not_before(&self, time: Instant) {
+        let mut tracker = self.controller().tracker.lock();
+        let earliest = &mut tracker.memory(&self.ticket.key).not_before;
+        *earliest = Some(time).max(*earliest);
+    }
+
     /// What [`Self::remember`] was last told for `target`, in this call or the one before.
     pub fn recall(&self, target: u64) -> Option<u64> {
         let in_this_call = self.progress.lock().as_ref()?.applied.get(&target).copied();

@@ -31,6 +31,8 @@ pub struct Memory {
     pub behind: bool,
     pub applied: Applied,
     pub pace: Pace,
+    /// During a call: a server has asked it not to try again before this.
+    pub not_before: Option<Instant>,
 }
 
 /// For each object and subresource, a hash of the last apply and of its reply's UID and version.

@@ -42,6 +42,7 @@ pub enum Read<'a> {
         namespace: &'a str,
         index: &'a str,
         value: &'a str,
+        selector: &'a Selector,
     },
     Everything(Source),
     /// Whether it can be read at all.
@@ -55,7 +56,7 @@ pub enum Read<'a> {
 pub struct Reads {
     readers: BTreeSet<(u64, Key)>,
     of_key: HashMap<Key, ReadSet>,
-    /// The selectors that some key lists by, each once.
+    /// The selectors that some key lists or looks up by, each once.
     selectors: HashMap<u64, Listed>,
     /// Each of `selectors` under the hashes of which a matching object has at least one.
     anchors: BTreeSet<(u64, u64)>,
@@ -76,6 +77,10 @@ struct Listed {
 
 fn anchor(source: Source, namespace: &str, label: Option<(&str, &str)>) -> u64 {
     hash((source, namespace, label))
+}
+
+fn look_up(source: Source, namespace: &str, index: &str, value: &str) -> u64 {
+    hash(Read::Index { source, namespace, index, value, selector: &Selector::default() })
 }
 
 impl Reads {
@@ -101,13 +106,21 @@ impl Reads {
                 self.readers.insert((id, key.clone()));
             }
         }
-        if let Read::List { source, namespace, selector } = read
-            && !self.selectors.contains_key(&id)
-        {
-            let anchors = self.rarest_anchors(source, namespace, selector);
-            self.anchors.extend(anchors.iter().map(|anchor| (*anchor, id)));
-            self.selectors.insert(id, Listed { selector: selector.clone(), anchors });
+        if self.selectors.contains_key(&id) {
+            return;
         }
+        let (selector, anchors) = match read {
+            Read::List { source, namespace, selector } => {
+                (selector, self.rarest_anchors(source, namespace, selector))
+            }
+            // It is filed under the same look-up without a selector.
+            Read::Index { source, namespace, index, value, selector } if !selector.is_empty() => {
+                (selector, vec![look_up(source, namespace, index, value)])
+            }
+            _ => return,
+        };
+        self.anchors.extend(anchors.iter().map(|anchor| (*anchor, id)));
+        self.selectors.insert(id, Listed { selector: selector.clone(), anchors });
     }
 
     /// Of `app=shop,instance=7`, the label that fewer other selectors are filed under.
@@ -199,19 +212,16 @@ impl Reads {
     fn answers_with(&self, source: Source, watch: &Watch, object: &Object) -> BTreeSet<u64> {
         let mut ids = BTreeSet::new();
         let namespaces = ["", object.key.namespace()];
+        for (index, definition) in &watch.indexes {
+            for value in &index_values(definition, object) {
+                ids.extend(namespaces.map(|namespace| look_up(source, namespace, index, value)));
+            }
+        }
         if !self.selectors.is_empty() {
             let labels = object.labels.iter().map(Some).chain([None]);
             let anchors = labels.flat_map(|label| namespaces.map(|ns| anchor(source, ns, label)));
-            let filed = anchors.flat_map(|anchor| self.filed(anchor));
+            let filed = anchors.chain(ids.clone()).flat_map(|anchor| self.filed(anchor));
             ids.extend(filed.filter(|id| self.selectors[id].selector.matches(&object.labels)));
-        }
-        for (index, definition) in &watch.indexes {
-            for value in &index_values(definition, object) {
-                ids.extend(
-                    namespaces
-                        .map(|namespace| hash(Read::Index { source, namespace, index, value })),
-                );
-            }
         }
         ids
     }

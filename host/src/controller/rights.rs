@@ -33,7 +33,9 @@ impl ControllerSet {
     pub(super) async fn recheck_rights(self: Arc<Self>) {
         let Some(account) = &self.settings.service_account else { return };
         loop {
-            let denial = match self.review(&account.user()).await {
+            let review = self.review(&account.user()).await;
+            let asked = review.as_ref().err().and_then(|failure| failure.retry_after);
+            let denial = match review {
                 Ok(denial) => denial,
                 // An outage changes no rights, and closes the gate by staleness.
                 Err(failure) if failure.code != Some(403) && self.rights().is_ok() => None,
@@ -45,7 +47,7 @@ impl ControllerSet {
             if std::mem::replace(&mut *self.rights.lock(), verdict.clone()) != verdict {
                 self.gate.announce();
             }
-            tokio::time::sleep(pace::jitter(pause)).await;
+            tokio::time::sleep(pace::jitter(pause).max(asked.unwrap_or_default())).await;
         }
     }
 

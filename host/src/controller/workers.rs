@@ -17,6 +17,7 @@ use super::set::{Controller, ControllerSet};
 use super::tracker::Next;
 use crate::informer::Object;
 use crate::model::pace;
+use crate::task::vital;
 
 /// How long a key waits to see its own writes.
 const LONGEST_PARKING: Duration = Duration::from_secs(5);
@@ -49,9 +50,9 @@ impl Workers {
         for position in 0..set.controllers.len() {
             // Beside its calls, so that one follows another without a change of thread.
             let drive = drive(set.clone(), position, reconciler.clone(), stop.clone());
-            controllers.spawn_on(drive, &set.environment.guests);
+            controllers.spawn_on(vital("workers", drive), &set.environment.guests);
         }
-        upkeep.spawn_on(set.clone().recheck_rights(), io);
+        upkeep.spawn_on(vital("rights", set.clone().recheck_rights()), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
         let follow = async move {
             changes.mark_changed();
@@ -59,7 +60,7 @@ impl Workers {
                 set.follow_members();
             }
         };
-        upkeep.spawn_on(follow, io);
+        upkeep.spawn_on(vital("members", follow), io);
         Self { controllers, _upkeep: upkeep, stop }
     }
 
@@ -95,7 +96,7 @@ async fn drive(
             open(&set, controller, first);
             if first && controller.declared.finalizer.is_some() {
                 let search = reconciler.clone().strays(set.clone(), position);
-                strays.spawn_on(search, &set.environment.io);
+                strays.spawn_on(vital("finalizers", search), &set.environment.io);
             }
         }
         was_open = term.is_some();
@@ -108,7 +109,9 @@ async fn drive(
             };
             drop(tracker);
             match next {
-                Next::Park(taken, barriers) => drop(parked.spawn(park(taken, barriers))),
+                Next::Park(taken, barriers) => {
+                    drop(parked.spawn(vital("parking", park(taken, barriers))))
+                }
                 Next::Call(ticket) => {
                     let job = Arc::new(Job::new(set.clone(), position, ticket, term));
                     calls.spawn(reconciler.clone().reconcile(job));

@@ -314,6 +314,5 @@ impl Reflector<'_> {
 }
 
 fn diverged() -> Failure {
-    let message = "the server's history differs from the cache, as after a restore".into();
-    Failure { code: Some(410), reason: "Expired".into(), message, retry_after: None }
+    Failure::expired("the server's history differs from the cache, as after a restore")
 }

@@ -13,6 +13,7 @@ use super::reflector;
 use super::spec::Spec;
 use crate::cluster::Cluster;
 use crate::model::descriptor::Index;
+use crate::task::vital;
 
 /// All informers of the process.
 #[derive(Clone)]
@@ -62,7 +63,8 @@ impl Informers {
         drop(listeners);
         // A new informer starts only now, so that its first listener misses nothing.
         running.entry(identity(cluster, &informer.spec)).or_insert_with(|| {
-            let task = self.io.spawn(reflector::run(informer.clone(), self.stale_after));
+            let reflect = reflector::run(informer.clone(), self.stale_after);
+            let task = self.io.spawn(vital("reflector", reflect));
             Running { informer: informer.clone(), _task: AbortOnDropHandle::new(task) }
         });
         drop(running);

@@ -15,6 +15,7 @@ pub enum Call {
     Delete { target: String },
     Get { target: String },
     List { target: String },
+    Keep { target: String },
     Log { level: String, message: String, fields: String },
     Event { event: String },
     Metric { sample: String },
@@ -38,6 +39,7 @@ impl Call {
             Self::Delete { .. } => "api.delete",
             Self::Get { .. } => "api.get",
             Self::List { .. } => "api.list",
+            Self::Keep { .. } => "api.keep",
             Self::Log { .. } => "runtime.log",
             Self::Event { .. } => "runtime.event",
             Self::Metric { .. } => "runtime.metric",
@@ -83,11 +85,22 @@ pub struct CallError {
     pub code: u16,
     pub reason: String,
     pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<StatusCause>,
+}
+
+/// One of the things that an API server found wrong with a request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusCause {
+    pub reason: String,
+    pub message: String,
+    pub field: String,
 }
 
 impl CallError {
     pub fn new(code: u16, reason: &str, message: impl ToString) -> Self {
-        Self { code, reason: reason.to_owned(), message: message.to_string() }
+        Self { code, reason: reason.to_owned(), message: message.to_string(), causes: Vec::new() }
     }
 
     pub fn bad_request(message: impl ToString) -> Self {

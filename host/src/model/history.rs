@@ -70,6 +70,9 @@ pub struct Step {
     /// Such as `ok`, `absent`, `3 items` or `skipped`; for a failure, the error's reason.
     pub outcome: String,
     pub failed: bool,
+    /// What the API server warned of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// From the start of the reconcile.
     pub at_seconds: f64,
     pub seconds: f64,

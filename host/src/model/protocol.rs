@@ -74,6 +74,10 @@ pub struct Target {
     pub adopt: bool,
     #[serde(default)]
     pub owner_reference: bool,
+    #[serde(default)]
+    pub once: bool,
+    #[serde(default)]
+    pub replace: bool,
     #[serde(rename = "type")]
     pub patch_type: Option<PatchType>,
     pub propagation: Option<Propagation>,
@@ -191,14 +195,17 @@ impl Target {
         let create = matches!(call, Call::Create { .. });
         let delete = matches!(call, Call::Delete { .. });
         let list = matches!(call, Call::List { .. });
+        let keep = matches!(call, Call::Keep { .. });
         let fields = [
             ("name", self.name.as_ref().is_some_and(|name| !name.is_empty()), !list),
-            ("subresource", self.subresource.is_some(), !list),
+            ("subresource", self.subresource.is_some(), !list && !keep),
             ("uid", self.uid.is_some(), apply || patch || delete),
             ("resourceVersion", self.resource_version.is_some(), apply || patch || delete),
             ("force", self.force.is_some(), apply),
             ("child", self.child, apply || create),
             ("adopt", self.adopt, apply),
+            ("replace", self.replace, apply),
+            ("once", self.once, create),
             ("ownerReference", self.owner_reference, apply || create),
             ("type", self.patch_type.is_some(), patch),
             ("propagation", self.propagation.is_some(), delete),
@@ -208,10 +215,11 @@ impl Target {
             ("continue", self.next.is_some(), list),
         ];
         refuse_strays(call, &fields)?;
-        if self.adopt && !self.child {
-            return Err(CallError::bad_request("`adopt` needs `child`"));
+        let options = [("adopt", self.adopt), ("replace", self.replace), ("once", self.once)];
+        match options.iter().find(|(_, given)| *given && !self.child) {
+            Some((name, _)) => Err(CallError::bad_request(format!("`{name}` needs `child`"))),
+            None => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -249,7 +257,7 @@ mod tests {
 
     fn example(field: &str) -> Value {
         match field {
-            "force" | "child" | "adopt" | "ownerReference" => true.into(),
+            "force" | "child" | "adopt" | "replace" | "once" | "ownerReference" => true.into(),
             "limit" => 1.into(),
             "type" => "json".into(),
             "propagation" => "Orphan".into(),
@@ -272,8 +280,9 @@ mod tests {
             Call::Delete { target: none() },
             Call::Get { target: none() },
             Call::List { target: none() },
+            Call::Keep { target: none() },
         ];
-        for (table, calls, count) in [("Query", &queries[..], 9), ("Target", &requests[..], 18)] {
+        for (table, calls, count) in [("Query", &queries[..], 9), ("Target", &requests[..], 20)] {
             let rows = documented(table);
             assert_eq!(rows.len(), count);
             for ((field, takers), call) in
@@ -284,7 +293,9 @@ mod tests {
                     Query::deserialize(given).unwrap().check(call)
                 } else {
                     (given["apiVersion"], given["kind"]) = ("v1".into(), "Pod".into());
-                    if *field == "adopt" && call.name() == "api.apply" {
+                    let needs_child =
+                        [("adopt", "api.apply"), ("replace", "api.apply"), ("once", "api.create")];
+                    if needs_child.contains(&(field, call.name())) {
                         given["child"] = true.into();
                     }
                     Target::deserialize(given).unwrap().check(call)

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 
-/// The longest message that is kept from a plugin or a server, in bytes.
+/// The longest message from a plugin or a server that people are shown, in bytes.
 pub const MAX_MESSAGE: usize = 2048;
+/// How many objects a message names.
+pub const EXAMPLES: usize = 5;
 
 /// `text`, cut to at most `max` bytes and an ellipsis.
 pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
@@ -11,6 +13,26 @@ pub fn clip(text: &str, max: usize) -> Cow<'_, str> {
         return text.into();
     }
     format!("{}…", &text[..text.floor_char_boundary(max)]).into()
+}
+
+/// `text` without as much of its middle as is over `max` bytes. An error often quotes a long
+/// value, and gives the cause only after it.
+pub fn abridge(text: &str, max: usize) -> Cow<'_, str> {
+    if text.len() <= max {
+        return text.into();
+    }
+    let (head, tail) = (max - max / 4, text.len() - max / 4);
+    let (head, tail) = (text.floor_char_boundary(head), text.ceil_char_boundary(tail));
+    format!("{}…{}", &text[..head], &text[tail..]).into()
+}
+
+/// The first few of a list that may have thousands.
+pub fn some_of(first: &[String], count: usize) -> String {
+    let shown = &first[..first.len().min(EXAMPLES)];
+    match count - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 /// `text` on one line, with the characters that steer terminals written as escapes.
@@ -51,6 +73,14 @@ mod tests {
     fn clipping_respects_characters() {
         assert_eq!(clip("añb", 2), "a…");
         assert_eq!(clip("añb", 4), "añb");
+    }
+
+    #[test]
+    fn abridging_keeps_the_end() {
+        let message = format!("spec: {}: field is immutable", "ñ".repeat(99));
+        let short = abridge(&message, 81);
+        assert!(short.starts_with("spec: ñ") && short.ends_with(": field is immutable"), "{short}");
+        assert!(short.len() <= 81 + '…'.len_utf8());
     }
 
     #[test]

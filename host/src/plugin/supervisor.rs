@@ -19,6 +19,7 @@ use crate::controller::{Environment, Mode};
 use crate::model::history::KeyReport;
 use crate::model::status::{MemberStatus, PluginState, Snapshot};
 use crate::sandbox::Sandbox;
+use crate::task::vital;
 
 /// What every plugin is run with.
 pub struct Shared {
@@ -101,7 +102,8 @@ impl Supervisor {
         });
         let plugin = Arc::new(Plugin { name: name.to_owned(), account: Arc::default(), standing });
         let (wanted, receiver) = watch::channel(Some(files.clone()));
-        let task = tokio::spawn(life::live(plugin.clone(), self.shared.clone(), receiver));
+        let life = life::live(plugin.clone(), self.shared.clone(), receiver);
+        let task = tokio::spawn(vital("life cycle", life));
         Entry { plugin, life: Some((wanted, AbortOnDropHandle::new(task))) }
     }
 

@@ -11,6 +11,7 @@ use super::load::Loaded;
 use super::supervisor::Shared;
 use crate::calls::{Caller, Context};
 use crate::controller::{ControllerSet, Gate, Mode, Workers};
+use crate::task::vital;
 
 /// A plugin that waits says so after the first of these, and then at the second.
 const REMINDERS: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
@@ -57,9 +58,9 @@ impl Version {
         let caller = Caller { context: context.clone(), parameters: serde_json::Value::Null };
         let mut upkeep = JoinSet::new();
         let kept = context.clone();
-        upkeep.spawn(async move {
+        upkeep.spawn(vital("events", async move {
             tokio::join!(kept.events.deliver(&kept.set), remind(&kept));
-        });
+        }));
         Self {
             workers: Workers::start(&set, Arc::new(caller)),
             context,

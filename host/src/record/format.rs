@@ -192,6 +192,7 @@ impl Step {
             | Call::Delete { target: text }
             | Call::Get { target: text }
             | Call::List { target: text }
+            | Call::Keep { target: text }
             | Call::Event { event: text }
             | Call::Metric { sample: text }
             | Call::Readiness { object: text }

@@ -11,6 +11,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::admission::{Contention, Tenant};
+use crate::task::vital;
 
 /// How many are kept.
 const KEPT: usize = 4;
@@ -32,7 +33,7 @@ struct Shelf<T> {
 impl<T: Send + 'static> Idle<T> {
     pub fn new(threads: &Handle, contention: watch::Receiver<Contention>, tenant: Tenant) -> Self {
         let shelf = Arc::new(Shelf { items: Mutex::default(), stocked: Notify::new() });
-        let reaper = threads.spawn(shelf.clone().reap(contention, tenant));
+        let reaper = threads.spawn(vital("reaper", shelf.clone().reap(contention, tenant)));
         Self { shelf, _reaper: AbortOnDropHandle::new(reaper) }
     }
 

@@ -18,6 +18,7 @@ mod bindings {
         path: "wit",
         world: "base",
         imports: {
+            "berth:plugin/api.error-details": trappable,
             "berth:plugin/runtime.fail": trappable,
             "berth:plugin/runtime.now": trappable,
             "berth:plugin/runtime.random": trappable,
@@ -48,7 +49,8 @@ impl State {
                 let wrong = || format!("the host's answer to {name} has the wrong form");
                 Ok(Ok(expected(reply).ok_or_else(|| Trap::new(Cause::Other, wrong()))?))
             }
-            Err(Refusal::Error(CallError { code, reason, message })) => {
+            Err(Refusal::Error(CallError { code, reason, message, causes })) => {
+                self.causes = causes;
                 Ok(Err(Error { code, reason, message }))
             }
             Err(Refusal::Abort(reason)) => Err(Trap::new(Cause::Aborted, reason).into()),
@@ -140,6 +142,14 @@ impl api::Host for State {
 
     async fn list(&mut self, target: String) -> Answer<Page> {
         self.ask(Call::List { target }, page).await
+    }
+
+    async fn keep(&mut self, target: String) -> Answer<()> {
+        self.ask(Call::Keep { target }, ignored).await
+    }
+
+    fn error_details(&mut self) -> Result<String> {
+        Ok(serde_json::json!({"causes": self.causes}).to_string())
     }
 }
 

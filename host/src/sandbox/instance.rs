@@ -20,6 +20,7 @@ use super::{
     session::{Current, Session},
     wasi::Wasi,
 };
+use crate::model::call::StatusCause;
 
 /// The most streams, timers and other handles that a guest may hold.
 pub const MAX_HANDLES: usize = 10_000;
@@ -37,6 +38,8 @@ pub struct State {
     pub current: Current,
     /// Made when first used, which most Rust plugins never do.
     pub wasi: Option<Box<Wasi>>,
+    /// Of the last error that this call was given.
+    pub causes: Vec<StatusCause>,
     /// Of this call; seeded when first used.
     random: Option<Box<ChaCha20Rng>>,
     claim: Arc<Claim>,
@@ -51,6 +54,7 @@ impl Instance {
         let state = State {
             current: Current::default(),
             wasi: None,
+            causes: Vec::new(),
             random: None,
             claim: claim.clone(),
             memory: 0,
@@ -83,6 +87,7 @@ impl Instance {
         let store = &mut self.store;
         store.data().current.set(Some(session.clone()));
         store.data_mut().random = None;
+        store.data_mut().causes = Vec::new();
         store.set_epoch_deadline(1);
         let component = match self.component {
             Some(component) => component,

@@ -13,7 +13,7 @@ use super::{
 use crate::model::settings::Limits;
 
 /// The version of `berth:plugin` that this host implements.
-pub const INTERFACE_VERSION: &str = "1.0.0";
+pub const INTERFACE_VERSION: &str = "1.1.0";
 
 /// A module that is ready to run. Clones share its code, which is unmapped with the last.
 #[derive(Clone)]
@@ -200,7 +200,7 @@ mod tests {
         for name in ["berth:plugin/cache@1.0.0", "wasi:io/poll@0.2.6"] {
             assert!(check_version(name).is_ok(), "{name}");
         }
-        for version in ["1.0.1", "1.10.0", "2.0.0", "0.9.0", "1.1.0-rc.1"] {
+        for version in ["1.1.1", "1.10.0", "2.0.0", "0.9.0", "1.1.0-rc.1"] {
             let error = check_version(&format!("berth:plugin/api@{version}")).unwrap_err();
             let error = error.to_string();
             assert!(error.contains(version) && error.contains(INTERFACE_VERSION), "{error}");

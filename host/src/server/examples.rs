@@ -155,6 +155,7 @@ pub fn troubled() -> Snapshot {
 pub fn failing_key() -> KeyReport {
     let message = Some("<b>no</b>\u{1b}[2J\nluck".to_owned());
     let step = |call: &str, subject: &str, outcome: &str, at_seconds| Step {
+        warnings: Vec::new(),
         call: call.into(),
         subject: subject.into(),
         outcome: outcome.into(),

@@ -6,7 +6,8 @@ use http::Method;
 use serde_json::Value;
 
 use super::address::{Address, agree};
-use super::send::{Mutation, surface};
+use super::exchange::surface;
+use super::send::Mutation;
 use super::write::{ATTEMPTS, complete, object_body, reply};
 use crate::calls::invocation::{Invocation, Note, Version};
 use crate::cluster::Failure;

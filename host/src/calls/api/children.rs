@@ -103,6 +103,11 @@ impl Invocation {
         }
     }
 
+    pub(in crate::calls) fn keep(&self, target: &Target, _: &mut Note) -> Result<Reply, CallError> {
+        self.keep_child(target);
+        Ok(Reply::Nothing)
+    }
+
     /// Spares the object that `target` names in this call's pruning.
     pub(super) fn keep_child(&self, target: &Target) {
         let key = Key::new(

@@ -6,7 +6,8 @@ use http::Method;
 use serde_json::json;
 
 use super::address::Address;
-use super::send::{Mutation, surface};
+use super::exchange::surface;
+use super::send::Mutation;
 use super::write::ATTEMPTS;
 use crate::calls::invocation::Invocation;
 use crate::cluster::{Cluster, Failure, Request};

@@ -3,7 +3,7 @@
 use http::Method;
 
 use super::address::Address;
-use super::send::surface;
+use super::exchange::surface;
 use crate::calls::invocation::{Invocation, Note};
 use crate::cluster::Failure;
 use crate::informer::{Form, Object, Page};

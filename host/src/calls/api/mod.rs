@@ -4,6 +4,7 @@ mod address;
 mod apply;
 mod children;
 mod dry_run;
+mod exchange;
 mod finalizer;
 mod live;
 mod send;

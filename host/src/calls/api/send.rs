@@ -1,18 +1,13 @@
 //! Sending a plugin's requests, and telling its controller what the caches will show of them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::address::Address;
 use crate::calls::invocation::{Invocation, Version};
 use crate::cluster::{Failure, Request};
 use crate::controller::{Effect, Read, Source, Written};
 use crate::informer::{Form, Informer, Object};
-use crate::model::call::{CallError, Refusal};
-
-/// Twice what a plugin can be handed, as `managedFields` are still in it. The host's memory for
-/// it counts against no plugin's limit.
-const MAX_REPLY: usize = 2 * crate::sandbox::MAX_VALUE_BYTES;
+use crate::model::call::Refusal;
 
 /// One write, ready to go.
 pub struct Mutation<'a> {
@@ -59,38 +54,6 @@ impl Invocation {
                 &address.key,
             ));
         }
-    }
-
-    /// Sends a request as the plugin, with the gate open, and reads the answer.
-    pub(super) async fn exchange(
-        &self,
-        address: &Address,
-        request: Request,
-    ) -> Result<Result<(u16, Vec<u8>), Failure>, Refusal> {
-        let settings = &self.set.settings;
-        let request = match address.cluster.member() {
-            Some(_) => request,
-            None => (request.user(settings.service_account.as_ref().map(|account| account.user())))
-                .patience(settings.limits.timeout + Duration::from_secs(1)),
-        };
-        let _share = self.context.requests.acquire().await;
-        let openings = address.cluster.openings();
-        let turn = address.cluster.turn(request.lane()).await;
-        if let (Err(_), Some(job), Some(member)) = (&turn, &self.job, address.cluster.member()) {
-            job.subscribe(Read::Turn(member));
-            if address.cluster.openings() != openings {
-                job.controller().wake(&job.ticket.key);
-            }
-        }
-        self.check()?;
-        let exchange = address.cluster.relay(request, MAX_REPLY, self.gate());
-        let answer = async { turn?.run(exchange).await };
-        Ok(answer.await.map_err(|failure: Failure| {
-            if failure.reason == "KindNotServed" {
-                address.cluster.forget(&address.kind);
-            }
-            if address.kind.is_secret() { failure.without_values() } else { failure }
-        }))
     }
 
     /// Gives the reply: the object, or a Status. `uid` is of an object that is being deleted.
@@ -225,26 +188,4 @@ impl Invocation {
         };
         self.covering(address).into_iter().map(seen_by).collect()
     }
-
-    async fn wait_for_rate(&self) {
-        let Some(rate) = &self.context.write_rate else { return };
-        let now = Instant::now();
-        let wait = rate.lock().reserve(now);
-        self.state.lock().excused.1 = Some(now);
-        let mut changes = self.set.gate.changes();
-        let closed = async {
-            while self.check().is_ok() {
-                changes.next().await;
-            }
-        };
-        // Whichever comes first: the request looks at the gate again before it leaves.
-        tokio::time::timeout(wait, closed).await.ok();
-        let excused = &mut self.state.lock().excused;
-        *excused = (excused.0 + now.elapsed(), None);
-    }
-}
-
-/// Hands a server's failure to the plugin.
-pub fn surface<T>(answer: Result<T, Failure>) -> Result<T, Refusal> {
-    Ok(answer.map_err(CallError::from)?)
 }

@@ -6,7 +6,8 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::address::{Address, agree};
-use super::send::{Mutation, surface};
+use super::exchange::surface;
+use super::send::Mutation;
 use crate::calls::invocation::{Invocation, Note, decode};
 use crate::cluster::Failure;
 use crate::controller::Effect;

@@ -186,6 +186,7 @@ mod tests {
 
     fn call() -> CallRecord {
         let step = Step {
+            warnings: Vec::new(),
             call: "api.apply".into(),
             subject: "Deployment default/web".into(),
             outcome: "Conflict".into(),

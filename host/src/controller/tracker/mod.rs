@@ -223,11 +223,12 @@ impl Tracker {
             }
             Outcome::Aborted | Outcome::Skipped => {}
         }
+        let earliest = memory.not_before.take().unwrap_or(now);
         let mut again = match outcome {
-            Outcome::Requeue(after) => Some((Causes::REQUEUE, now + *after)),
+            Outcome::Requeue(after) => Some((Causes::REQUEUE, earliest.max(now + *after))),
             Outcome::Error(_) => {
                 let backoff = pace::backoff(FIRST_BACKOFF, LONGEST_BACKOFF, memory.failures);
-                Some((*causes | Causes::REQUEUE, now + backoff))
+                Some((*causes | Causes::REQUEUE, earliest.max(now + backoff)))
             }
             Outcome::Aborted => Some((*causes, now)),
             Outcome::Done | Outcome::Terminal(_) | Outcome::Skipped => None,

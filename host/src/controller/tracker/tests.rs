@@ -33,17 +33,18 @@ fn next(tracker: &mut Tracker, now: Instant) -> Option<Ticket> {
 enum Query {
     Get(Key),
     List(&'static str, Selector),
-    Index(&'static str, &'static str),
+    Index(&'static str, &'static str, Selector),
 }
 
 impl Query {
     fn random(random: &mut fastrand::Rng) -> Self {
         let namespace = random.choice(["", "a", "b"]).unwrap();
         let selectors = ["", "colour=red", "colour in (red,blue),size=1", "size!=1", "!colour"];
+        let selector = random.choice(selectors).unwrap().parse().unwrap();
         match random.u8(..3) {
             0 => Self::Get(object(random, 0).key.clone()),
-            1 => Self::List(namespace, random.choice(selectors).unwrap().parse().unwrap()),
-            _ => Self::Index(namespace, random.choice(["red", "blue"]).unwrap()),
+            1 => Self::List(namespace, selector),
+            _ => Self::Index(namespace, random.choice(["red", "blue"]).unwrap(), selector),
         }
     }
 
@@ -52,8 +53,8 @@ impl Query {
         match self {
             Self::Get(key) => Read::Get(source, key),
             Self::List(namespace, selector) => Read::List { source, namespace, selector },
-            Self::Index(namespace, value) => {
-                Read::Index { source, namespace, index: "colour", value }
+            Self::Index(namespace, value, selector) => {
+                Read::Index { source, namespace, index: "colour", value, selector }
             }
         }
     }
@@ -65,9 +66,10 @@ impl Query {
             Self::List(namespace, selector) => {
                 ["", object.key.namespace()].contains(namespace) && selector.matches(&object.labels)
             }
-            Self::Index(namespace, value) => {
+            Self::Index(namespace, value, selector) => {
                 ["", object.key.namespace()].contains(namespace)
                     && object.labels.get("colour") == Some(value)
+                    && selector.matches(&object.labels)
             }
         });
         found.map(|object| object.resource_version.clone()).collect()
