@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::invocation::{Invocation, Note};
 use crate::controller::{Read, Source, View};
-use crate::informer::{Informer, Object};
+use crate::informer::{Informer, Object, index_values};
 use crate::model::call::{CallError, Reply};
 use crate::model::key::Key;
 use crate::model::protocol::Query;
@@ -17,6 +18,8 @@ const DEFAULT_PAGE: usize = 500;
 const PAGE_BYTES: usize = 1 << 20;
 /// Lists that one call may have begun and not finished. Past it the oldest is dropped.
 const MAX_SNAPSHOTS: usize = 32;
+/// How long a read waits for the stores to show a write that nothing can stand in for.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// The rest of each list that a call is paging through.
 #[derive(Default)]
@@ -65,6 +68,24 @@ struct Stores<'a> {
 }
 
 impl Invocation {
+    /// Call it before each read.
+    pub(super) async fn catch_up(&self) {
+        let awaited = self.state.lock().overlay.take_awaited();
+        if !awaited.is_empty() {
+            let all = async {
+                for (informer, version) in awaited {
+                    let mut advanced = informer.advanced();
+                    while !informer.has_passed(version) {
+                        advanced.await;
+                        advanced = informer.advanced();
+                    }
+                }
+            };
+            Box::pin(tokio::time::timeout(LONGEST_WAIT, all)).await.ok();
+        }
+        self.state.lock().overlay.settle();
+    }
+
     pub(super) fn cache_get(&self, query: Query, note: &mut Note) -> Result<Reply, CallError> {
         let name =
             query.name.as_deref().ok_or_else(|| CallError::bad_request("get needs a name"))?;
@@ -80,7 +101,9 @@ impl Invocation {
         }
         self.subscribe(Read::Get(source, &key));
         // A name with a slash must not reach into a namespace that is out of view.
-        let object = informers[0].store().get(&key).filter(|_| !name.contains('/')).cloned();
+        let stored = informers[0].store().get(&key).cloned();
+        let object = self.state.lock().overlay.get(source, &key, stored);
+        let object = object.filter(|_| !name.contains('/'));
         note.outcome = object.is_none().then_some("absent");
         Ok(object.map_or(Reply::Nothing, |object| Reply::Json(object.json().into_owned())))
     }
@@ -123,12 +146,13 @@ impl Invocation {
             }
         };
         note.subject.truncate(note.subject.trim_end().len());
-        let wanted = |object: &&Arc<Object>| {
+        let in_view = |object: &Object| {
             let held_in = object.key.namespace();
             ["", held_in].contains(&namespace)
                 && view.covers(held_in)
                 && selector.matches(&object.labels)
         };
+        let wanted = |object: &&Arc<Object>| in_view(object);
         let mut objects = Vec::new();
         for informer in &informers {
             let store = informer.store();
@@ -143,7 +167,12 @@ impl Invocation {
         if informers.len() > 1 {
             objects.sort_by(|a, b| a.key.cmp(&b.key));
         }
-        Ok(self.state.lock().snapshots.page(objects.into_iter(), query.limit))
+        let filed = |object: &Object| {
+            index.is_none_or(|(index, value)| index_values(index, object).contains(value))
+        };
+        let mut state = self.state.lock();
+        state.overlay.correct(source, &mut objects, |object| in_view(object) && filed(object));
+        Ok(state.snapshots.page(objects.into_iter(), query.limit))
     }
 
     pub(super) fn members(&self) -> Result<Reply, CallError> {

@@ -15,6 +15,8 @@ use crate::controller::ControllerSet;
 use crate::model::pace::Bucket;
 use crate::model::protocol::{Reference, Severity};
 
+/// The API server's limit for an Event, less an ellipsis.
+pub const MAX_MESSAGE: usize = 1000;
 const MAX_SERIES: usize = 1024;
 /// A series' count is brought up to date this often at most.
 const REPEAT_GAP: Duration = Duration::from_secs(2);

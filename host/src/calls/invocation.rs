@@ -12,6 +12,7 @@ use serde_json::json;
 use super::cache::Snapshots;
 use super::context::Context;
 use super::log::Origin;
+use super::overlay::Overlay;
 use crate::controller::{Closed, ControllerSet, Job, OwnWrites, Read};
 use crate::informer::Object;
 use crate::model::call::{Call, CallError, Refusal, Reply};
@@ -40,12 +41,21 @@ pub struct Invocation {
 pub(super) struct State {
     /// The primary object that the plugin was given.
     pub object: Option<Arc<Object>>,
+    /// The key's object was deleted, or is not selected.
+    pub gone: bool,
+    /// It is not known to have been deleted.
+    pub owner_exists: bool,
+    /// What the API server said of it, once asked.
+    pub owner_is_current: Option<bool>,
+    /// The UIDs of the key's objects that are deleted without their dependants.
+    pub orphaning: Vec<Box<str>>,
     pub snapshots: Snapshots,
+    pub overlay: Overlay,
     /// The UID and resourceVersion of each object that this call has written, by its address.
     pub written: HashMap<u64, Version>,
     /// In a handler: the writes that the caches must show before it answers.
     pub unseen: OwnWrites,
-    /// The addresses of the children that it applied, or tried to.
+    /// The addresses of the children that it wrote, tried to write, or asked to keep.
     pub children: HashSet<u64>,
     /// The names of its run-time declarations.
     pub declared: HashSet<String>,
@@ -53,6 +63,13 @@ pub(super) struct State {
     pub steps_omitted: usize,
     /// Time spent waiting on the write rate, and the start of the wait that is under way.
     pub excused: (Duration, Option<Instant>),
+}
+
+impl State {
+    /// Whether the key is a singleton's, or has an object that is not being deleted.
+    pub fn is_living(&self) -> bool {
+        !self.gone && self.object.as_ref().is_none_or(|object| !object.deleting)
+    }
 }
 
 #[derive(Clone, PartialEq, Hash)]
@@ -182,6 +199,9 @@ impl Invocation {
             |text| decode::<Query>("query", text).and_then(|it| it.check(&call).map(|()| it));
         let target =
             |text| decode::<Target>("target", text).and_then(|it| it.check(&call).map(|()| it));
+        if let Call::CacheGet { .. } | Call::CacheList { .. } | Call::CacheByIndex { .. } = call {
+            self.catch_up().await;
+        }
         Ok(match &call {
             Call::CacheGet { query: text } => self.cache_get(query(text)?, note)?,
             Call::CacheList { query: text } => self.cache_list(query(text)?, false, note)?,

@@ -15,8 +15,10 @@ mod http;
 mod invocation;
 pub mod log;
 mod metrics;
+mod overlay;
 mod reconcile;
 mod runtime;
+mod subject;
 pub mod trace;
 mod witness;
 

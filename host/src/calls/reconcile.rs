@@ -10,10 +10,12 @@ use serde_json::{Value, json};
 use super::api::holders;
 use super::context::Context;
 use super::invocation::Invocation;
+use super::subject::Subject;
 use crate::controller::{ControllerSet, Job, Outcome, Reconciler};
-use crate::informer::{Object, Spec};
+use crate::informer::Spec;
 use crate::model::call::Refusal;
 use crate::model::history::CallRecord;
+use crate::model::key::Key;
 use crate::model::protocol::{Answer, Verdict};
 use crate::model::settings::Level;
 use crate::model::text::MAX_MESSAGE;
@@ -27,14 +29,6 @@ pub struct Caller {
     pub context: Arc<Context>,
     /// Those of a run-time declaration.
     pub parameters: Value,
-}
-
-/// What the plugin is called about.
-#[derive(Default)]
-struct Subject {
-    object: Option<Arc<Object>>,
-    gone: bool,
-    finalizing: bool,
 }
 
 #[async_trait]
@@ -90,7 +84,7 @@ impl Reconciler for Caller {
         job.finish(outcome, state.object);
     }
 
-    async fn strays(self: Arc<Self>, set: Arc<ControllerSet>, position: usize) -> Vec<Object> {
+    async fn strays(self: Arc<Self>, set: Arc<ControllerSet>, position: usize) -> Vec<Key> {
         let controller = &set.controllers[position];
         let (Some(view), Some(finalizer)) =
             (set.primary(controller), &controller.declared.finalizer)
@@ -101,23 +95,20 @@ impl Reconciler for Caller {
         for informer in view.informers(None).into_iter().filter(|i| i.spec.has_selectors()) {
             let spec = Spec { metadata_only: true, ..informer.spec.unselected() };
             for failures in 1.. {
-                match holders(&informer.cluster, &spec, |held| held == finalizer).await {
+                let error = match holders(&informer.cluster, &spec, |it| it == finalizer).await {
                     Ok(found) => {
-                        strays.extend(found);
+                        strays.extend(found.into_iter().map(|object| object.key));
                         break;
                     }
-                    Err(error) => {
-                        tracing::debug!(plugin = set.plugin, %error, "cannot list finalizers")
-                    }
-                }
+                    Err(error) => error,
+                };
+                tracing::debug!(plugin = set.plugin, %error, "cannot list finalizers");
                 let pause =
                     pace::backoff(Duration::from_secs(1), Duration::from_secs(60), failures);
-                tokio::time::sleep(pause).await;
+                tokio::time::sleep(pause.max(error.retry_after.unwrap_or_default())).await;
             }
         }
-        strays.retain(|object| {
-            view.covers(object.key.namespace()) && view.get(&object.key).is_none()
-        });
+        strays.retain(|key| view.could_hold(key) && view.get(key).is_none());
         strays
     }
 }
@@ -130,8 +121,7 @@ impl Caller {
         cpu: &mut Duration,
     ) -> Result<Outcome, Refusal> {
         invocation.check()?;
-        let Some(subject) = subject(invocation, job).await? else { return Ok(Outcome::Skipped) };
-        invocation.state.lock().object.clone_from(&subject.object);
+        let Some(subject) = invocation.subject(job).await? else { return Ok(Outcome::Skipped) };
         let context = &self.context;
         let shown = |text: &str| context.config.shown_error(text, MAX_MESSAGE);
         let run = context.reconcile(&self.request(job, &subject), invocation.clone()).await;
@@ -155,18 +145,24 @@ impl Caller {
         let message = || shown(answer.message.as_deref().unwrap_or("the plugin gave no message"));
         let after = Duration::from_millis(answer.after_ms.unwrap_or(0)).min(LONGEST_REQUEUE);
         let outcome = match answer.result {
-            Verdict::Error => return Ok(Outcome::Error(message())),
+            Verdict::Error => Outcome::Error(message()),
             // No change to an object outside the selectors is seen, so none would end the wait.
-            Verdict::Terminal if subject.gone && subject.finalizing => {
-                return Ok(Outcome::Error(message()));
-            }
-            Verdict::Terminal => return Ok(Outcome::Terminal(message())),
+            Verdict::Terminal if subject.gone && subject.finalizing => Outcome::Error(message()),
+            Verdict::Terminal => Outcome::Terminal(message()),
             Verdict::Requeue => Outcome::Requeue(after),
             Verdict::Done => Outcome::Done,
         };
+        let succeeded = matches!(outcome, Outcome::Done | Outcome::Requeue(_));
         // If the name has a new object already, the children are that one's to keep or prune.
-        if answer.prune && !(subject.gone && job.exists()) {
-            Box::pin(invocation.prune(job)).await?;
+        if !(job.controller().declared.owns.is_empty() || (subject.gone && job.exists())) {
+            if answer.prune && succeeded {
+                Box::pin(invocation.prune(job)).await?;
+            }
+            match Box::pin(invocation.take_back_children(job)).await {
+                // The plugin's own failure says more.
+                Err(Refusal::Error(_)) if !succeeded => {}
+                taken => taken?,
+            }
         }
         if let Some((finalizer, object)) =
             job.controller().declared.finalizer.as_ref().zip(subject.object)
@@ -174,6 +170,8 @@ impl Caller {
             && outcome == Outcome::Done
             && !job.set.settings.dry_run
         {
+            // Once the object has gone, a host that starts would not know.
+            Box::pin(invocation.orphan(job)).await?;
             Box::pin(invocation.set_finalizer(job, object, finalizer, false)).await?;
         }
         Ok(outcome)
@@ -221,55 +219,4 @@ impl Caller {
         }
         request + "}"
     }
-}
-
-/// None if there is nothing to call the plugin for.
-async fn subject(invocation: &Invocation, job: &Job) -> Result<Option<Subject>, Refusal> {
-    let Some(view) = job.set.primary(job.controller()) else { return Ok(Some(Subject::default())) };
-    let finalizer = job.controller().declared.finalizer.as_deref();
-    let holds =
-        |object: &Object| finalizer.is_some_and(|finalizer| object.has_finalizer(finalizer));
-    let Some(informer) = view.informer(None, job.ticket.key.namespace()) else { return Ok(None) };
-    // Replies are whole, but a plugin that watches metadata is given metadata.
-    let as_watched =
-        |object: &Object| Object::parse(object.json().as_bytes(), informer.spec.form());
-
-    if let Some(deletion) = &job.ticket.deletion {
-        let mut subject =
-            Subject { object: deletion.object.clone(), gone: true, finalizing: false };
-        // An orphan's object may be on its way to the store, and one that left the selectors
-        // still has its finalizer. Only the server knows.
-        let unsure =
-            subject.object.is_none() || (finalizer.is_some() && informer.spec.has_selectors());
-        if unsure
-            && let Some(live) = Box::pin(invocation.look_up_primary(job)).await?
-            && subject.object.as_ref().is_none_or(|gone| gone.uid == live.uid)
-        {
-            if informer.spec.selects(&live) {
-                return Ok(None);
-            }
-            subject.finalizing = holds(&live);
-            subject.object = as_watched(&live).ok().map(Arc::new);
-        }
-        return Ok(Some(subject));
-    }
-
-    let Some(mut object) = view.get(&job.ticket.key) else { return Ok(None) };
-    let settings = &job.set.settings;
-    if let Some(finalizer) = finalizer.filter(|_| !holds(&object)) {
-        if object.deleting {
-            // It was released, or never held: a call would make again what was cleaned up.
-            return Ok(None);
-        }
-        if !settings.retire && !settings.dry_run {
-            let held = Box::pin(invocation.set_finalizer(job, object, finalizer, true)).await?;
-            let Some(held) = held.and_then(|held| as_watched(&held).ok()) else { return Ok(None) };
-            object = held.into();
-        }
-    }
-    Ok(Some(Subject {
-        finalizing: object.deleting && holds(&object),
-        object: Some(object),
-        gone: false,
-    }))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::events::Occurrence;
+use super::events::{MAX_MESSAGE, Occurrence};
 use super::invocation::{Invocation, Note};
 use crate::model::call::{CallError, Reply};
 use crate::model::kind::Kind;
@@ -10,9 +10,8 @@ use crate::model::name;
 use crate::model::protocol::{Event, Reference};
 use crate::wait;
 
-/// The API server's limits for an Event.
+/// The API server's limit for an Event.
 const MAX_REASON: usize = 128;
-const MAX_MESSAGE: usize = 1000;
 
 impl Invocation {
     pub(super) fn event(&self, event: Event, note: &mut Note) -> Result<Reply, CallError> {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::file::{Case, Given, GivenError};
+use super::marks::{is_copy, unmark};
 use super::run::{self, Bench};
-use super::stand_in::unmark;
 use crate::model::call::CallError;
 use crate::model::child;
 use crate::model::diff::to_yaml;
@@ -83,7 +83,9 @@ fn given(recording: &Recording) -> Result<Given, Error> {
     }
 
     let owner = child::owner(&recording.plugin, &controller, &key);
-    let is_child = |object: &mut Value| object["metadata"]["labels"][child::OWNER_LABEL] == *owner;
+    let is_child = |object: &mut Value| {
+        object["metadata"]["labels"][child::OWNER_LABEL] == *owner && !is_copy(object)
+    };
     let first = usize::from(!request["object"].is_null());
     let mut children = Vec::from_iter(objects.extract_if(first.., is_child));
     children.iter_mut().for_each(unmark);

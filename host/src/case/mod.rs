@@ -3,6 +3,7 @@
 mod convert;
 mod expect;
 mod file;
+mod marks;
 mod observer;
 mod patch;
 mod run;

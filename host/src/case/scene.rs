@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::file::Given;
+use super::marks;
 use super::run::Error;
 use super::stand_in::{Objects, Served};
 use crate::controller::{Causes, Circumstances};
@@ -64,6 +65,7 @@ impl Scene {
                 child::owner(plugin, &controller.name, &key).into();
             metadata["annotations"][child::KEY_ANNOTATION] =
                 child::owner_key(&controller.name, &key).into();
+            marks::vouch_for(metadata);
         }
 
         let mut objects = Objects::from_iter(placed);
@@ -174,6 +176,7 @@ pub fn stamp(object: &mut Value, kind: &str, key: &Key) {
             metadata[field] = value;
         }
     }
+    marks::vouch_for(metadata);
 }
 
 fn controller(

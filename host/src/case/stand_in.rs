@@ -19,12 +19,12 @@ use serde_json::{Value, json};
 
 use super::expect::Write;
 use super::file::GivenError;
+use super::marks::{self, unmark};
 use super::patch;
 use super::scene::stamp;
 use crate::cluster::Cluster;
 use crate::informer::{Form, Object, Spec};
 use crate::model::call::CallError;
-use crate::model::child;
 use crate::model::key::Key;
 use crate::model::kind::Kind;
 
@@ -171,6 +171,7 @@ impl StandIn {
             _ if is_apply => &mut write.apply,
             _ => &mut write.patch,
         } = Some(subject.clone());
+        let is_the_hosts = marks::is_all_that_changes(&body);
         write.body = write.delete.is_none().then(|| self.as_stated(body.clone()));
 
         let creates = place.subresource.is_none() && (is_post || is_apply);
@@ -211,7 +212,7 @@ impl StandIn {
                 return Ok(if body.is_object() { body } else { object });
             }
         }
-        self.writes.push(write);
+        self.writes.extend((!is_the_hosts).then_some(write));
         Ok(self.store(place, object))
     }
 
@@ -231,9 +232,7 @@ impl StandIn {
     /// A body without what says where it goes, and without the host's marks and preconditions.
     fn as_stated(&self, mut body: Value) -> Value {
         if let Value::Array(operations) = &mut body {
-            let guards = ["/metadata/uid", "/metadata/resourceVersion", "/metadata/finalizers"];
-            operations
-                .retain(|it| it["op"] != "test" || guards.iter().all(|path| it["path"] != *path));
+            operations.retain(|operation| !marks::is_the_hosts(operation));
             return body;
         }
         unmark(&mut body);
@@ -252,22 +251,5 @@ impl StandIn {
             patch::merge(&mut body, &json!({"metadata": null}));
         }
         body
-    }
-}
-
-/// Removes the labels and annotations that make an object a key's child.
-pub fn unmark(object: &mut Value) {
-    let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
-    for (part, marks) in [
-        ("labels", [child::PLUGIN_LABEL, child::OWNER_LABEL]),
-        ("annotations", [child::KEY_ANNOTATION, child::APPLIED_ANNOTATION]),
-    ] {
-        let Some(Value::Object(all)) = metadata.get_mut(part) else { continue };
-        let count = all.len();
-        // A null is the plugin's own wish to remove a mark.
-        all.retain(|name, value| value.is_null() || !marks.contains(&name.as_str()));
-        if all.is_empty() && count > 0 {
-            metadata.remove(part);
-        }
     }
 }

@@ -12,8 +12,8 @@ use crate::calls::{finalizers_patch, holders};
 use crate::cluster::{Cluster, Failure, Request};
 use crate::informer::{Object, Spec};
 use crate::model::descriptor::is_finalizer_of;
-use crate::model::name;
 use crate::model::text::printable;
+use crate::model::{child, name};
 
 const AFTER_HELP: &str = "\
 Remove or retire the plugin first, or it puts its finalizers back. Its clean-up is not run.
@@ -134,8 +134,8 @@ async fn release(
             if ours.is_empty() || object.uid != uid {
                 break;
             }
-            let patch = request(Method::PATCH).query("fieldManager", format!("berth/{plugin}"));
-            match cluster.send(&finalizers_patch(patch, &object, &others)).await {
+            let patch = request(Method::PATCH).query("fieldManager", child::field_manager(plugin));
+            match cluster.send(&finalizers_patch(patch, &object, &others, None)).await {
                 Ok(_) => break,
                 Err(failure) if attempt < ATTEMPTS && matches!(failure.code, Some(422 | 429)) => {
                     tokio::time::sleep(failure.retry_after.unwrap_or_default()).await;

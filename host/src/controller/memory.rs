@@ -21,6 +21,8 @@ pub struct Memory {
     pub deletions: Vec<Deletion>,
     /// A call in flight is for the first of `deletions`.
     pub handling_deletion: bool,
+    /// The UIDs of its objects that were deleted without their dependants, until that is handled.
+    pub orphaning: Vec<Box<str>>,
     pub previous: Option<Arc<Object>>,
     pub failures: u32,
     pub last_error: Option<Box<str>>,
@@ -40,7 +42,7 @@ pub type Applied = BTreeMap<u64, u64>;
 
 #[derive(Clone)]
 pub struct Deletion {
-    /// Absent if only its children tell of it.
+    /// Absent if no event told of it, but only a child or a finalizer that was left.
     pub object: Option<Arc<Object>>,
     pub seen: Instant,
 }
@@ -48,6 +50,7 @@ pub struct Deletion {
 impl Memory {
     pub fn is_empty(&self) -> bool {
         self.deletions.is_empty()
+            && self.orphaning.is_empty()
             && self.previous.is_none()
             && self.failures == 0
             && self.woken_by.is_none()

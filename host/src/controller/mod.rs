@@ -2,10 +2,14 @@
 
 mod alone;
 mod causes;
+mod children;
 mod gate;
 mod job;
+mod kept;
+mod kinship;
 mod membership;
 mod memory;
+mod outsiders;
 mod own_writes;
 mod queue;
 mod reads;
@@ -19,12 +23,14 @@ mod workers;
 
 pub use alone::Circumstances;
 pub use causes::Causes;
+pub use children::Child;
 pub use gate::{Closed, Gate, Mode};
 pub use job::Job;
+pub use kinship::{Claim, Proof};
 pub use own_writes::{Effect, OwnWrites, Written};
 pub use reads::{Read, Source, hash};
 pub use set::{ControllerSet, Environment};
 pub use tracker::Outcome;
-pub use triggers::{controlling_owner, marked_owner};
-pub use view::{View, children_index};
+pub use triggers::{controlling_owner, is_orphaning, marked_owner};
+pub use view::View;
 pub use workers::{Reconciler, Workers};

@@ -77,9 +77,8 @@ impl ControllerSet {
     /// How many cached objects hold its controllers' finalizers.
     pub fn finalizers_held(&self) -> usize {
         let held = |controller: &Controller| {
-            let (finalizer, view) =
-                controller.declared.finalizer.as_ref().zip(self.primary(controller))?;
-            Some(view.objects().iter().filter(|object| object.has_finalizer(finalizer)).count())
+            let view = controller.declared.finalizer.as_ref().and(self.primary(controller))?;
+            Some(view.objects().iter().filter(|object| controller.holds(object)).count())
         };
         self.controllers.iter().filter_map(held).sum()
     }

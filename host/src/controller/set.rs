@@ -10,6 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use super::causes::Causes;
 use super::gate::{Closed, Gate};
+use super::kept::KeptObjects;
 use super::memory::Deletion;
 use super::reads::{Read, Source};
 use super::rights;
@@ -18,7 +19,6 @@ use super::triggers::{self, Event};
 use super::view::View;
 use crate::cluster::{Cluster, Members};
 use crate::informer::{Change, Informer, Informers, Listener, Object};
-use crate::model::child;
 use crate::model::descriptor::{self, Descriptor};
 use crate::model::key::Key;
 use crate::model::settings::Settings;
@@ -52,6 +52,7 @@ pub struct ControllerSet {
 
 pub struct Controller {
     pub declared: descriptor::Controller,
+    pub kept: KeptObjects,
     pub(super) tracker: Mutex<Tracker>,
     /// Its tracker may have a key that is due, or an earlier timer.
     pub(super) stirred: Notify,
@@ -77,6 +78,16 @@ impl Controller {
     pub fn wake(&self, key: &Key) {
         self.update(|tracker, now| tracker.wake(key, Causes::DEPENDENCY, now));
     }
+
+    /// Whether `object` has its finalizer.
+    pub fn holds(&self, object: &Object) -> bool {
+        self.declared.finalizer.as_ref().is_some_and(|finalizer| object.has_finalizer(finalizer))
+    }
+
+    /// Gives a key that has no object a turn, which finds out what has become of it.
+    pub(super) fn suspect_deletion(&self, key: &Key) {
+        self.update(|it, now| it.add_deletion(key, Deletion { object: None, seen: now }, now));
+    }
 }
 
 impl ControllerSet {
@@ -90,6 +101,7 @@ impl ControllerSet {
     ) -> Arc<Self> {
         let controller = |declared: &descriptor::Controller| Controller {
             declared: declared.clone(),
+            kept: KeptObjects::default(),
             tracker: Mutex::new(Tracker::new(declared.debounce)),
             stirred: Notify::new(),
         };
@@ -167,27 +179,6 @@ impl ControllerSet {
             .update(|tracker, now| keys.iter().for_each(|key| tracker.wake(key, causes, now)));
     }
 
-    /// Enqueues, as gone, the keys of those children in `informer` that have no object.
-    pub(super) fn find_orphans(&self, controller: &Controller, informer: &Informer) {
-        let ours =
-            |child: &&Arc<Object>| child.labels.get(child::PLUGIN_LABEL) == Some(&self.plugin);
-        let children = Vec::from_iter(informer.store().list("").filter(ours).cloned());
-        children.iter().for_each(|child| self.note_if_orphan(controller, child));
-    }
-
-    fn note_if_orphan(&self, controller: &Controller, child: &Object) {
-        let Some(primary) = self.primary(controller) else { return };
-        if !child.deleting
-            && let Some(key) =
-                triggers::marked_owner(&self.plugin, &controller.declared.name, child)
-            && primary.informer(None, key.namespace()).is_some_and(|informer| informer.is_synced())
-            && primary.get(&key).is_none()
-        {
-            controller
-                .update(|t, now| t.add_deletion(&key, Deletion { object: None, seen: now }, now));
-        }
-    }
-
     /// The existing keys that `object` is a child of.
     fn owners(&self, controller: &Controller, object: &Object) -> impl Iterator<Item = Key> {
         let marked = triggers::marked_owner(&self.plugin, &controller.declared.name, object);
@@ -210,12 +201,15 @@ impl ControllerSet {
             };
             let Some(old) = older.controllers.iter().find(same) else { continue };
             let memories = std::mem::take(&mut old.tracker.lock().keys);
-            let in_view =
-                |key: &Key| self.primary(controller).is_none_or(|v| v.covers(key.namespace()));
+            self.inherit_scope(controller, older, old);
+            let in_view = |key: &Key| self.primary(controller).is_none_or(|v| v.could_hold(key));
             controller.update(|tracker, now| {
                 for (key, memory) in memories.into_iter().filter(|(key, _)| in_view(key)) {
                     for deletion in memory.deletions {
                         tracker.add_deletion(&key, deletion, now);
+                    }
+                    for uid in memory.orphaning {
+                        tracker.memory(&key).orphaning.push(uid);
                     }
                     let pending = memory.writes.barriers.into_iter().filter(|b| !b.is_passed());
                     pending.for_each(|barrier| tracker.memory(&key).writes.barriers.push(barrier));
@@ -233,7 +227,7 @@ struct Tap {
 }
 
 impl Listener for Tap {
-    fn changed(&self, _: &Informer, change: &Change) {
+    fn changed(&self, informer: &Informer, change: &Change) {
         let Some(set) = self.set.upgrade() else { return };
         let view = &set.views[self.position];
         if set.controllers.is_empty() || !view.covers(change.object().key.namespace()) {
@@ -242,13 +236,20 @@ impl Listener for Tap {
         let notable = triggers::is_notable(&view.watch, change);
         for controller in &set.controllers {
             let mut owners = Vec::new();
-            if notable && controller.declared.owns.contains(&self.position) {
-                owners.extend(change.sides().flat_map(|side| set.owners(controller, side)));
-                if owners.is_empty() && change.old.is_none() {
-                    set.note_if_orphan(controller, change.object());
+            if controller.declared.owns.contains(&self.position) {
+                let sides = change.sides().filter(|_| notable);
+                owners.extend(sides.flat_map(|side| set.owners(controller, side)));
+                set.review_kept(controller, informer, change);
+                if let Some(new) = change.new.as_ref().filter(|_| owners.is_empty())
+                    && change.old.as_ref().is_none_or(|old| old.labels != new.labels)
+                {
+                    set.note_if_orphan(controller, informer, new);
                 }
             }
             let primary = controller.declared.primary == Some(self.position);
+            if primary && change.old.is_none() {
+                controller.kept.clear(&change.object().key);
+            }
             let notable =
                 notable || (primary && triggers::moves_finalizer(&controller.declared, change));
             let (source, watch, kind) = (self.source, &view.watch, &view.kind_name);

@@ -46,7 +46,13 @@ pub fn moves_finalizer(controller: &Controller, change: &Change) -> bool {
     old.has_finalizer(finalizer) != new.has_finalizer(finalizer)
 }
 
-/// The key that `object` is marked as the child of, by this plugin and controller.
+/// Whether `object` is being deleted with the wish that its dependants stay.
+pub fn is_orphaning(object: &Object) -> bool {
+    object.deleting && object.has_finalizer("orphan")
+}
+
+/// The key that `object` is marked as the child of, by this plugin and controller. That is enough
+/// to wake the key, and proves nothing.
 pub fn marked_owner(plugin: &str, controller: &str, object: &Object) -> Option<Key> {
     let label = object.labels.get(child::OWNER_LABEL)?;
     child::key(plugin, controller, label, &object.metadata().annotations.owner_key?)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 
 use crate::informer::{Informer, Object, Spec, Subscription};
+use crate::model::child::Selection;
 use crate::model::descriptor::{Descriptor, Index, Watch};
 use crate::model::key::Key;
 use crate::model::settings::Settings;
@@ -25,7 +26,7 @@ pub struct View {
 }
 
 /// The index that finds a key's children.
-pub fn children_index() -> Index {
+pub(super) fn children_index() -> Index {
     Index::Label(child::OWNER_LABEL.into())
 }
 
@@ -64,6 +65,23 @@ impl View {
         let has = |list: &[String]| list.iter().any(|listed| listed == namespace);
         (self.namespaces[0].is_empty() || has(&self.namespaces))
             && (self.confinement.is_empty() || namespace.is_empty() || has(&self.confinement))
+    }
+
+    /// Whether the object with that key is in view, if its labels and fields are selected.
+    pub fn could_hold(&self, key: &Key) -> bool {
+        self.covers(key.namespace())
+            && !key.name().is_empty()
+            && self.watch.fields.name().is_none_or(|only| only == key.name())
+    }
+
+    /// What is remembered with the marks of an object that is in view, and of its children.
+    pub fn selection(&self, object: &Object) -> Selection {
+        Selection {
+            resource: self.watch.reach.kind.qualified(),
+            uid: object.uid.to_string(),
+            label_selector: self.watch.labels.to_string(),
+            field_selector: self.watch.fields.to_string(),
+        }
     }
 
     /// Its informers in one cluster. None if there is no such member.

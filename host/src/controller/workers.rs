@@ -10,12 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::causes::Causes;
 use super::gate::Mode;
 use super::job::Job;
-use super::memory::Deletion;
+use super::outsiders;
 use super::own_writes::Barrier;
 use super::queue::Taken;
 use super::set::{Controller, ControllerSet};
 use super::tracker::Next;
-use crate::informer::Object;
+use crate::model::key::Key;
 use crate::model::pace;
 use crate::task::vital;
 
@@ -31,9 +31,9 @@ pub trait Reconciler: Send + Sync {
     /// Calls the plugin, and finishes the job.
     async fn reconcile(self: Arc<Self>, job: Arc<Job>);
 
-    /// The objects that hold the controller's finalizer and that its selectors no longer admit.
-    /// It keeps trying until it knows.
-    async fn strays(self: Arc<Self>, set: Arc<ControllerSet>, position: usize) -> Vec<Object>;
+    /// The keys of the objects that hold the controller's finalizer and that its selectors no
+    /// longer admit. It keeps trying until it knows.
+    async fn strays(self: Arc<Self>, set: Arc<ControllerSet>, position: usize) -> Vec<Key>;
 }
 
 /// Dropping it cuts the calls in flight short.
@@ -51,6 +51,7 @@ impl Workers {
             // Beside its calls, so that one follows another without a change of thread.
             let drive = drive(set.clone(), position, reconciler.clone(), stop.clone());
             controllers.spawn_on(vital("workers", drive), &set.environment.guests);
+            upkeep.spawn_on(vital("outsiders", outsiders::follow(set.clone(), position)), io);
         }
         upkeep.spawn_on(vital("rights", set.clone().recheck_rights()), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
@@ -125,12 +126,9 @@ async fn drive(
             Some(Ok((taken, behind))) = parked.join_next() => {
                 controller.update(|tracker, now| tracker.unpark(&taken, behind, now));
             }
-            Some(Ok(objects)) = strays.join_next() => controller.update(|tracker, now| {
-                for object in objects {
-                    let key = object.key.clone();
-                    tracker.add_deletion(&key, Deletion { object: Some(object.into()), seen: now }, now);
-                }
-            }),
+            Some(Ok(keys)) = strays.join_next() => {
+                keys.iter().for_each(|key| controller.suspect_deletion(key));
+            }
             () = until(resync) => {
                 set.enqueue_all(controller, Causes::RESYNC);
                 resync = next_resync();

@@ -1,6 +1,7 @@
 //! An object as it is stored: JSON, plain or packed, and the few fields that are needed often.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
@@ -9,8 +10,10 @@ use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::packing::{Dictionary, Packed};
+use crate::model::child;
 use crate::model::key::Key;
 use crate::model::kind::Kind;
+use crate::model::managed_fields::{Entries, Provenance};
 use crate::model::path::Text;
 use crate::model::selector::Labels;
 
@@ -24,22 +27,26 @@ pub struct Object {
     pub deleting: bool,
     pub labels: Labels,
     pub finalizers: Box<[String]>,
+    /// Of a child's marks.
+    pub provenance: Provenance,
     /// Where the value of `metadata` lies in the JSON.
     metadata: Range<u32>,
+    /// Of the JSON. After it, a child's body has the fields that its plugin manages.
+    length: u32,
     /// Last, as it is the dearest to compare.
     body: Body,
 }
 
 enum Body {
     Plain(Box<str>),
-    /// With the length of the JSON.
+    /// With the length of the text.
     Packed(Packed, u32),
 }
 
 impl Body {
-    fn json(&self) -> Cow<'_, str> {
+    fn text(&self) -> Cow<'_, str> {
         match self {
-            Self::Plain(json) => Cow::Borrowed(json),
+            Self::Plain(text) => Cow::Borrowed(text),
             Self::Packed(packed, length) => Cow::Owned(packed.unpack(*length as usize)),
         }
     }
@@ -47,7 +54,7 @@ impl Body {
 
 impl PartialEq for Body {
     fn eq(&self, other: &Self) -> bool {
-        self.json() == other.json()
+        self.text() == other.text()
     }
 }
 
@@ -65,6 +72,12 @@ pub struct Metadata {
 pub struct Annotations {
     #[serde(rename = "berth.dev/owner-key")]
     pub owner_key: Option<String>,
+    #[serde(rename = "berth.dev/child")]
+    pub mark: Option<String>,
+    #[serde(rename = "berth.dev/seal")]
+    pub seal: Option<String>,
+    #[serde(rename = "berth.dev/applied")]
+    pub applied: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -86,6 +99,13 @@ pub struct Form<'a> {
     pub metadata_only: bool,
 }
 
+impl Form<'_> {
+    /// A whole object, such as a reply, as a store of this form would hold it.
+    pub fn of(self, whole: &Object) -> Option<Object> {
+        Object::parse(whole.json().as_bytes(), self).ok()
+    }
+}
+
 impl Object {
     /// Reads one object, such as the reply to a write.
     pub fn parse(json: &[u8], form: Form<'_>) -> Result<Self, serde_json::Error> {
@@ -94,15 +114,31 @@ impl Object {
 
     /// Without `managedFields`.
     pub fn json(&self) -> Cow<'_, str> {
-        self.body.json()
+        match self.body.text() {
+            Cow::Borrowed(text) => text[..self.size()].into(),
+            Cow::Owned(mut text) => {
+                text.truncate(self.size());
+                text.into()
+            }
+        }
+    }
+
+    /// For a child, [`Entries::fields`] of the plugin that its label names. Otherwise empty.
+    pub fn managed_fields(&self) -> String {
+        self.body.text()[self.size()..].to_owned()
+    }
+
+    /// All that is stored, as a dictionary is made of it.
+    pub(super) fn text(&self) -> Cow<'_, str> {
+        self.body.text()
     }
 
     /// The same object in less memory, where that pays.
     pub(super) fn packed(mut self, dictionary: &Dictionary) -> Self {
-        if let Body::Plain(json) = &self.body
-            && let Some(packed) = dictionary.pack(json)
+        if let Body::Plain(text) = &self.body
+            && let Some(packed) = dictionary.pack(text)
         {
-            self.body = Body::Packed(packed, json.len() as u32);
+            self.body = Body::Packed(packed, text.len() as u32);
         }
         self
     }
@@ -113,6 +149,18 @@ impl Object {
     }
 
     pub fn metadata(&self) -> Metadata {
+        self.decode_metadata()
+    }
+
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        #[derive(Default, Deserialize)]
+        struct Annotated {
+            annotations: BTreeMap<String, String>,
+        }
+        self.decode_metadata::<Annotated>().annotations
+    }
+
+    fn decode_metadata<T: de::DeserializeOwned + Default>(&self) -> T {
         let json = self.json();
         let metadata = json.get(self.metadata.start as usize..self.metadata.end as usize);
         metadata.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
@@ -124,10 +172,7 @@ impl Object {
 
     /// Bytes of JSON, packed or not.
     pub fn size(&self) -> usize {
-        match &self.body {
-            Body::Plain(json) => json.len(),
-            Body::Packed(_, length) => *length as usize,
-        }
+        self.length as usize
     }
 }
 
@@ -151,10 +196,10 @@ impl<'de> Visitor<'de> for Form<'_> {
 
     // Values are passed over as raw text, which no depth and no odd type can make fail.
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Object, M::Error> {
-        let (mut metadata, mut rest) = (Fields::new(), Fields::new());
+        let (mut metadata, mut managed, mut rest) = (Fields::new(), "", Fields::new());
         while let Some(name) = map.next_key::<&RawValue>()? {
             if name.get() == "\"metadata\"" {
-                metadata = map.next_value_seed(MetadataFields)?;
+                (metadata, managed) = map.next_value_seed(MetadataFields)?;
                 continue;
             }
             let value = map.next_value::<&RawValue>()?;
@@ -164,39 +209,58 @@ impl<'de> Visitor<'de> for Form<'_> {
                 rest.push((name.get(), value.get()));
             }
         }
-        Ok(assemble(self.kind, &metadata, &rest))
+        Ok(assemble(self.kind, &metadata, managed, &rest))
     }
 }
 
+/// Gives `managedFields` apart from the others.
 struct MetadataFields;
 
 impl<'de> DeserializeSeed<'de> for MetadataFields {
-    type Value = Fields<'de>;
+    type Value = (Fields<'de>, &'de str);
 
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Fields<'de>, D::Error> {
+    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
         json.deserialize_map(self)
     }
 }
 
 impl<'de> Visitor<'de> for MetadataFields {
-    type Value = Fields<'de>;
+    type Value = (Fields<'de>, &'de str);
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("metadata")
     }
 
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Fields<'de>, M::Error> {
-        let mut fields = Fields::with_capacity(12);
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let (mut fields, mut managed) = (Fields::with_capacity(12), "");
         while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            if name.get() != "\"managedFields\"" {
-                fields.push((name.get(), value.get()));
+            match name.get() {
+                "\"managedFields\"" => managed = value.get(),
+                name => fields.push((name, value.get())),
             }
         }
-        Ok(fields)
+        Ok((fields, managed))
     }
 }
 
-fn assemble(kind: Option<&Kind>, metadata: &Fields<'_>, rest: &Fields<'_>) -> Object {
+fn assemble(
+    kind: Option<&Kind>,
+    metadata: &Fields<'_>,
+    managed: &str,
+    rest: &Fields<'_>,
+) -> Object {
+    let raw = |wanted| metadata.iter().find(|(name, _)| *name == wanted).map_or("null", |f| f.1);
+    let text = |name| serde_json::from_str::<Text>(raw(name)).unwrap_or_default().0;
+    let labels = serde_json::from_str::<BTreeMap<Text, Text>>(raw("\"labels\""));
+    let (labels, uid) = (Labels::from_iter(labels.unwrap_or_default()), text("\"uid\""));
+    let (mut provenance, mut managed_fields) = (Provenance::Unknown, String::new());
+    if let Some(plugin) = labels.get(child::PLUGIN_LABEL) {
+        let entries = Entries::of(&child::field_manager(plugin), managed);
+        let annotations = serde_json::from_str(raw("\"annotations\"")).unwrap_or_default();
+        provenance = of_marks(&annotations, &entries, &uid, &text("\"creationTimestamp\""));
+        managed_fields = entries.fields();
+    }
+
     let head = match kind {
         Some(kind) => {
             ["{\"apiVersion\":\"", kind.api_version(), "\",\"kind\":\"", kind.kind(), "\","]
@@ -205,7 +269,7 @@ fn assemble(kind: Option<&Kind>, metadata: &Fields<'_>, rest: &Fields<'_>) -> Ob
     };
     let fields = metadata.iter().chain(rest).map(|(name, value)| name.len() + value.len() + 2);
     let size = head.iter().map(|part| part.len()).chain(fields).sum::<usize>();
-    let mut json = String::with_capacity(size + "\"metadata\":{}".len());
+    let mut json = String::with_capacity(size + "\"metadata\":{}".len() + managed_fields.len());
     json.extend(head);
     json.push_str("\"metadata\":");
     let start = json.len() as u32;
@@ -219,21 +283,32 @@ fn assemble(kind: Option<&Kind>, metadata: &Fields<'_>, rest: &Fields<'_>) -> Ob
         json.extend([",", name, ":", value]);
     }
     json.push('}');
+    let length = json.len() as u32;
+    json.push_str(&managed_fields);
 
-    let raw = |wanted| metadata.iter().find(|(name, _)| *name == wanted).map_or("null", |f| f.1);
-    let text = |name| serde_json::from_str::<Text>(raw(name)).unwrap_or_default().0;
-    let labels = serde_json::from_str::<std::collections::BTreeMap<Text, Text>>(raw("\"labels\""));
     let finalizers = serde_json::from_str::<Option<_>>(raw("\"finalizers\""));
     Object {
         key: Key::new(&text("\"namespace\""), &text("\"name\"")),
-        uid: text("\"uid\"").into(),
+        uid: uid.into(),
         resource_version: text("\"resourceVersion\"").into(),
         generation: raw("\"generation\"").parse().unwrap_or(0),
         deleting: raw("\"deletionTimestamp\"") != "null",
-        labels: labels.unwrap_or_default().into_iter().collect(),
+        labels,
         finalizers: finalizers.ok().flatten().unwrap_or_default(),
+        provenance,
         metadata: start..end,
+        length,
         body: Body::Plain(json.into()),
+    }
+}
+
+fn of_marks(marks: &Annotations, entries: &Entries<'_>, uid: &str, created: &str) -> Provenance {
+    match &marks.mark {
+        Some(mark) if marks.seal.as_ref().is_some_and(|it| *it == child::seal(uid, mark)) => {
+            Provenance::Here
+        }
+        Some(_) => entries.provenance(child::MARK_ANNOTATION, created),
+        None => entries.provenance(child::KEY_ANNOTATION, created),
     }
 }
 

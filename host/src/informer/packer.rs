@@ -33,9 +33,9 @@ impl Packer {
         self.due = bytes.saturating_mul(GROWTH);
         let mut samples = String::new();
         for object in objects.step_by(bytes / DICTIONARY_BYTES) {
-            let json = object.json();
+            let text = object.text();
             let room = LONGEST_SAMPLE.min(DICTIONARY_BYTES - samples.len());
-            samples.push_str(&json[..json.floor_char_boundary(room)]);
+            samples.push_str(&text[..text.floor_char_boundary(room)]);
         }
         self.dictionary = Some(Dictionary::new(&samples));
     }

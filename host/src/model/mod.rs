@@ -1,4 +1,5 @@
 //! Plain data, and the rules that need nothing else.
+pub mod apply;
 pub mod call;
 pub mod child;
 pub mod descriptor;
@@ -11,6 +12,7 @@ pub mod history;
 pub mod json;
 pub mod key;
 pub mod kind;
+pub mod managed_fields;
 pub mod name;
 pub mod pace;
 pub mod path;

@@ -87,6 +87,8 @@ pub struct PluginStatus {
     pub sync_seconds: Option<f64>,
     /// With `retire`: how many cached objects still hold its finalizers.
     pub finalizers_remaining: Option<usize>,
+    /// What the host has not deleted or finalized, for lack of proof that it may.
+    pub kept: Vec<Kept>,
     pub usage: Usage,
     #[serde(skip)]
     pub metrics: Vec<OwnMetric>,
@@ -100,6 +102,32 @@ pub struct Candidate {
     pub error: Option<String>,
     /// What it is waiting for, if it was not refused.
     pub reason: Option<String>,
+}
+
+/// The objects that are kept for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    pub reason: KeptReason,
+    pub count: usize,
+    /// The first few, as `Kind namespace/name`.
+    pub objects: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum KeptReason {
+    /// A child that was restored, and whose owner has not been.
+    OwnerAbsent,
+    /// An object with marks that may have been copied.
+    Unproven,
+    /// An owner that the selectors no longer admit, though it is not known to have changed.
+    NotSelected,
+    /// An owner outside the namespaces or the name that are watched now, or its child.
+    OutOfScope,
+    /// Such an owner that is being deleted, and waits for the finalizer.
+    DeletionBlocked,
+    /// A newer host's word, as a client reads it. No host gives it.
+    #[serde(other)]
+    Unknown,
 }
 
 /// `success` includes requeues, and `error` includes terminal errors.
@@ -131,6 +159,8 @@ pub struct Usage {
     pub denials: u64,
     pub writes: u64,
     pub skipped_writes: u64,
+    /// Children that the host has deleted.
+    pub pruned: u64,
     /// Writes that would have changed something, in a dry run.
     pub dry_run_changes: u64,
     pub dropped_logs: u64,

@@ -146,6 +146,7 @@ fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mu
     status.finalizers_remaining =
         settings.retire.then(|| sets(context).map(|(_, set)| set.finalizers_held()).sum());
     for (declared_by, set) in sets(context) {
+        set.controllers.iter().for_each(|it| it.kept.summarise(&mut status.kept));
         for mut controller in set.statuses() {
             controller.declared_by = declared_by.as_ref().map(Key::to_string);
             status.queued += controller.queued;

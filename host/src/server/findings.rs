@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::model::status::{
-    InformerState, InformerStatus, PluginState, PluginStatus, Reason, Snapshot,
+    InformerState, InformerStatus, KeptReason, PluginState, PluginStatus, Reason, Snapshot,
 };
+use crate::model::text;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -190,7 +191,51 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
                       `kubectl get --show-managed-fields -o yaml`.";
         findings.push(finding("Slowed", Some(&message), remedy).only_a_warning(true));
     }
+    for kept in &plugin.kept {
+        let (cause, remedy) = why_kept(kept.reason, name);
+        let message = format!("{cause}: {}", text::some_of(&kept.objects, kept.count));
+        let finding = finding(&format!("{:?}", kept.reason), Some(&message), &remedy);
+        findings.push(finding.only_a_warning(kept.reason != KeptReason::DeletionBlocked));
+    }
     findings
+}
+
+/// The cause and the remedy.
+fn why_kept(reason: KeptReason, plugin: &str) -> (&'static str, String) {
+    let release = "remove its finalizer from them with `kubectl edit`, which skips their clean-up";
+    match reason {
+        KeptReason::OwnerAbsent => (
+            "restored children are kept, as their owners are absent or not selected",
+            "Restore the owners, which then take their children back. Delete the children that \
+             are no longer needed."
+                .into(),
+        ),
+        KeptReason::Unproven => (
+            "objects with a child's marks are kept, as they may be copies",
+            "Delete those that are not needed. To keep one as your own, run \
+             `kubectl label KIND NAME berth.dev/owner-`."
+                .into(),
+        ),
+        KeptReason::NotSelected => (
+            "the selector no longer admits objects, which keep their children and finalizers",
+            format!(
+                "If that is a mistake, mend the selector of {plugin}. If not, delete the objects, \
+                 or else delete their children and {release}."
+            ),
+        ),
+        KeptReason::OutOfScope => (
+            "owners are outside what is watched now, and keep their children and finalizers",
+            format!(
+                "If that is a mistake, give {plugin} their namespaces again. If not, delete the \
+                 children that are not needed, and {release}."
+            ),
+        ),
+        KeptReason::DeletionBlocked => (
+            "deleted objects wait for its finalizer, outside what is watched now",
+            format!("Give {plugin} their namespaces again, or {release}."),
+        ),
+        KeptReason::Unknown => ("objects are kept", "Mend what the message names.".into()),
+    }
 }
 
 /// `key` if it is safe to paste into a shell, as nearly all are, and else a placeholder.

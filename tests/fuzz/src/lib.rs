@@ -6,12 +6,14 @@
 #[path = "../../../host/src/model"]
 pub mod model {
     pub mod call;
+    pub mod child;
     pub mod descriptor;
     pub mod field_selector;
     pub mod histogram;
     pub mod json;
     pub mod key;
     pub mod kind;
+    pub mod managed_fields;
     pub mod name;
     pub mod path;
     pub mod quantity;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::calls::invocation::{Invocation, Note};
 use crate::cluster::{Cluster, Request};
-use crate::controller;
+use crate::controller::{self, Child};
 use crate::model::call::CallError;
 use crate::model::descriptor::{Verb, Write};
 use crate::model::key::Key;
@@ -33,6 +33,11 @@ pub fn id(member: Option<&str>, group: &str, kind: &str, key: &Key) -> u64 {
 }
 
 impl Address {
+    pub fn of(child: &Child) -> Self {
+        let (cluster, kind) = (child.informer.cluster.clone(), child.informer.spec.kind.clone());
+        Self { cluster, kind, key: child.object.key.clone(), subresource: String::new() }
+    }
+
     pub fn collection(&self, method: Method) -> Request {
         Request::new(method, self.kind.collection(self.key.namespace()))
     }
@@ -43,6 +48,18 @@ impl Address {
 
     pub fn id(&self) -> u64 {
         id(self.cluster.member(), self.kind.group(), self.kind.kind(), &self.key)
+    }
+
+    /// What a plugin would call it.
+    pub fn target(&self) -> Target {
+        Target {
+            api_version: self.kind.api_version().to_owned(),
+            kind: self.kind.kind().to_owned(),
+            namespace: Some(self.key.namespace().to_owned()),
+            name: Some(self.key.name().to_owned()),
+            member: self.cluster.member().map(str::to_owned),
+            ..Target::default()
+        }
     }
 
     /// Whether requests and replies have the object's own shape.
@@ -130,6 +147,11 @@ impl Invocation {
         note.subject = address.to_string();
         self.check_scope(&address, target, verbs).await?;
         Ok(address)
+    }
+
+    /// Whether the plugin has declared, and is granted, `verb` for an object that the host found.
+    pub(super) fn may(&self, verb: Verb, address: &Address) -> bool {
+        self.authorise(&address.target(), verb, address.key.namespace()).is_ok()
     }
 
     fn authorise(&self, target: &Target, verb: Verb, namespace: &str) -> Result<&Write, CallError> {

@@ -6,6 +6,7 @@ use http::Method;
 use serde_json::Value;
 
 use super::address::{Address, agree};
+use super::children::Kinship;
 use super::exchange::surface;
 use super::send::Mutation;
 use super::write::{ATTEMPTS, complete, object_body, reply};
@@ -13,20 +14,20 @@ use crate::calls::invocation::{Invocation, Note, Version};
 use crate::cluster::Failure;
 use crate::controller::{Causes, Effect, hash};
 use crate::informer::Object;
-use crate::model::call::{CallError, Refusal, Reply};
+use crate::model::call::{Refusal, Reply};
 use crate::model::descriptor::Verb;
 use crate::model::protocol::Target;
-use crate::model::{child, json};
+use crate::model::{apply, child, managed_fields};
 
 /// As a precondition, this lets an apply create an object and never change one: the server
 /// ignores the version when it creates, and no object has this one.
 pub(super) const NO_VERSION: &str = "1";
 
 /// One apply, as it is for every attempt.
-struct Apply<'a> {
+pub(super) struct Apply<'a> {
     target: &'a Target,
-    address: &'a Address,
-    body: Arc<Value>,
+    pub address: &'a Address,
+    pub body: Arc<Value>,
     manager: &'a str,
 }
 
@@ -43,7 +44,11 @@ impl Invocation {
             self.required_uid(&target).or_else(|| body["metadata"]["uid"].as_str().map(Into::into));
         let uid = uid.filter(|uid| !uid.is_empty());
         let may_create = uid.is_none() && target.subresource.is_none();
-        let verbs: &[Verb] = if may_create { &[Verb::Patch, Verb::Create] } else { &[Verb::Patch] };
+        let verbs: &[Verb] = match (may_create, target.replace) {
+            (true, true) => &[Verb::Patch, Verb::Create, Verb::Delete],
+            (true, false) => &[Verb::Patch, Verb::Create],
+            (false, _) => &[Verb::Patch],
+        };
         if target.child {
             // Also if it fails from here on: what a call meant to keep is not pruned.
             self.keep_child(&target);
@@ -56,9 +61,13 @@ impl Invocation {
             self.subscribe_to(address);
             cached = self.cached(address);
         }
-        let manager = self.shadowed(cached.as_ref().map(|(object, _)| &**object));
+        let manager = self.shadowed(address, cached.as_ref().map(|(object, _)| &**object));
         complete(&mut body, address);
-        self.mark(&target, address, &mut body, &manager)?;
+        // A case is shown the body as the plugin gave it.
+        if address.kind.is_secret() && !address.cluster.is_in_memory() {
+            apply::fold_string_data(&mut body);
+        }
+        let mark = self.mark(&target, address, &mut body, &manager)?.map(|mark| mark.encode());
         if let Some(version) = &target.resource_version {
             body["metadata"]["resourceVersion"] = version.as_str().into();
         }
@@ -70,13 +79,12 @@ impl Invocation {
         }
 
         let memo = hash((address.id(), &address.subresource));
-        let outcome = |version: Version| hash((&digest, version));
+        let outcome = |version: Version| hash((&digest, &mark, version));
         if let Some((job, (object, true))) = self.job.as_ref().zip(cached.as_ref())
             && self.may_skip(address, object, uid.as_deref())
         {
             let remembered = job.recall(memo) == Some(outcome((&**object).into()));
-            // The stamp shows that the last apply was this one, so that no field is to be removed.
-            if remembered || (stamped && json::satisfies(&object.value(), &body)) {
+            if remembered || (stamped && self.stands(address, object, &body, mark.as_deref())) {
                 remembered.then(|| job.remember(memo, outcome((&**object).into())));
                 self.context.account.usage().skipped_writes += 1;
                 note.outcome = Some("skipped");
@@ -84,23 +92,45 @@ impl Invocation {
             }
         }
 
+        if let Some(mark) = &mark {
+            body["metadata"]["annotations"][child::MARK_ANNOTATION] = mark.as_str().into();
+        }
         let apply = Apply { target: &target, address, body: Arc::new(body), manager: &manager };
-        let applied = match target.child && !target.adopt && may_create {
-            true => self.apply_child(&apply, cached.map(|(object, _)| object)).await?,
-            false => surface(self.send_apply(&apply, uid.as_deref(), false).await?)?,
+        let answer = match (target.child && !target.adopt && may_create, uid.as_deref()) {
+            (true, _) => self.apply_child(&apply, cached.map(|(object, _)| object)).await?,
+            (false, uid) => self.send_apply_to(&apply, uid, None).await?,
         };
-        self.job.iter().for_each(|job| job.remember(memo, outcome((&applied).into())));
+        let mut applied = match answer {
+            Err(failure) if target.replace && may_create && failure.is_immutable() => {
+                self.replace(&apply, failure, note).await?
+            }
+            answer => surface(answer)?,
+        };
+        if target.child {
+            applied = self.seal_if_unproven(address, applied).await?;
+        }
+        self.job.iter().for_each(|job| job.remember(memo, outcome((&*applied).into())));
         Ok(reply(&applied))
     }
 
-    /// Whether `cached` is sure to show all of this key's writes to it, and may stand for a reply.
+    /// Whether a child is as an apply of `body` left it. The stamp in the body shows that the last
+    /// apply was the same, so that no field is to be removed.
+    fn stands(&self, address: &Address, child: &Object, body: &Value, mark: Option<&str>) -> bool {
+        let (object, fields) = (child.value(), child.managed_fields());
+        // One with the first release's marks is not written just to get the newer one.
+        let marked = object["metadata"]["annotations"][child::MARK_ANNOTATION].as_str();
+        marked.is_none_or(|marked| Some(marked) == mark)
+            && managed_fields::still_applied(&object, body, &fields, child.provenance)
+            && self.kinship(address, child) == Some(Kinship::Certain)
+    }
+
+    /// Whether `cached` may stand for a reply.
     fn may_skip(&self, address: &Address, cached: &Object, uid: Option<&str>) -> bool {
-        self.job.as_ref().is_some_and(|job| {
-            !job.ticket.cache_behind && !job.ticket.causes.has_any(Causes::RESYNC)
-        }) && !self.set.settings.dry_run
+        self.job.as_ref().is_some_and(|job| !job.ticket.causes.has_any(Causes::RESYNC))
+            && !self.set.settings.dry_run
             && address.is_whole()
             && uid.is_none_or(|uid| *cached.uid == *uid)
-            && self.latest(address) == Some(cached.into())
+            && self.is_latest(address, cached)
     }
 
     /// The cache may be behind, so the request itself holds what the cache said as a precondition.
@@ -108,42 +138,58 @@ impl Invocation {
         &self,
         apply: &Apply<'_>,
         cached: Option<Arc<Object>>,
-    ) -> Result<Object, Refusal> {
+    ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
         let address = apply.address;
         let mut existing = cached;
         for attempt in 1.. {
-            if existing.as_ref().is_some_and(|object| !self.is_child(object, apply.manager)) {
-                let message = format!("{address} exists and is not this key's child");
-                return Err(CallError::new(409, "NotOwned", message).into());
+            if let Some(existing) = &existing {
+                self.require_child(address, existing).await?;
             }
-            let uid = existing.as_ref().map(|object| &*object.uid);
-            let answer = self.send_apply(apply, uid, uid.is_none()).await?;
+            let answer = self.send_apply(apply, existing.as_deref()).await?;
             let outdated = |f: &Failure| f.code == Some(409) || f.message.contains("metadata.uid");
             if attempt == ATTEMPTS || !answer.as_ref().is_err_and(outdated) {
-                return surface(answer);
+                return Ok(answer);
             }
             let now = self.look_up(address).await?;
-            if uid.is_some() && now.as_ref().map(|object| &*object.uid) == uid {
-                return surface(answer);
+            if existing.is_some()
+                && now.as_ref().map(Version::from) == existing.as_deref().map(Version::from)
+            {
+                return Ok(answer);
             }
             existing = now.map(Arc::new);
         }
         unreachable!("the last attempt returns")
     }
 
-    async fn send_apply(
+    /// Applies over `existing` and no other object, or only creates if there is none.
+    pub(super) async fn send_apply(
+        &self,
+        apply: &Apply<'_>,
+        existing: Option<&Object>,
+    ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
+        let Some(existing) = existing else {
+            return self.send_apply_to(apply, None, Some(NO_VERSION)).await;
+        };
+        // The garbage collector may just have removed the reference, to save the child.
+        let pinned =
+            apply.target.owner_reference && apply.body["metadata"]["resourceVersion"].is_null();
+        let version = Some(&*existing.resource_version).filter(|_| pinned);
+        self.send_apply_to(apply, Some(&existing.uid), version).await
+    }
+
+    async fn send_apply_to(
         &self,
         apply: &Apply<'_>,
         uid: Option<&str>,
-        only_create: bool,
-    ) -> Result<Result<Object, Failure>, Refusal> {
+        version: Option<&str>,
+    ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
         let Apply { target, address, manager, .. } = *apply;
         let request = address.request(Method::PATCH).query("force", target.force.unwrap_or(true));
         let mutation =
             Mutation { address, request, effect: Effect::Applied(apply.body.clone()), manager };
         let mut body = (*apply.body).clone();
-        if only_create {
-            body["metadata"]["resourceVersion"] = NO_VERSION.into();
+        if let Some(version) = version {
+            body["metadata"]["resourceVersion"] = version.into();
         }
         self.send_guarded(mutation, "application/apply-patch+yaml", body, uid).await
     }

@@ -1,32 +1,29 @@
-//! Marking objects as a key's children, and pruning those that it no longer wants.
-
-use std::sync::Arc;
+//! Marking objects as a key's children, and telling them from strangers.
 
 use serde_json::{Value, json};
 
 use super::address::{self, Address};
-use super::write::ATTEMPTS;
 use crate::calls::invocation::{Invocation, Note};
-use crate::controller::{self, Job, Read, View};
+use crate::controller::{self, Claim, Job, Proof};
 use crate::informer::Object;
 use crate::model::call::{CallError, Refusal, Reply};
-use crate::model::child;
-use crate::model::descriptor::Verb;
+use crate::model::child::{self, Mark};
 use crate::model::key::Key;
 use crate::model::kind::group_of;
 use crate::model::protocol::Target;
 
 impl Invocation {
-    /// Adds to `body` the marks and the owner reference that `target` asks for.
+    /// Adds to `body` the owner reference and the marks that `target` asks for, all but the
+    /// [`Mark`], which it gives.
     pub(super) fn mark(
         &self,
         target: &Target,
         address: &Address,
         body: &mut Value,
         plugin: &str,
-    ) -> Result<(), CallError> {
+    ) -> Result<Option<Mark>, CallError> {
         if !target.child && !target.owner_reference {
-            return Ok(());
+            return Ok(None);
         }
         let job = self.job("a child or an owner reference")?;
         let metadata = &mut body["metadata"];
@@ -46,24 +43,35 @@ impl Invocation {
             let mut owners = owners.as_array().cloned().unwrap_or_default();
             let owner = self.owner_reference(address)?;
             owners.retain(|other| other["uid"] != owner["uid"]);
-            metadata["ownerReferences"] = Value::from_iter(owners.into_iter().chain([owner]));
+            // The garbage collector would delete what it was told to leave.
+            let orphaning = self.state.lock().orphaning.iter().any(|uid| owner["uid"] == **uid);
+            owners.extend((!orphaning).then_some(owner));
+            metadata["ownerReferences"] = owners.into();
         }
-        if target.child {
-            let (controller, key) = (&job.controller().declared.name, &job.ticket.key);
-            metadata["labels"][child::PLUGIN_LABEL] = plugin.into();
-            metadata["labels"][child::OWNER_LABEL] = child::owner(plugin, controller, key).into();
-            metadata["annotations"][child::KEY_ANNOTATION] =
-                child::owner_key(controller, key).into();
-            // One that was copied from another child would be taken for this one's.
-            metadata["annotations"]
-                .as_object_mut()
-                .map(|all| all.remove(child::APPLIED_ANNOTATION));
-            self.require_owning_watch(job, address, &metadata["labels"])?;
+        if !target.child {
+            return Ok(None);
         }
-        Ok(())
+        // Those that were copied from another child would be taken for this one's.
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.retain(|name, _| !child::ANNOTATIONS.contains(&name.as_str()));
+        }
+        add_key(job, plugin, metadata);
+        self.require_owning_watch(job, address, &metadata["labels"])?;
+        Ok(Some(self.mark_for(job, address, target.owner_reference)))
     }
 
-    fn owner_reference(&self, address: &Address) -> Result<Value, CallError> {
+    pub(super) fn mark_for(&self, job: &Job, address: &Address, owner_reference: bool) -> Mark {
+        let owner = self.set.primary(job.controller()).zip(self.state.lock().object.clone());
+        Mark {
+            resource: address.kind.qualified(),
+            key: address.key.to_string(),
+            member: address.cluster.member().map(str::to_owned),
+            owner: owner.map(|(view, object)| view.selection(&object)),
+            owner_reference,
+        }
+    }
+
+    pub(super) fn owner_reference(&self, address: &Address) -> Result<Value, CallError> {
         let owner = self.primary_reference();
         let owner = owner
             .ok_or_else(|| CallError::bad_request("this call has no object to be the owner"))?;
@@ -103,19 +111,37 @@ impl Invocation {
         }
     }
 
-    pub(in crate::calls) fn keep(&self, target: &Target, _: &mut Note) -> Result<Reply, CallError> {
-        self.keep_child(target);
-        Ok(Reply::Nothing)
+    pub(in crate::calls) fn keep(
+        &self,
+        target: &Target,
+        note: &mut Note,
+    ) -> Result<Reply, CallError> {
+        let (job, kind) = (self.job("keep")?, &target.kind);
+        let key = key_of(target);
+        note.subject = format!("{kind} {key}");
+        // What names no child spares none, and the child that was meant would be pruned.
+        let owned =
+            job.controller().declared.owns.iter().map(|at| &self.set.views[*at].watch.reach);
+        let mut owned = owned.filter(|reach| reach.members == target.member.is_some());
+        let Some(reach) = owned.find(|reach| reach.kind.is(&target.api_version, kind)) else {
+            let message = format!("to keep a {kind}, the controller must own a watch of that kind");
+            return Err(CallError::not_declared(message));
+        };
+        match (key.name(), key.namespace(), reach.cluster_scoped) {
+            ("", ..) => Err(CallError::bad_request(format!("the {kind} needs a name"))),
+            (_, "", false) => Err(CallError::bad_request(format!("a {kind} needs a namespace"))),
+            (_, "", true) | (_, _, false) => {
+                self.keep_child(target);
+                Ok(Reply::Nothing)
+            }
+            (_, _, true) => Err(CallError::bad_request(format!("a {kind} has no namespace"))),
+        }
     }
 
     /// Spares the object that `target` names in this call's pruning.
     pub(super) fn keep_child(&self, target: &Target) {
-        let key = Key::new(
-            target.namespace.as_deref().unwrap_or_default(),
-            target.name.as_deref().unwrap_or_default(),
-        );
         let group = group_of(&target.api_version);
-        let id = address::id(target.member.as_deref(), group, &target.kind, &key);
+        let id = address::id(target.member.as_deref(), group, &target.kind, &key_of(target));
         self.state.lock().children.insert(id);
     }
 
@@ -128,119 +154,87 @@ impl Invocation {
         })
     }
 
-    /// Whether `object` has this key's marks, or the primary object as its controlling owner.
-    pub(super) fn is_child(&self, object: &Object, plugin: &str) -> bool {
-        let Some(job) = &self.job else { return false };
-        let controller = job.controller();
-        let marked = controller::marked_owner(plugin, &controller.declared.name, object);
-        let referenced = || {
-            let (_, uid) = controller::controlling_owner(
-                &self.set.primary(controller)?.watch.reach.kind,
-                object,
-            )?;
-            Some(*self.state.lock().object.as_ref()?.uid == *uid)
-        };
-        marked.as_ref() == Some(&job.ticket.key) || referenced() == Some(true)
+    /// What the marks of the object at `address` amount to, if they are this key's.
+    pub(super) fn claim(&self, address: &Address, object: &Object) -> Option<Claim> {
+        let job = self.job.as_ref()?;
+        let parent = self.set.parent(job.controller(), object);
+        let claim = parent.claim(&address.kind, address.cluster.member(), object);
+        claim.filter(|claim| claim.key == job.ticket.key)
+    }
+
+    /// How well `object` is known to be this key's child. None for a stranger.
+    pub(super) fn kinship(&self, address: &Address, object: &Object) -> Option<Kinship> {
+        let primary = self.set.primary(self.job.as_ref()?.controller());
+        let owner = self.state.lock().object.clone();
+        let uid = owner.as_ref().map(|owner| &*owner.uid);
+        match self.claim(address, object) {
+            // An earlier object of this name has left it behind.
+            Some(claim) if claim.lost_reference && claim.owner_uid() != uid => None,
+            Some(claim) if claim.proof == Proof::Written && !claim.lost_reference => {
+                Some(Kinship::Certain)
+            }
+            Some(_) => Some(Kinship::Doubtful),
+            // A copy that has kept its owner reference.
+            None if object.labels.get(child::OWNER_LABEL).is_some()
+                && object.metadata().annotations.mark.is_some() =>
+            {
+                None
+            }
+            None => {
+                let (_, owner) = controller::controlling_owner(&primary?.watch.reach.kind, object)?;
+                (uid? == owner).then_some(Kinship::Certain)
+            }
+        }
+    }
+
+    /// Fails unless the key may write `existing` as its child.
+    pub(super) async fn require_child(
+        &self,
+        address: &Address,
+        existing: &Object,
+    ) -> Result<(), Refusal> {
+        match self.kinship(address, existing) {
+            Some(Kinship::Certain) => Ok(()),
+            Some(Kinship::Doubtful) if self.owner_is_current().await? => Ok(()),
+            Some(Kinship::Doubtful) => {
+                let message =
+                    format!("{address} is left as it is, since its owner has been deleted");
+                Err(CallError::new(409, "Conflict", message).into())
+            }
+            None => {
+                let message = format!("{address} exists and is not this key's child");
+                Err(CallError::new(409, "NotOwned", message).into())
+            }
+        }
     }
 
     /// The plugin as which to apply over `existing`: in a dry run, the one that has it as this
     /// key's child, so that a shadow's diff shows only what it would do otherwise.
-    pub(super) fn shadowed(&self, existing: Option<&Object>) -> String {
-        let existing = existing.filter(|_| self.set.settings.dry_run);
-        let other = existing.and_then(|object| {
-            object.labels.get(child::PLUGIN_LABEL).filter(|plugin| self.is_child(object, plugin))
-        });
+    pub(super) fn shadowed(&self, address: &Address, existing: Option<&Object>) -> String {
+        let existing =
+            existing.filter(|it| self.set.settings.dry_run && self.kinship(address, it).is_some());
+        let other = existing.and_then(|object| object.labels.get(child::PLUGIN_LABEL));
         other.unwrap_or(&self.set.plugin).to_owned()
     }
+}
 
-    /// Deletes the key's children that this call did not apply. One failure does not spare the rest.
-    pub(in crate::calls) async fn prune(&self, job: &Job) -> Result<(), Refusal> {
-        let mut result = Ok(());
-        for position in &job.controller().declared.owns {
-            for member in self.prunable(job, &self.set.views[*position]) {
-                for target in self.unwanted(job, *position, member) {
-                    let mut note = self.begin("prune")?;
-                    let deleted = self.delete_child(target, &mut note).await;
-                    match self.end(note, deleted) {
-                        Err(Refusal::Error(error)) => result = result.and(Err(error.into())),
-                        other => drop(other?),
-                    }
-                }
-            }
-        }
-        result
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kinship {
+    Certain,
+    /// It was restored, or has lost its owner reference. Either happens just after its owner is
+    /// deleted, which the cache may not show yet.
+    Doubtful,
+}
 
-    /// Deletes the child as it was cached. If it has changed, it may no longer be this key's.
-    async fn delete_child(&self, mut target: Target, note: &mut Note) -> Result<Reply, Refusal> {
-        for _ in 1..ATTEMPTS {
-            match self.delete(target.clone(), note).await {
-                Err(Refusal::Error(error)) if error.code == 409 => {}
-                ended => return ended,
-            }
-            let now = self.look_up(&self.address(&target, &[Verb::Delete], note).await?).await?;
-            let is_ours = |now: &Object| self.is_child(now, &self.shadowed(Some(now)));
-            let marked =
-                |now: &Object| now.labels.get(child::OWNER_LABEL).is_some() && is_ours(now);
-            let Some(now) =
-                now.filter(|now| target.uid.as_deref() == Some(&now.uid) && marked(now))
-            else {
-                note.outcome = Some("spared");
-                return Ok(Reply::Nothing);
-            };
-            target.resource_version = Some(now.resource_version.into());
-        }
-        self.delete(target, note).await
-    }
+/// Adds the labels and the annotation that name the key.
+pub(super) fn add_key(job: &Job, plugin: &str, metadata: &mut Value) {
+    let (controller, key) = (&job.controller().declared.name, &job.ticket.key);
+    metadata["labels"][child::PLUGIN_LABEL] = plugin.into();
+    metadata["labels"][child::OWNER_LABEL] = child::owner(plugin, controller, key).into();
+    metadata["annotations"][child::KEY_ANNOTATION] = child::owner_key(controller, key).into();
+}
 
-    /// The clusters in which the call has had its chance to apply. It may have passed over a
-    /// member that was down at any moment since it began.
-    fn prunable(&self, job: &Job, view: &View) -> Vec<Option<String>> {
-        if !view.watch.reach.members {
-            return vec![None];
-        }
-        job.subscribe(Read::Members);
-        let members = self.set.members().into_iter();
-        let steady =
-            members.filter(|(_, m)| m.ready.as_ref().is_ok_and(|since| *since < job.started));
-        steady.map(|(name, _)| Some(name)).collect()
-    }
-
-    fn unwanted(&self, job: &Job, position: usize, member: Option<String>) -> Vec<Target> {
-        let (view, plugin) = (&self.set.views[position], &self.set.plugin);
-        let (kind, controller) = (&view.watch.reach.kind, &job.controller().declared.name);
-        let label = child::owner(plugin, controller, &job.ticket.key);
-        let mut children = Vec::new();
-        for informer in self.usable(position, member.as_deref()).unwrap_or_default() {
-            if self.set.settings.dry_run {
-                children.extend(self.shadowed_children(&informer));
-                continue;
-            }
-            let store = informer.store();
-            children
-                .extend(store.by_index(&controller::children_index(), &label).into_iter().cloned());
-        }
-        let state = self.state.lock();
-        children.retain(|child| {
-            let id = address::id(member.as_deref(), kind.group(), kind.kind(), &child.key);
-            let plugin =
-                child.labels.get(child::PLUGIN_LABEL).filter(|_| self.set.settings.dry_run);
-            let plugin = plugin.unwrap_or(&self.set.plugin);
-            !child.deleting
-                && !state.children.contains(&id)
-                && view.covers(child.key.namespace())
-                && controller::marked_owner(plugin, controller, child).is_some()
-        });
-        let target = |child: &Arc<Object>| Target {
-            api_version: kind.api_version().to_owned(),
-            kind: kind.kind().to_owned(),
-            namespace: Some(child.key.namespace().to_owned()),
-            name: Some(child.key.name().to_owned()),
-            member: member.clone(),
-            uid: Some(child.uid.to_string()),
-            resource_version: Some(child.resource_version.to_string()),
-            ..Target::default()
-        };
-        children.iter().map(target).collect()
-    }
+fn key_of(target: &Target) -> Key {
+    let [namespace, name] = [&target.namespace, &target.name].map(|it| it.as_deref().unwrap_or(""));
+    Key::new(namespace, name)
 }

@@ -1,15 +1,12 @@
 //! Reporting what a write would have changed.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use http::Method;
 use serde_json::{Value, json};
 
 use super::address::Address;
 use super::apply::NO_VERSION;
 use crate::calls::invocation::Invocation;
-use crate::informer::{Informer, Object};
+use crate::informer::Object;
 use crate::model::call::Refusal;
 use crate::model::settings::Level;
 use crate::model::{child, diff};
@@ -71,23 +68,6 @@ impl Invocation {
             },
         }
     }
-
-    /// In a dry run, the key's children under any plugin's marks: those that it would prune if it
-    /// ran in the place of the plugin that it shadows.
-    pub(super) fn shadowed_children(&self, informer: &Informer) -> Vec<Arc<Object>> {
-        let Some(job) = &self.job else { return Vec::new() };
-        let controller = &job.controller().declared.name;
-        let mut labels = HashMap::new();
-        let is_the_keys = |object: &&Arc<Object>| {
-            object.labels.get(child::PLUGIN_LABEL).is_some_and(|plugin| {
-                let label = labels.entry(plugin.to_owned());
-                let label =
-                    label.or_insert_with(|| child::owner(plugin, controller, &job.ticket.key));
-                object.labels.get(child::OWNER_LABEL) == Some(label)
-            })
-        };
-        informer.store().list("").filter(is_the_keys).cloned().collect()
-    }
 }
 
 /// A creation that is not stored gets no version, and keeps the one that it was sent with.
@@ -104,6 +84,7 @@ fn diff(mut before: Value, mut after: Value, secret: bool) -> String {
             metadata.retain(|field, _| !stamps.contains(&field.as_str()));
             if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
                 annotations.remove(child::APPLIED_ANNOTATION);
+                annotations.remove(child::MARK_ANNOTATION);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::address::Address;
 use super::exchange::surface;
@@ -14,16 +14,42 @@ use crate::cluster::{Cluster, Failure, Request};
 use crate::controller::{Effect, Job};
 use crate::informer::{Object, Page, Spec};
 use crate::model::call::{Refusal, Reply};
+use crate::model::child;
 
-/// Makes `request` set the finalizers of `object`, unless they or its UID have changed since.
-pub fn finalizers_patch(request: Request, object: &Object, finalizers: &[String]) -> Request {
+/// Makes `request` set the finalizers of `object`, unless they or its UID have changed since. The
+/// selections of those that go are removed, and `selection` sets or removes one more by its name.
+pub fn finalizers_patch(
+    request: Request,
+    object: &Object,
+    finalizers: &[String],
+    selection: Option<(&str, Option<&str>)>,
+) -> Request {
     let before = Some(&object.finalizers).filter(|before| !before.is_empty());
-    let patch = json!([
-        {"op": "test", "path": "/metadata/uid", "value": object.uid},
-        {"op": "test", "path": "/metadata/finalizers", "value": before},
-        {"op": "add", "path": "/metadata/finalizers", "value": finalizers},
-    ]);
-    request.body("application/json-patch+json", patch.to_string())
+    let mut patch = vec![
+        json!({"op": "test", "path": "/metadata/uid", "value": object.uid}),
+        json!({"op": "test", "path": "/metadata/finalizers", "value": before}),
+    ];
+    if *object.finalizers != *finalizers {
+        patch.push(json!({"op": "add", "path": "/metadata/finalizers", "value": finalizers}));
+    }
+    let going = object.finalizers.iter().filter(|it| !finalizers.contains(it));
+    let going = going.map(|it| (child::selection_annotation(it), None));
+    let annotations = object.annotations();
+    for (name, value) in going.chain(selection.map(|(name, value)| (name.to_owned(), value))) {
+        let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
+        match value {
+            None if annotations.contains_key(&name) => {
+                patch.push(json!({"op": "remove", "path": path}))
+            }
+            None => {}
+            Some(value) if annotations.is_empty() => patch.extend([
+                json!({"op": "test", "path": "/metadata/annotations", "value": null}),
+                json!({"op": "add", "path": "/metadata/annotations", "value": {name: value}}),
+            ]),
+            Some(value) => patch.push(json!({"op": "add", "path": path, "value": value})),
+        }
+    }
+    request.body("application/json-patch+json", Value::from(patch).to_string())
 }
 
 /// The objects of `spec` that hold a finalizer that `wanted` accepts.
@@ -64,7 +90,14 @@ impl Invocation {
         self.look_up(&self.primary_address(job)).await
     }
 
-    /// Makes `object` hold `finalizer` or not. Gives it as it is then, unless it has gone, or
+    /// What an object that holds the finalizer should remember of the watch that admits it.
+    pub(in crate::calls) fn selection(&self, job: &Job, object: &Object) -> Option<String> {
+        let view = self.set.primary(job.controller())?;
+        let informer = view.informer(None, object.key.namespace())?;
+        informer.spec.has_selectors().then(|| view.selection(object).encode())
+    }
+
+    /// Makes `object` hold `finalizer`, with its selection, or neither. Gives it as it is then, unless it has gone, or
     /// has begun to go before it could take the finalizer.
     pub(in crate::calls) async fn set_finalizer(
         &self,
@@ -76,32 +109,40 @@ impl Invocation {
         let address = self.primary_address(job);
         let mut note = self.begin(if held { "finalizer.add" } else { "finalizer.remove" })?;
         note.subject = address.to_string();
-        let after = self.patch_finalizers(&address, object, finalizer, held).await;
+        let after = self.patch_finalizers(job, &address, object, finalizer, held).await;
         self.end(note, after.clone().map(|_| Reply::Nothing))?;
         after
     }
 
     async fn patch_finalizers(
         &self,
+        job: &Job,
         address: &Address,
         mut object: Arc<Object>,
         finalizer: &str,
         held: bool,
     ) -> Result<Option<Arc<Object>>, Refusal> {
+        let name = child::selection_annotation(finalizer);
+        let selection = self.selection(job, &object).filter(|_| held);
         for attempt in 1.. {
-            if object.has_finalizer(finalizer) == held {
-                break;
-            }
             let mut finalizers = object.finalizers.to_vec();
-            finalizers.retain(|other| other != finalizer);
-            finalizers.extend(held.then(|| finalizer.to_owned()));
-            let request = finalizers_patch(address.request(Method::PATCH), &object, &finalizers);
-            let effect = Effect::Patched(json!({"metadata": {"finalizers": finalizers}}).into());
+            match (object.has_finalizer(finalizer), held) {
+                (false, false) => break,
+                (true, true) if object.annotations().get(&name) == selection.as_ref() => break,
+                (true, true) => {}
+                (true, false) => finalizers.retain(|other| other != finalizer),
+                (false, true) => finalizers.push(finalizer.to_owned()),
+            }
+            let remembered = held.then_some((name.as_str(), selection.as_deref()));
+            let request =
+                finalizers_patch(address.request(Method::PATCH), &object, &finalizers, remembered);
+            let stated = json!({"finalizers": finalizers, "annotations": {&name: selection}});
+            let effect = Effect::Patched(json!({"metadata": stated}).into());
             let mutation = Mutation { address, request, effect, manager: &self.set.plugin };
             match self.mutate(mutation, None).await? {
                 Err(failure) if failure.is_absent() => return Ok(None),
                 Err(failure) if failure.code == Some(422) && attempt < ATTEMPTS => {}
-                answer => return Ok(Some(surface(answer)?.into())),
+                answer => return surface(answer).map(Some),
             }
             let now = self.look_up(address).await?;
             match now.filter(|now| now.uid == object.uid && !(held && now.deleting)) {

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::address::Address;
 use crate::calls::invocation::{Invocation, Version};
+use crate::calls::overlay::Write;
 use crate::cluster::{Failure, Request};
 use crate::controller::{Effect, Read, Source, Written};
 use crate::informer::{Form, Informer, Object};
 use crate::model::call::Refusal;
+use crate::model::child;
 
 /// One write, ready to go.
 pub struct Mutation<'a> {
@@ -44,6 +46,12 @@ impl Invocation {
         written.or_else(|| self.cached(address).map(|(object, _)| Version::from(&*object)))
     }
 
+    /// Whether `cached` is sure to show all of this key's writes to it.
+    pub(super) fn is_latest(&self, address: &Address, cached: &Object) -> bool {
+        self.job.as_ref().is_some_and(|job| !job.ticket.cache_behind)
+            && self.latest(address) == Some(cached.into())
+    }
+
     /// Call it before a look at the cache that decides about a write.
     pub(super) fn subscribe_to(&self, address: &Address) {
         let primary = self.job.as_ref().filter(|job| job.ticket.key == address.key);
@@ -61,10 +69,10 @@ impl Invocation {
         &self,
         mutation: Mutation<'_>,
         uid: Option<&str>,
-    ) -> Result<Result<Object, Failure>, Refusal> {
+    ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
         let Mutation { address, mut request, effect, manager } = mutation;
         if !matches!(effect, Effect::Deleted) {
-            request = request.query("fieldManager", format!("berth/{manager}"));
+            request = request.query("fieldManager", child::field_manager(manager));
         }
         self.wait_for_rate().await;
         let before = self.latest(address);
@@ -78,7 +86,7 @@ impl Invocation {
         job.inspect(|job| job.begin_write(unanswered()));
         let reply = self.exchange(address, request).await?.and_then(|(code, body)| {
             let reply = Object::parse(&body, Form { kind: None, metadata_only: false });
-            Ok((code, reply.map_err(|error| Failure::garbled("object", &error))?))
+            Ok((code, Arc::new(reply.map_err(|error| Failure::garbled("object", &error))?)))
         });
         let (code, reply) = match reply {
             Ok(reply) => reply,
@@ -90,7 +98,7 @@ impl Invocation {
             }
         };
         if self.set.settings.dry_run {
-            self.report_dry_run(address, (!matches!(effect, Effect::Deleted)).then_some(&reply))
+            self.report_dry_run(address, (!matches!(effect, Effect::Deleted)).then_some(&*reply))
                 .await?;
             return Ok(Ok(reply));
         }
@@ -100,12 +108,13 @@ impl Invocation {
             key: if generated { reply.key.clone() } else { address.key.clone() },
             ..address.clone()
         };
-        let version = Version::from(&reply);
+        let version = Version::from(&*reply);
         let changed = before.as_ref() != Some(&version);
         // A Status, as for a deletion, tells only that the cached version is not the latest.
         let outdated = || before.map(|old| Version { resource_version: "".into(), ..old });
         let told = Some(version).filter(|new| reply.key == address.key && !new.uid.is_empty());
         self.state.lock().written.extend(told.or_else(outdated).map(|new| (address.id(), new)));
+        self.overlay(address, &reply, uid, &effect);
         if let Some(job) = job {
             let effect = if code == 201 && address.subresource.is_empty() {
                 Effect::Created
@@ -139,6 +148,20 @@ impl Invocation {
         }
     }
 
+    /// Lets the rest of this call read the write, whether or not the caches show it yet.
+    fn overlay(&self, address: &Address, reply: &Arc<Object>, uid: Option<&str>, effect: &Effect) {
+        let (member, removed) = (address.cluster.member(), is_removed(address, reply, effect));
+        for (position, informer) in self.covering(address) {
+            let write = match (removed, address.is_whole() && informer.spec.kind == address.kind) {
+                (true, _) => Write::Removed(uid.or(Some(&*reply.uid)).filter(|it| !it.is_empty())),
+                (false, true) if reply.key == address.key => Write::Stored(reply),
+                (false, _) => Write::Opaque(&reply.resource_version),
+            };
+            let source = Source::new(position, member);
+            self.state.lock().overlay.add(source, &informer, &address.key, write);
+        }
+    }
+
     fn written(
         &self,
         address: &Address,
@@ -146,14 +169,7 @@ impl Invocation {
         uid: Option<&str>,
         effect: &Effect,
     ) -> Vec<Written> {
-        let lingers = || {
-            !reply.finalizers.is_empty()
-                || reply.metadata().deletion_grace_period_seconds > Some(0)
-                // A Namespace has more finalizers in its spec.
-                || (address.kind.is("v1", "Namespace")
-                    && !reply.value()["spec"]["finalizers"][0].is_null())
-        };
-        let removed = if reply.deleting { !lingers() } else { matches!(effect, Effect::Deleted) };
+        let removed = is_removed(address, reply, effect);
         let version =
             reply.resource_version.parse::<u64>().ok().filter(|_| reply.key == address.key);
         let uid = uid.unwrap_or(&reply.uid);
@@ -188,4 +204,16 @@ impl Invocation {
         };
         self.covering(address).into_iter().map(seen_by).collect()
     }
+}
+
+/// Whether the object has gone with this reply.
+fn is_removed(address: &Address, reply: &Object, effect: &Effect) -> bool {
+    let lingers = || {
+        !reply.finalizers.is_empty()
+            || reply.metadata().deletion_grace_period_seconds > Some(0)
+            // A Namespace has more finalizers in its spec.
+            || (address.kind.is("v1", "Namespace")
+                && !reply.value()["spec"]["finalizers"][0].is_null())
+    };
+    if reply.deleting { !lingers() } else { matches!(effect, Effect::Deleted) }
 }

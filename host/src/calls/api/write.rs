@@ -1,4 +1,4 @@
-//! Patch, create and delete, and the preconditions that all writes share.
+//! Patch and delete, and the preconditions that all writes share.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::calls::invocation::{Invocation, Note, decode};
 use crate::cluster::Failure;
 use crate::controller::Effect;
 use crate::informer::Object;
+use crate::model::apply;
 use crate::model::call::{CallError, Refusal, Reply};
 use crate::model::descriptor::Verb;
 use crate::model::kind::group_of;
@@ -94,7 +95,7 @@ impl Invocation {
         content_type: &'static str,
         mut body: Value,
         uid: Option<&str>,
-    ) -> Result<Result<Object, Failure>, Refusal> {
+    ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
         let address = mutation.address;
         if let Some(uid) = uid {
             body["metadata"]["uid"] = uid.into();
@@ -116,7 +117,10 @@ impl Invocation {
                 };
                 body["metadata"]["resourceVersion"] = (*known.resource_version).into();
             }
-            let request = mutation.request.clone().body(content_type, body.to_string());
+            let as_yaml =
+                matches!(mutation.effect, Effect::Applied(_)) && !address.cluster.is_in_memory();
+            let text = if as_yaml { apply::encode(&body) } else { body.to_string() };
+            let request = mutation.request.clone().body(content_type, text);
             match self
                 .mutate(Mutation { request, effect: mutation.effect.clone(), ..mutation }, None)
                 .await?
@@ -161,48 +165,15 @@ impl Invocation {
                 });
                 let body = Value::from_iter(tests.chain(operations)).to_string();
                 let request = mutation.request.clone().body("application/json-patch+json", body);
-                return Ok(reply(&surface(
-                    self.mutate(Mutation { request, ..mutation }, None).await?,
-                )?));
+                let patched = surface(self.mutate(Mutation { request, ..mutation }, None).await?)?;
+                return Ok(reply(&patched));
             }
         };
         if let Some(version) = target.resource_version {
             body["metadata"]["resourceVersion"] = version.into();
         }
-        Ok(reply(&surface(self.send_guarded(mutation, content_type, body, uid.as_deref()).await?)?))
-    }
-
-    pub(in crate::calls) async fn create(
-        &self,
-        mut target: Target,
-        object: &str,
-        note: &mut Note,
-    ) -> Result<Reply, Refusal> {
-        let mut body = object_body(object)?;
-        agree(&mut target, &body)?;
-        if target.child {
-            // It may exist already, and must not be pruned for that.
-            self.keep_child(&target);
-        }
-        let address = &self.address(&target, &[Verb::Create], note).await?;
-        complete(&mut body, address);
-        self.mark(&target, address, &mut body, &self.set.plugin)?;
-        if !address.key.name().is_empty() {
-            self.subscribe_to(address);
-        }
-        let request = match address.subresource.as_str() {
-            "" => address.collection(Method::POST),
-            _ => address.request(Method::POST),
-        };
-        let (request, effect) = (request.json(&body), Effect::Created);
-        let mutation = Mutation { address, request, effect, manager: &self.set.plugin };
-        let created = surface(self.mutate(mutation, None).await?)?;
-        if target.child {
-            let named = Address { key: created.key.clone(), ..address.clone() };
-            note.subject = named.to_string();
-            self.state.lock().children.insert(named.id());
-        }
-        Ok(reply(&created))
+        let patched = self.send_guarded(mutation, content_type, body, uid.as_deref()).await?;
+        Ok(reply(&*surface(patched)?))
     }
 
     pub(in crate::calls) async fn delete(

@@ -36,6 +36,8 @@ pub fn add(families: &mut Families, plugin: &PluginStatus) {
     let (failing, slowed) = (plugin.failing_keys as f64, plugin.slowed_keys as f64);
     series.gauge("berth_plugin_failing_keys", failing, "Keys whose last reconcile failed.");
     series.gauge("berth_plugin_slowed_keys", slowed, "Keys slowed for waking after their writes.");
+    let kept = plugin.kept.iter().map(|kept| kept.count).sum::<usize>() as f64;
+    series.gauge("berth_plugin_kept_objects", kept, "Objects left alone for lack of proof.");
     add_usage(&mut series, &plugin.usage);
 }
 
@@ -48,6 +50,7 @@ fn add_usage(series: &mut Labelled, usage: &Usage) {
         ("denials", usage.denials, "Host calls refused as undeclared or ungranted."),
         ("writes", usage.writes, "Writes sent to an API server."),
         ("skipped_writes", usage.skipped_writes, "Applies skipped because nothing had changed."),
+        ("pruned", usage.pruned, "Children that the host has deleted."),
         ("dry_run_changes", usage.dry_run_changes, "Dry-run writes that would change something."),
         ("dropped_logs", usage.dropped_logs, "Log lines dropped for their rate."),
         ("dropped_events", usage.dropped_events, "Kubernetes events that were dropped."),

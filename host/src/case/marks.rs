@@ -1,0 +1,80 @@
+//! What the host writes for itself. A case neither gives nor expects any of it.
+
+use serde_json::{Value, json};
+
+use crate::model::child::{self, Mark};
+use crate::model::key::Key;
+
+/// Gives a marked object the `managedFields` of one that its plugin has made.
+pub fn vouch_for(metadata: &mut Value) {
+    let Some(plugin) = metadata["labels"][child::PLUGIN_LABEL].as_str() else { return };
+    let marks = Value::from_iter(child::ANNOTATIONS.map(|name| (format!("f:{name}"), json!({}))));
+    let owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+    let owners = owners.map(|owner| (format!("k:{}", json!({"uid": owner["uid"]})), json!({})));
+    let owned = json!({"f:annotations": marks, "f:ownerReferences": Value::from_iter(owners)});
+    metadata["managedFields"] = json!([{
+        "manager": child::field_manager(plugin), "operation": "Update",
+        "time": "9999-12-31T23:59:59Z", "fieldsV1": {"f:metadata": owned},
+    }]);
+}
+
+/// Whether the mark of `object` names another.
+pub fn is_copy(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let text = |field: &str| metadata[field].as_str().unwrap_or_default();
+    let keys = [text("name"), ""].map(|name| Key::new(text("namespace"), name));
+    let mark = metadata["annotations"][child::MARK_ANNOTATION].as_str();
+    let mark = mark.and_then(|mark| serde_json::from_str::<Mark>(mark).ok());
+    mark.is_some_and(|mark| keys.iter().all(|key| key.as_str() != mark.key))
+}
+
+/// Removes the host's labels and annotations.
+pub fn unmark(object: &mut Value) {
+    let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
+    for (part, marks) in [("labels", &child::LABELS[..]), ("annotations", &child::ANNOTATIONS)] {
+        let Some(Value::Object(all)) = metadata.get_mut(part) else { continue };
+        let count = all.len();
+        // A null is a wish to remove a mark.
+        all.retain(|name, it| it.is_null() || !(marks.contains(&&**name) || is_selection(name)));
+        if all.is_empty() && count > 0 {
+            metadata.remove(part);
+        }
+    }
+}
+
+/// Whether an operation of a JSON patch is a precondition, or remembers a selection.
+pub fn is_the_hosts(operation: &Value) -> bool {
+    let path = operation["path"].as_str().unwrap_or_default();
+    let guards = ["/metadata/uid", "/metadata/resourceVersion", "/metadata/finalizers"];
+    match operation["op"] == "test" {
+        true => guards.contains(&path) || (path == ANNOTATIONS && operation["value"].is_null()),
+        false => is_of_selection(operation),
+    }
+}
+
+/// Whether a patch only takes a child back, or only remembers a selection.
+pub fn is_all_that_changes(patch: &Value) -> bool {
+    match patch.as_array() {
+        Some(all) => all.iter().all(is_the_hosts) && all.iter().any(is_of_selection),
+        None => {
+            patch["metadata"]["annotations"][child::SEAL_ANNOTATION].is_string()
+                && patch["metadata"]["name"].is_null()
+        }
+    }
+}
+
+const ANNOTATIONS: &str = "/metadata/annotations";
+
+fn is_of_selection(operation: &Value) -> bool {
+    match operation["path"].as_str().and_then(|path| path.strip_prefix(ANNOTATIONS)) {
+        Some("") => operation["value"]
+            .as_object()
+            .is_some_and(|all| all.len() == 1 && all.keys().all(|it| is_selection(it))),
+        Some(name) => is_selection(&name.trim_start_matches('/').replace("~1", "/")),
+        None => false,
+    }
+}
+
+fn is_selection(annotation: &str) -> bool {
+    annotation.starts_with(&child::selection_annotation("berth.dev/"))
+}
