@@ -28,7 +28,8 @@ impl Action {
         Self { after: Some(delay), prune: false }
     }
 
-    /// Also deletes the key's children that this call did not apply.
+    /// Also deletes the key's children that this call did not apply, create or
+    /// [keep](crate::Api::keep).
     pub fn prune(self) -> Self {
         Self { prune: true, ..self }
     }

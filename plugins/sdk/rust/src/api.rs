@@ -80,6 +80,10 @@ struct Target {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     adopt: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    replace: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    once: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     owner_reference: bool,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
@@ -154,6 +158,14 @@ impl<T> Api<T> {
         self
     }
 
+    /// Lets an apply of a child delete it and make it anew, if an immutable field would change and
+    /// the API server would accept the new object. Whatever the old child held is lost. While
+    /// finalizers hold it, the apply fails with `Conflict`, and its going wakes the key.
+    pub fn replace_if_immutable(mut self) -> Self {
+        self.scope.target.replace = true;
+        self
+    }
+
     /// Gives children no owner reference, so that Kubernetes' garbage collector ignores them.
     pub fn without_owner_reference(mut self) -> Self {
         self.scope.owner = None;
@@ -189,6 +201,23 @@ impl<T> Api<T> {
     pub fn create(&self, object: &impl Serialize) -> Result<Raw<T>> {
         let body = self.scope.complete(serialize(object)?)?;
         host::create(&encode(&self.scope.for_create()), &body).map(Raw::new)
+    }
+
+    /// Creates a child if there is none with its name, and otherwise gives the existing one
+    /// unchanged. Either way this call does not [prune](crate::Action::prune) it. Use it for what
+    /// must be made only once, such as a password.
+    ///
+    /// It works only on [children](crate::Context::children), and the object must have a name.
+    pub fn create_once(&self, object: &impl Serialize) -> Result<Raw<T>> {
+        let body = self.scope.complete(serialize(object)?)?;
+        let target = Target { once: true, ..self.scope.for_create() };
+        host::create(&encode(&target), &body).map(Raw::new)
+    }
+
+    /// Spares a [child](crate::Context::children) from this call's
+    /// [pruning](crate::Action::prune), and sends no request. It is no error if there is none.
+    pub fn keep(&self, name: &str) -> Result<()> {
+        host::keep(&encode(&Target { subresource: None, ..self.scope.plain(Some(name)) }))
     }
 
     /// Changes an object by a JSON merge patch, in which `null` removes a field.
@@ -264,9 +293,10 @@ impl Scope {
     }
 
     fn for_apply(&self) -> Target {
-        let Target { force, child, adopt, .. } = self.target;
-        let adopt = adopt && child;
-        Target { force, child, adopt, owner_reference: self.can_be_owned(), ..self.guarded(None) }
+        let Target { force, child, adopt, replace, .. } = self.target;
+        let (adopt, replace) = (adopt && child, replace && child);
+        let owner_reference = self.can_be_owned();
+        Target { force, child, adopt, replace, owner_reference, ..self.guarded(None) }
     }
 
     /// The garbage collector deletes an object whose owner it cannot find, and it looks only in
@@ -338,12 +368,15 @@ mod tests {
     #[test]
     fn a_request_carries_only_the_options_that_it_takes() {
         let api = Api::<()>::children(&pod(), "a", None).if_uid("u").labels("x=y").adopt();
+        assert!(!api.scope.for_apply().replace);
+        let api = api.replace_if_immutable();
         let target: Value = serde_json::to_value(api.scope.for_create()).unwrap();
         assert_eq!(
             target,
             json!({"apiVersion": "v1", "kind": "Pod", "namespace": "a", "child": true})
         );
-        assert!(api.scope.for_apply().adopt);
-        assert!(!Api::<()>::of_kind(&pod()).adopt().scope.for_apply().adopt);
+        assert!(api.scope.for_apply().adopt && api.scope.for_apply().replace);
+        let plain = Api::<()>::of_kind(&pod()).adopt().replace_if_immutable().scope.for_apply();
+        assert!(!plain.adopt && !plain.replace);
     }
 }

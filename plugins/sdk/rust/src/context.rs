@@ -145,7 +145,7 @@ impl Context {
     /// Children are labelled with the key, wake it when they change, and can be
     /// [pruned](crate::Action::prune). Where Kubernetes allows it, they also get an owner
     /// reference. An existing object that is not this key's child is left alone, with an error
-    /// whose reason is `NotOwned`.
+    /// whose reason is `NotOwned`. So is a copy of a child, though it has the labels.
     pub fn children<T: Resource>(&self) -> Api<T> {
         self.children_of_kind(&T::kind())
     }

@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use serde::Deserialize;
+
+use crate::decode;
+
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,13 +18,27 @@ pub struct Error {
     message: String,
     /// The HTTP code and the reason, if Berth or an API server gave the error.
     status: Option<(u16, String)>,
+    causes: Vec<StatusCause>,
     terminal: bool,
+}
+
+/// One of the things that an API server found wrong with a request. Any field may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct StatusCause {
+    /// One word, such as `FieldValueInvalid`.
+    pub reason: String,
+    /// Text for people.
+    pub message: String,
+    /// The field's path, such as `spec.ports[0].name`.
+    pub field: String,
 }
 
 impl Error {
     /// An error that may pass, so that the call is tried again.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), status: None, terminal: false }
+        Self { message: message.to_string(), status: None, causes: Vec::new(), terminal: false }
     }
 
     /// An error that retrying cannot mend, such as a bad spec. The key is called again only when
@@ -30,7 +48,14 @@ impl Error {
     }
 
     pub(crate) fn from_host(code: u16, reason: String, message: String) -> Self {
-        Self { message, status: Some((code, reason)), terminal: false }
+        Self { message, status: Some((code, reason)), causes: Vec::new(), terminal: false }
+    }
+
+    /// Adds what the host's `error-details` gave.
+    #[cfg_attr(not(target_arch = "wasm32"), allow(dead_code, reason = "there is no host"))]
+    pub(crate) fn with_details(self, details: &str) -> Self {
+        let causes = decode::field(details, &["causes"]).map(serde_json::from_str);
+        Self { causes: causes.and_then(Result::ok).unwrap_or_default(), ..self }
     }
 
     /// The HTTP status code, if Berth or an API server gave this error.
@@ -47,6 +72,12 @@ impl Error {
     /// Whether [`reason`](Self::reason) is this one.
     pub fn is(&self, reason: &str) -> bool {
         self.reason() == Some(reason)
+    }
+
+    /// The causes that an API server gave, such as one for each invalid field. Most errors have
+    /// none.
+    pub fn causes(&self) -> &[StatusCause] {
+        &self.causes
     }
 
     /// Whether a reconcile that returns this error goes without a retry.
@@ -68,13 +99,13 @@ impl<E: std::error::Error> From<E> for Error {
         for cause in std::iter::successors(error.source(), |cause| cause.source()) {
             message = format!("{message}: {cause}");
         }
-        Self { message, status: None, terminal: false }
+        Self { message, status: None, causes: Vec::new(), terminal: false }
     }
 }
 
 /// Adds to the error of any result.
 pub trait ResultExt<T>: sealed::Sealed {
-    /// Puts what was being done in front of the message. The code and the reason stay.
+    /// Puts what was being done in front of the message. The code, reason and causes stay.
     fn context(self, doing: impl fmt::Display) -> Result<T>;
 
     /// Makes the error [terminal](Error::terminal).
@@ -110,6 +141,15 @@ mod tests {
         assert_eq!(error.to_string(), "scaling web: changed");
         assert_eq!(error.code(), Some(409));
         assert!(error.is("Conflict") && !error.is_terminal());
+    }
+
+    #[test]
+    fn causes_outlast_context_and_ignore_fields_from_a_newer_host() {
+        let details = r#"{"causes":[{"reason":"R","message":"m","field":"f","x":1}],"y":2}"#;
+        let error = Error::from_host(422, "Invalid".into(), "bad".into()).with_details(details);
+        let error = Err::<(), _>(error).context("applying").terminal().unwrap_err();
+        let cause = StatusCause { reason: "R".into(), message: "m".into(), field: "f".into() };
+        assert_eq!(error.causes(), [cause]);
     }
 
     #[test]

@@ -85,7 +85,7 @@ pub use cache::{Cache, Member, cache, members};
 pub use conditions::{Condition, Conditions};
 pub use context::{Cause, Context, Gate};
 pub use controller::Controller;
-pub use error::{Error, Result, ResultExt};
+pub use error::{Error, Result, ResultExt, StatusCause};
 pub use event::Event;
 pub use items::Items;
 #[cfg(feature = "k8s-openapi")]

@@ -67,7 +67,12 @@ pub fn call(action: Action, args: &Value, body: &Value) -> Value {
             result
         }
         Err(Error { code, reason, message }) => {
-            json!({"ok": false, "error": {"code": code, "reason": reason, "message": message}})
+            let mut error = json!({"code": code, "reason": reason, "message": message});
+            let causes = parse(api::error_details())["causes"].take();
+            if causes.get(0).is_some() {
+                error["causes"] = causes;
+            }
+            json!({"ok": false, "error": error})
         }
     }
 }
@@ -84,6 +89,7 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
         Action::Patch => parse(api::patch(&json, &text(body))?),
         Action::Create => parse(api::create(&json, &text(body))?),
         Action::Delete => api::delete(&json)?.into(),
+        Action::Keep => api::keep(&json)?.into(),
         Action::Get => api::get(&json)?.map(parse).into(),
         Action::Send => from_message(http::send(&to_message(args, body))?),
         Action::Log => {

@@ -28,6 +28,7 @@ needs_berth! {
     patch(&str, &str) -> String;
     create(&str, &str) -> String;
     delete(&str) -> ();
+    keep(&str) -> ();
     live_get(&str) -> Option<String>;
     live_list(&str) -> Page;
     event(&str) -> ();

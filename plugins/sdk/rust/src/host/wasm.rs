@@ -20,6 +20,10 @@ fn error(error: types::Error) -> Error {
     Error::from_host(error.code, error.reason, error.message)
 }
 
+fn api_error(refusal: types::Error) -> Error {
+    error(refusal).with_details(&api::error_details())
+}
+
 fn page(page: types::Page) -> Page {
     Page { items: page.items, next: page.next }
 }
@@ -41,27 +45,31 @@ pub(crate) fn members() -> Result<String> {
 }
 
 pub(crate) fn apply(target: &str, object: &str) -> Result<String> {
-    api::apply(target, object).map_err(error)
+    api::apply(target, object).map_err(api_error)
 }
 
 pub(crate) fn patch(target: &str, patch: &str) -> Result<String> {
-    api::patch(target, patch).map_err(error)
+    api::patch(target, patch).map_err(api_error)
 }
 
 pub(crate) fn create(target: &str, object: &str) -> Result<String> {
-    api::create(target, object).map_err(error)
+    api::create(target, object).map_err(api_error)
 }
 
 pub(crate) fn delete(target: &str) -> Result<()> {
-    api::delete(target).map_err(error)
+    api::delete(target).map_err(api_error)
+}
+
+pub(crate) fn keep(target: &str) -> Result<()> {
+    api::keep(target).map_err(api_error)
 }
 
 pub(crate) fn live_get(target: &str) -> Result<Option<String>> {
-    api::get(target).map_err(error)
+    api::get(target).map_err(api_error)
 }
 
 pub(crate) fn live_list(target: &str) -> Result<Page> {
-    api::list(target).map(page).map_err(error)
+    api::list(target).map(page).map_err(api_error)
 }
 
 pub(crate) fn event(event: &str) -> Result<()> {
