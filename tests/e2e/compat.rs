@@ -1,4 +1,4 @@
-//! What was made for the interface 1.0.0 still works. If a test here fails, mend the host: the
+//! What was made for an earlier interface still works. If a test here fails, mend the host: the
 //! files in `tests/compat` stand for those that users have.
 
 use std::fs;
@@ -72,16 +72,23 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn the_frozen_files_are_unchanged() {
+    for version in ["1.0.0", "1.1.0"] {
+        assert_unchanged(&repository().join("tests/compat").join(version));
+    }
+}
+
+fn assert_unchanged(directory: &Path) {
     // The source is only for reading, and follows the linters.
     let is_frozen = |entry: &PathBuf| !entry.ends_with("source") && !entry.ends_with("SHA256SUMS");
-    let entries = frozen("").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let entries = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let files = entries.filter(is_frozen).flat_map(|path| files_under(&path));
     let line = |file: PathBuf| {
-        let name = file.strip_prefix(frozen("")).unwrap().display();
+        let name = file.strip_prefix(directory).unwrap().display();
         format!("{:x}  {name}", Sha256::digest(fs::read(&file).unwrap()))
     };
     let mut found = Vec::from_iter(files.map(line));
-    let mut listed = Vec::from_iter(frozen_text("SHA256SUMS").lines().map(str::to_owned));
+    let sums = repository_file(directory.join("SHA256SUMS"));
+    let mut listed = Vec::from_iter(sums.lines().map(str::to_owned));
     found.sort();
     listed.sort();
     assert_eq!(found, listed);
@@ -192,4 +199,42 @@ async fn the_objects_that_the_first_release_stored_are_taken_over() {
     assert_eq!(copy["data"], json!({"colour": "blue", "greeting": "hello"}));
     let status = host.plugin("frozen").await;
     assert_eq!(status["reconciles"]["error"], 0, "{status}");
+}
+
+#[tokio::test]
+async fn the_marks_that_name_each_child_are_read_as_they_were_written() {
+    let (cluster, api) = prepared().await;
+    let mut text = repository_file("tests/compat/1.1.0/stored.json");
+    // Owners come first, and the marks get their new UIDs.
+    for name in ["kept", "left", "kept-copy", "left-copy", "lost-copy", "restored-copy", "saved"] {
+        let stored = text.parse::<Value>().unwrap().objects();
+        let mut object = stored.into_iter().find(|it| it["metadata"]["name"] == name).unwrap();
+        if ["restored-copy", "saved"].contains(&name) {
+            restore(&api, object).await;
+            continue;
+        }
+        let metadata = object["metadata"].as_object_mut().unwrap();
+        let uid = metadata["uid"].as_str().unwrap().to_owned();
+        metadata
+            .retain(|field, _| !["uid", "resourceVersion", "managedFields"].contains(&&**field));
+        let manager = if name.ends_with("-copy") { "berth/frozen" } else { "test" };
+        let created = api.apply_as(manager, &object).await;
+        let new_uid = created["metadata"]["uid"].as_str().unwrap();
+        text = text.replace(&uid, new_uid);
+        let annotations = object["metadata"]["annotations"].to_string().replace(&uid, new_uid);
+        let annotations = annotations.parse::<Value>().unwrap();
+        api.patch("configmaps", name, json!({"metadata": {"annotations": annotations}})).await;
+    }
+    let proxy = cluster.proxy();
+    let host = host(&cluster).through(&proxy).start_ready().await;
+
+    api.wait_gone("configmaps", "lost-copy").await;
+    api.wait_gone("configmaps", "left-copy").await;
+    api.wait_for("configmaps", "left", |it| finalizers(it).is_empty()).await;
+    host.wait_for_finding("OwnerAbsent", "frozen/restored-copy").await;
+    api.wait_for_event(&api.get("configmaps", "kept").await, "Copied").await;
+    for name in ["kept", "kept-copy", "restored-copy", "saved"] {
+        let writes = proxy.count(Match::writes().resource("configmaps").name(name));
+        assert_eq!(writes, 0, "{name} is as it should be");
+    }
 }

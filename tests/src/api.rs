@@ -104,16 +104,30 @@ impl Api {
 
     /// Applies each object by force, as the field manager `test`, and returns the last.
     pub async fn apply(&self, manifest: impl Manifest) -> Value {
-        self.try_apply(manifest).await.unwrap_or_else(|reply| panic!("cannot apply: {reply:?}"))
+        self.apply_as("test", manifest).await
     }
 
     /// [`apply`](Self::apply), for objects that the server may refuse.
     pub async fn try_apply(&self, manifest: impl Manifest) -> Result<Value, Box<Reply>> {
+        self.try_apply_as("test", manifest).await
+    }
+
+    /// [`apply`](Self::apply), as another field manager.
+    pub async fn apply_as(&self, manager: &str, manifest: impl Manifest) -> Value {
+        let applied = self.try_apply_as(manager, manifest).await;
+        applied.unwrap_or_else(|reply| panic!("cannot apply: {reply:?}"))
+    }
+
+    async fn try_apply_as(
+        &self,
+        manager: &str,
+        manifest: impl Manifest,
+    ) -> Result<Value, Box<Reply>> {
         let mut last = Value::Null;
         for object in manifest.objects() {
             let (collection, name) =
                 (self.collection_of(&object).await, &object["metadata"]["name"]);
-            let path = format!("{collection}/{}?fieldManager=test&force=true", text(name));
+            let path = format!("{collection}/{}?fieldManager={manager}&force=true", text(name));
             last = self
                 .send(Method::PATCH, &path, "application/apply-patch+yaml", &object)
                 .await

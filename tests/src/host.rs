@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::objects::text;
 use crate::{Access, Command, Metrics, Process, Proxy, Reply, Scratch};
-use crate::{berth, eventually, http, module, repository, write_atomically};
+use crate::{berth, eventually, eventually_eq, http, module, repository, write_atomically};
 
 /// What a host starts with. One builder can start several hosts.
 #[derive(Clone)]
@@ -270,6 +270,26 @@ impl Host {
     /// The items of `/v1/informers`.
     pub async fn informers(&self) -> Vec<Value> {
         self.items("/v1/informers").await
+    }
+
+    /// The items of `/v1/findings`.
+    pub async fn findings(&self) -> Vec<Value> {
+        self.items("/v1/findings").await
+    }
+
+    /// Waits for a finding with that reason whose message contains `part`, and returns it.
+    pub async fn wait_for_finding(&self, reason: &str, part: &str) -> Value {
+        eventually(&format!("a finding {reason} about {part:?}"), async || {
+            let findings = self.findings().await;
+            let says = |it: &&Value| it["message"].as_str().is_some_and(|it| it.contains(part));
+            let found = findings.iter().filter(|it| it["reason"] == reason).find(says).cloned();
+            found.ok_or_else(|| Value::from(findings).to_string())
+        })
+        .await
+    }
+
+    pub async fn wait_for_no_findings(&self) {
+        eventually_eq("the findings", json!([]), async || json!(self.findings().await)).await;
     }
 
     pub async fn metrics(&self) -> Metrics {

@@ -3,6 +3,7 @@
 //! Helpers panic with an explanation when they fail, so that a test holds only its own story.
 
 mod api;
+mod backup;
 mod browser;
 mod cluster;
 mod files;
@@ -18,6 +19,7 @@ mod user;
 mod wait;
 
 pub use api::{Api, Manifest};
+pub use backup::{Restore, Saved};
 pub use berth::internal::local::{Access, Options, ReservedPort, Scratch, Snapshot};
 pub use browser::Browser;
 pub use cluster::Cluster;

@@ -196,4 +196,18 @@ mod tests {
     fn a_controller_that_has_changed_its_kind_has_no_proof_of_its_old_children() {
         assert_eq!(claim_for("Service", made()).unwrap().proof, Proof::Unproven);
     }
+
+    #[test]
+    fn the_frozen_objects_are_judged_as_when_they_were_stored() {
+        let stored = include_str!("../../../tests/compat/1.1.0/stored.json");
+        let kind = Kind::new("v1", "ConfigMap", None).unwrap();
+        let parent = Parent { plugin: "frozen", controller: "main", primary: Some(&kind) };
+        let proof = |name: &str| {
+            let all: Vec<Value> = serde_json::from_str(stored).unwrap();
+            let mut object = all.into_iter().find(|it| it["metadata"]["name"] == name).unwrap();
+            Some(parent.claim(&kind, None, &Object::example(object["metadata"].take()))?.proof)
+        };
+        let expected = [Some(Proof::Written), Some(Proof::Written), Some(Proof::Restored), None];
+        assert_eq!(["kept-copy", "sealed-copy", "restored-copy", "saved"].map(proof), expected);
+    }
 }

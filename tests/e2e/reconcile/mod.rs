@@ -1,8 +1,12 @@
 //! What Berth guarantees a reconciler, shown with the scripted plugin and then with real ones.
 
+mod applies;
 mod children;
+mod deletion;
+mod errors;
 mod finalizers;
 mod ingress;
+mod own_reads;
 mod own_writes;
 mod protector;
 mod queue;

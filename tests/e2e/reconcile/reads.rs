@@ -98,6 +98,27 @@ async fn indexes_find_by_a_field_through_arrays_by_label_and_by_owner() {
 }
 
 #[tokio::test]
+async fn a_relabel_under_a_change_filter_wakes_the_look_ups_whose_selector_it_crosses() {
+    let stage = Stage::new().await;
+    stage.apply(json!([source("a"), config_map("m", json!({"colour": "red"}))])).await;
+    let query =
+        json!({"watch": "others", "index": "colour", "value": "red", "labelSelector": "on"});
+    let script = Script::new(json!([{"do": "cache.by-index", "as": "found", "args": query}]))
+        .watch("others", "indexes", json!([{"name": "colour", "field": "data.colour"}]))
+        .watch("others", "changes", json!({"fields": ["data"]}));
+    let host = stage.start(&script).await;
+    call(&host, "a", 1).await;
+    let relabel =
+        async |labels| stage.patch(MAPS, "m", json!({"metadata": {"labels": labels}})).await;
+    relabel(json!({"on": "yes"})).await;
+    assert_eq!(call(&host, "a", 2).await.results["found"]["names"], json!(["m"]));
+    relabel(json!({"other": "yes"})).await;
+    last_call(&host, "a", 2).await;
+    relabel(json!({"on": null})).await;
+    assert_eq!(call(&host, "a", 3).await.results["found"]["count"], 0);
+}
+
+#[tokio::test]
 async fn all_pages_of_a_list_come_from_one_snapshot() {
     let stage = Stage::new().await;
     stage.apply(source("a")).await;

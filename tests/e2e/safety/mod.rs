@@ -3,6 +3,7 @@
 mod bad_input;
 mod commands;
 mod compile_cache;
+mod crashes;
 mod gate;
 mod grants;
 mod reload;
