@@ -3,6 +3,7 @@
 mod body;
 mod request;
 mod server;
+mod slow_link;
 mod state;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{Access, ReservedPort, eventually, eventually_eq};
 pub use request::{Match, Request, Verb};
 use server::Server;
+pub use slow_link::SlowLink;
 use state::{Effect, Order, Rule, Shared};
 
 const REQUESTS_SHOWN_ON_FAILURE: usize = 40;

@@ -1,12 +1,13 @@
-//! A seeded storm over the replicator. `make soak` runs it for longer.
+//! A storm of faults over the replicator.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use ::http::Method;
+use berth_tests::*;
 use fastrand::Rng;
 
-use super::*;
+use super::{length, seeded};
 
 const SOURCES: usize = 24;
 const NAMESPACES: usize = 4;
@@ -106,18 +107,12 @@ impl World<'_> {
     }
 }
 
-fn variable(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect("it is a whole number"))
-}
-
 #[tokio::test]
 async fn after_a_storm_the_cluster_is_as_desired_and_nothing_was_written_behind_a_closed_gate() {
     use Blow::*;
-    let (seed, length) = (variable("BERTH_SOAK_SEED", 1), variable("BERTH_SOAK_SECONDS", 0));
-    println!("seed {seed}");
     let cluster = Cluster::own().await;
     let (zones, sources) = Default::default();
-    let mut world = World { rng: Rng::with_seed(seed), cluster: &cluster, zones, sources };
+    let mut world = World { rng: seeded(), cluster: &cluster, zones, sources };
     for number in 0..NAMESPACES {
         world.place(format!("target-{number}"), ZONES[number % 2]).await;
     }
@@ -125,7 +120,7 @@ async fn after_a_storm_the_cluster_is_as_desired_and_nothing_was_written_behind_
     let host = cluster.host().plugin("replicator").through(&proxy).flag("--stale-after", "5s");
     let mut host = host.start_ready().await;
 
-    let (end, mut reloads) = (Instant::now() + seconds(length), 0);
+    let (end, mut reloads) = (Instant::now() + length(), 0);
     // Each round has every blow once, so that the shortest storm has them all.
     while reloads == 0 || Instant::now() < end {
         let mut blows = [
