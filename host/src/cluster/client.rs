@@ -13,9 +13,11 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
+use tower::util::MapRequestLayer;
 
 use super::discovery::Discovery;
 use super::health::Health;
+use super::impersonation::Impersonation;
 use super::source::{Error, Source};
 use super::warnings::{self, Warned};
 use super::{Failure, Request, Response};
@@ -292,9 +294,13 @@ async fn link(source: &mut Source, io: &Io) -> Result<Link, Error> {
     config.connect_timeout = Some(Duration::from_secs(10));
     let agent = concat!("berth/", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+    let identity =
+        Impersonation::take(&mut config.auth_info).map_err(|cause| source.unusable(cause))?;
+    let layer = MapRequestLayer::new(move |request| identity.apply(request));
     let (url, executor) = (config.cluster_url.clone(), io.clone());
     // A credential helper may be run, and waited for, here.
-    let build = move || ClientBuilder::try_from((config, executor)).map(ClientBuilder::build);
+    let build =
+        move || ClientBuilder::try_from((config, executor)).map(|it| it.with_layer(&layer).build());
     let client = io.0.spawn_blocking(build).await.map_err(|error| source.unusable(error))?;
     let client = client.map_err(|error| source.unusable(describe(&error)))?;
     Ok(Link { client, url, made: Instant::now() })

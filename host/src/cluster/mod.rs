@@ -5,6 +5,7 @@ mod client;
 mod discovery;
 mod failure;
 mod health;
+mod impersonation;
 mod leadership;
 mod lease;
 pub mod local;

@@ -6,6 +6,7 @@ mod compile_cache;
 mod crashes;
 mod gate;
 mod grants;
+mod impersonation;
 mod reload;
 mod sandbox;
 mod settings;
