@@ -13,6 +13,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
+use super::stderr;
 use crate::calls;
 use crate::model::text::printable;
 
@@ -39,9 +40,11 @@ impl LogOptions {
             && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
         // Libraries stay silent: kube logs whole responses, which may hold Secrets.
         let targets = [("berth", self.log_level), (calls::log::TARGET, LevelFilter::TRACE)];
+        let lines = Lines { format: self.log_format, colour };
+        stderr::install(move |dropped| lines.gap(dropped));
         let layer = tracing_subscriber::fmt::layer()
-            .event_format(Lines { format: self.log_format, colour })
-            .with_writer(std::io::stderr)
+            .event_format(lines)
+            .with_writer(|| stderr::Writer)
             .log_internal_errors(false);
         tracing_subscriber::registry()
             .with(layer)
@@ -50,6 +53,7 @@ impl LogOptions {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Lines {
     format: Format,
     colour: bool,
@@ -107,6 +111,15 @@ where
 }
 
 impl Lines {
+    /// Stands in for `dropped` lines, at any `--log-level`.
+    fn gap(&self, dropped: u64) -> String {
+        let message = "log lines dropped: standard error was not read in time".into();
+        let (entry, mut line) =
+            (Entry { message, fields: vec![("dropped", dropped.into())] }, String::new());
+        self.write(&mut line, tracing::Level::WARN, entry).expect("a string takes any text");
+        line
+    }
+
     fn write(&self, out: &mut impl fmt::Write, level: tracing::Level, entry: Entry) -> fmt::Result {
         let time = jiff::Timestamp::now();
         if self.format == Format::Json {

@@ -21,6 +21,7 @@ mod run;
 mod screen;
 mod serve;
 mod status;
+mod stderr;
 mod test;
 mod wait;
 mod why;
@@ -73,6 +74,7 @@ enum Command {
 
 /// Runs the `berth` command.
 pub fn main() -> ExitCode {
+    let _flush = stderr::Flush;
     match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::New(args) => new::run(args),
@@ -118,7 +120,7 @@ fn block_on(command: impl Future<Output = Result<ExitCode, Unusable>>) -> ExitCo
         result
     });
     result.unwrap_or_else(|Unusable(cause)| {
-        eprintln!("error: {}", text::printable(&cause));
+        stderr::write_last(&format!("error: {}\n", text::printable(&cause)));
         ExitCode::from(2)
     })
 }

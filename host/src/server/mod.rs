@@ -19,6 +19,7 @@ use http::{HeaderValue, StatusCode, header};
 use tokio::net::TcpListener;
 
 pub use self::handler::{Certificate, serve_handlers};
+pub use self::metrics::LOG_LINES_DROPPED;
 use crate::model::{history::KeyReport, status::Snapshot};
 
 /// Where the status port gets its facts. It is called on threads that may block.

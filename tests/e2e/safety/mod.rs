@@ -7,6 +7,7 @@ mod crashes;
 mod gate;
 mod grants;
 mod impersonation;
+mod log;
 mod reload;
 mod sandbox;
 mod settings;

@@ -1,10 +1,15 @@
 //! Metrics of the host as a whole.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::families::Families;
 use crate::{
     model::status::Snapshot,
     server::{api, checks::Checks},
 };
+
+/// It belongs to the process, like the standard error that did not take them.
+pub static LOG_LINES_DROPPED: AtomicU64 = AtomicU64::new(0);
 
 pub fn add(families: &mut Families, snapshot: &Snapshot) {
     let mut host = families.labelled(&[]);
@@ -14,6 +19,9 @@ pub fn add(families: &mut Families, snapshot: &Snapshot) {
     host.gauge("berth_problems", problems, "Faults that belong to no plugin.");
     let memory = snapshot.plugin_memory as f64;
     host.gauge("berth_sandbox_memory_bytes", memory, "Memory that all instances hold now.");
+    let (dropped, help) =
+        (LOG_LINES_DROPPED.load(Ordering::Relaxed), "Log lines that standard error did not take.");
+    host.counter("berth_log_lines_dropped_total", dropped, help);
 
     for check in Checks::readiness(snapshot).iter() {
         let (passes, help) = (check.failure().is_none(), "1 if this check of /readyz passes.");

@@ -15,6 +15,7 @@ use http::StatusCode;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use self::families::Families;
+pub use self::host::LOG_LINES_DROPPED;
 use super::lane::{Answer, Lane};
 use crate::model::status::Snapshot;
 
