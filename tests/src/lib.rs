@@ -2,6 +2,7 @@
 //!
 //! Helpers panic with an explanation when they fail, so that a test holds only its own story.
 
+mod aggregated;
 mod api;
 mod backup;
 mod browser;
@@ -9,6 +10,7 @@ mod cluster;
 mod files;
 mod host;
 pub mod http;
+mod link;
 mod metrics;
 mod network;
 mod objects;
@@ -18,6 +20,7 @@ mod proxy;
 mod user;
 mod wait;
 
+pub use aggregated::AggregatedApi;
 pub use api::{Api, Manifest};
 pub use backup::{Restore, Saved};
 pub use berth::internal::local::{Access, Options, ReservedPort, Scratch, Snapshot};
@@ -26,6 +29,7 @@ pub use cluster::Cluster;
 pub use files::{berth_binary, module, module_path, repository, repository_file, write_atomically};
 pub use host::{Host, HostBuilder};
 pub use http::Reply;
+pub use link::Link;
 pub use metrics::{Metrics, Sample};
 pub use network::in_own_network;
 pub use objects::{Crd, config_map, names, unique};

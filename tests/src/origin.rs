@@ -72,7 +72,7 @@ impl Identity {
         Reply::read(client.get(url.parse()?).await?).await
     }
 
-    fn acceptor(&self) -> Result<TlsAcceptor, BoxError> {
+    pub(crate) fn acceptor(&self) -> Result<TlsAcceptor, BoxError> {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
         let config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?

@@ -23,6 +23,8 @@ pub struct Served {
     pub resource: String,
     pub namespaced: bool,
     pub has_status: bool,
+    /// `list` or `watch`, if the server names the kind's verbs and that is not among them.
+    pub missing_verb: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -118,10 +120,13 @@ impl Answer {
             Failure::not_served(format!("the server has no kind {name} in {api_version}"))
         })?;
         let is_status = |r: &Resource| r.name.strip_suffix("/status") == Some(&resource.name);
+        let verbs = resource.verbs.as_deref().unwrap_or_default();
+        let is_missing = |verb: &&str| !verbs.is_empty() && !verbs.iter().any(|it| it == verb);
         Ok(Served {
             resource: resource.name.clone(),
             namespaced: resource.namespaced,
             has_status: resources.iter().any(is_status),
+            missing_verb: ["list", "watch"].into_iter().find(is_missing),
         })
     }
 }

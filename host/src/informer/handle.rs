@@ -17,7 +17,7 @@ use crate::model::status::{InformerState, InformerStatus};
 pub trait Listener: Send + Sync {
     /// The store already shows `change`.
     fn changed(&self, informer: &Informer, change: &Change);
-    /// The informer's state, or its reason, is another now.
+    /// The informer's state, or its reason, is another now, or was for a moment.
     fn state_changed(&self, informer: &Informer);
 }
 
@@ -67,7 +67,11 @@ impl Informer {
 
     /// Whether the listeners have heard of all changes up to `resource_version`.
     pub fn has_passed(&self, resource_version: u64) -> bool {
-        self.cursor.load(Ordering::Acquire) >= resource_version
+        self.cursor() >= resource_version
+    }
+
+    pub(super) fn cursor(&self) -> u64 {
+        self.cursor.load(Ordering::Acquire)
     }
 
     /// How often the cursor has gone back, as after a restore of etcd. Versions from before a
@@ -82,12 +86,11 @@ impl Informer {
     }
 
     /// Tells the listeners of `changes`, and only then moves the cursor.
-    pub(super) fn dispatch(&self, changes: &[Change], cursor: &str) {
+    pub(super) fn dispatch(&self, changes: &[Change], cursor: u64) {
         let listeners = self.listeners.lock().clone();
         for change in changes {
             listeners.iter().for_each(|listener| listener.changed(self, change));
         }
-        let cursor = cursor.parse().unwrap_or(0);
         if self.cursor.swap(cursor, Ordering::AcqRel) > cursor {
             self.rewinds.fetch_add(1, Ordering::Release);
         }

@@ -1,5 +1,7 @@
 //! Shared caches of the cluster, kept by list and watch.
 
+mod announcer;
+mod catch_up;
 mod handle;
 mod listing;
 mod object;
@@ -8,6 +10,7 @@ mod packing;
 mod progress;
 mod reflector;
 mod registry;
+mod replay;
 mod spec;
 mod store;
 mod wire;

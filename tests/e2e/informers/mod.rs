@@ -1,5 +1,7 @@
 //! Informers and the gate, on a control plane that misbehaves.
 
+mod aggregated;
+mod catch_up;
 mod sharing;
 mod sync;
 mod uid;
