@@ -186,6 +186,23 @@ async fn under_constant_churn_busy_and_narrow_watches_stay_synced_and_recover() 
 }
 
 #[tokio::test]
+async fn a_watch_that_is_allowed_only_with_its_selector_catches_up() {
+    let cluster = Cluster::shared().await;
+    let proxy = cluster.proxy();
+    let unselected = Match::list("configmaps").filter(|it| !it.query.contains_key("labelSelector"));
+    let denial = proxy.fail(unselected, 403);
+    let mut watch = core("ConfigMap");
+    watch["labelSelector"] = "picked=yes".into();
+    let host = cluster.host().through(&proxy).observing("watcher", observer(&cluster, watch));
+    let host = host.start_ready().await;
+
+    proxy.cut(Match::watch("configmaps")).await;
+    denial.wait_for_hits(1).await;
+    cluster.create(labelled(config_map("during", json!({})), "picked", "yes")).await;
+    host.wait_for_request("watcher", "during", |_| true).await;
+}
+
+#[tokio::test]
 async fn a_quiet_informer_asks_for_nothing_but_its_watches() {
     let cluster = Cluster::shared().await;
     cluster.create(config_map("a", json!({}))).await;

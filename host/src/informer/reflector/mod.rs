@@ -155,12 +155,17 @@ impl Reflector<'_> {
         &self,
         cursor: u64,
     ) -> impl Future<Output = Result<Checkpoint, Failure>> + use<> {
-        let spec = Spec { metadata_only: true, ..self.informer.spec.unselected() };
-        let request = spec.list(1, "").patience(self.patience());
-        let cluster = self.informer.cluster.clone();
+        let spec = Spec { metadata_only: true, ..self.informer.spec.clone() };
+        let (cluster, patience) = (self.informer.cluster.clone(), self.patience());
         async move {
             let asked = Instant::now();
-            let body = cluster.send(&request).await?.bytes().await?;
+            // With selectors the server may read every object to find one. An authorizer can insist.
+            let mut response =
+                cluster.send(&spec.unselected().list(1, "").patience(patience)).await;
+            if spec.has_selectors() && response.as_ref().is_err_and(|it| it.code == Some(403)) {
+                response = cluster.send(&spec.list(1, "").patience(patience)).await;
+            }
+            let body = response?.bytes().await?;
             match Page::parse(&body, spec.form())?.metadata.resource_version.parse() {
                 Ok(version) if version >= cursor => Ok(Checkpoint { version, asked }),
                 _ => Err(diverged()),

@@ -34,6 +34,9 @@ impl Reflector<'_> {
         was_refused: bool,
     ) -> Result<(), Failure> {
         let Informer { spec, cluster, .. } = self.informer;
+        if listed.is_some() {
+            self.catch_up.proven();
+        }
         let (sent, timeout) = (Instant::now(), self.timeout(listed));
         let request = spec.watch(self.cursor.as_deref().unwrap_or_default(), timeout.as_secs());
         let response = cluster.send(&request.patience(self.patience())).await?;
@@ -70,17 +73,13 @@ impl Reflector<'_> {
         self.conclude(ending?, open)
     }
 
-    fn timeout(&mut self, listed: Option<Instant>) -> Duration {
+    fn timeout(&self, listed: Option<Instant>) -> Duration {
         let usual = pace::jitter(self.stale_after / 3);
         if self.cursor.as_deref() == Some("") {
             // A short one might not outlast its repeats.
             return self.catch_up.bounded(usual);
         }
-        let mut stale_at = self.stale_at();
-        if let Some(listed) = listed {
-            self.catch_up.proven();
-            stale_at = Some(listed + self.stale_after);
-        }
+        let stale_at = listed.map(|listed| listed + self.stale_after).or(self.stale_at());
         self.catch_up.timeout(usual, stale_at, Instant::now())
     }
 
@@ -115,6 +114,7 @@ impl Reflector<'_> {
                     continue;
                 }
                 chunk = response.chunk(patience) => chunk?,
+                // It is left with no proof, and its missing objects lead to a list.
                 Some(()) = async { tokio::time::sleep_until(doubt?.into()).await.into() } => {
                     return Ok(Ending::Busy);
                 }
