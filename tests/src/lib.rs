@@ -35,7 +35,7 @@ pub use network::in_own_network;
 pub use objects::{Crd, config_map, names, unique};
 pub use origin::{Identity, Origin};
 pub use process::{Command, Output, Process, Usage, berth, geckodriver, tool, tools_dir};
-pub use proxy::{Fault, Match, Proxy, Request, SlowLink, Verb};
+pub use proxy::{Fault, Match, Proxy, Request, Verb};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use user::User;

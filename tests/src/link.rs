@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,17 +26,20 @@ pub struct Link {
 }
 
 struct State {
-    bytes_per_second: usize,
+    bytes_per_second: watch::Sender<usize>,
     carried: AtomicUsize,
     cut: Notify,
 }
 
 impl Link {
+    pub const UNLIMITED: usize = usize::MAX;
+
     /// Each connection carries at most `bytes_per_second` from the server.
     pub async fn start(upstream: &Access, bytes_per_second: usize) -> Self {
         let server = upstream.server.trim_start_matches("https://").parse().expect("an address");
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port is free");
         let address = listener.local_addr().expect("it is bound");
+        let bytes_per_second = watch::Sender::new(bytes_per_second);
         let state = Arc::new(State { bytes_per_second, carried: 0.into(), cut: Notify::new() });
         let shared = state.clone();
         let task = tokio::spawn(async move {
@@ -60,6 +63,11 @@ impl Link {
         HostBuilder::new(&self.access)
     }
 
+    /// Changes the limit, of open connections too. At 0 the server goes silent, and none is closed.
+    pub fn limit(&self, bytes_per_second: usize) {
+        self.state.bytes_per_second.send_replace(bytes_per_second);
+    }
+
     /// Bytes that have come from the server so far.
     pub fn carried(&self) -> usize {
         self.state.carried.load(Ordering::Relaxed)
@@ -79,16 +87,23 @@ impl State {
         client.set_nodelay(true)?;
         server.set_nodelay(true)?;
         let (mut from_client, mut to_client) = client.split();
-        let (mut from_server, mut to_server) = server.split();
+        let (from_server, mut to_server) = server.split();
         let down = async {
-            let mut buffer = vec![0; BUFFER.min(self.bytes_per_second / 10)];
-            while let count @ 1.. = from_server.read(&mut buffer).await? {
+            let (mut buffer, mut limits) = (vec![0; BUFFER], self.bytes_per_second.subscribe());
+            loop {
+                from_server.readable().await?;
+                let limit = *limits.wait_for(|it| *it > 0).await.expect("self has the sender");
+                let count = match from_server.try_read(&mut buffer[..BUFFER.min(limit / 10)]) {
+                    Ok(0) => return Ok(()),
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
+                    read => read?,
+                };
                 to_client.write_all(&buffer[..count]).await?;
                 self.carried.fetch_add(count, Ordering::Relaxed);
-                let seconds = count as f64 / self.bytes_per_second as f64;
-                tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+                if limit != Link::UNLIMITED {
+                    tokio::time::sleep(Duration::from_secs_f64(count as f64 / limit as f64)).await;
+                }
             }
-            Ok(())
         };
         tokio::select! {
             ended = tokio::io::copy(&mut from_client, &mut to_server) => ended.map(drop),

@@ -65,7 +65,7 @@ pub struct HostOptions {
     #[arg(long, env = "BERTH_REQUIRE_GRANTS", value_parser = switch())]
     require_grants: bool,
 
-    /// How long a cache is trusted without contact to its API server; 3s to 24h
+    /// How far a cache may be behind its API server; 3s to 24h
     #[arg(long, env = "BERTH_STALE_AFTER", value_name = "DURATION", default_value = "2m")]
     #[arg(value_parser = stale_after)]
     stale_after: Duration,

@@ -117,7 +117,9 @@ impl ControllerSet {
         let Some(claim) = self.claim(controller, informer, object).filter(|_| ours) else { return };
         let owners = primary.informer(None, claim.key.namespace());
         match owners.filter(|_| primary.could_hold(&claim.key)) {
-            Some(owners) if !owners.is_synced() || primary.get(&claim.key).is_some() => {}
+            // The gate's first opening looks at all children. A stale store will do, as the key's
+            // turn asks the server.
+            Some(owners) if !owners.has_synced() || primary.get(&claim.key).is_some() => {}
             Some(_) if claim.proof == Proof::Written => controller.suspect_deletion(&claim.key),
             _ => self.report_child(controller, informer, object, &claim),
         }

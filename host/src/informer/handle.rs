@@ -56,6 +56,11 @@ impl Informer {
         self.progress.lock().state(Instant::now()) == InformerState::Synced
     }
 
+    /// Whether it has ever been synced.
+    pub fn has_synced(&self) -> bool {
+        self.progress.lock().first_sync.is_some()
+    }
+
     pub fn is_namespaced(&self) -> bool {
         self.namespaced.load(Ordering::Relaxed)
     }

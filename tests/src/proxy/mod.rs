@@ -3,7 +3,6 @@
 mod body;
 mod request;
 mod server;
-mod slow_link;
 mod state;
 
 use std::sync::Arc;
@@ -15,7 +14,6 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{Access, ReservedPort, eventually, eventually_eq};
 pub use request::{Match, Request, Verb};
 use server::Server;
-pub use slow_link::SlowLink;
 use state::{Effect, Order, Rule, Shared};
 
 const REQUESTS_SHOWN_ON_FAILURE: usize = 40;

@@ -49,6 +49,8 @@ impl Invocation {
     /// Whether `cached` is sure to show all of this key's writes to it.
     pub(super) fn is_latest(&self, address: &Address, cached: &Object) -> bool {
         self.job.as_ref().is_some_and(|job| !job.ticket.cache_behind)
+            // An aggregated API may give its objects no version.
+            && !cached.resource_version.is_empty()
             && self.latest(address) == Some(cached.into())
     }
 

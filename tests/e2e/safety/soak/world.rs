@@ -18,7 +18,7 @@ pub struct World {
     pub rng: Rng,
     pub host: Host,
     /// Only the host is behind it.
-    pub link: SlowLink,
+    pub link: Link,
     pub cluster: Cluster,
     pub vault: Vault,
     pub owners: Vec<Owner>,
@@ -50,9 +50,10 @@ impl World {
 
         let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
         let user = cluster.user(everything).await;
-        let link = SlowLink::start(user.access());
+        let link = Link::start(user.access(), Link::UNLIMITED).await;
         let vault = Vault { role: "db", workers: 4, paused: false };
-        let host = HostBuilder::new(link.access())
+        let host = link
+            .host()
             .flag("--stale-after", format!("{}s", STALE_AFTER.as_secs()))
             .plugin("sample")
             .plugin("replicator")

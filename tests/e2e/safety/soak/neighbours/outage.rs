@@ -70,7 +70,7 @@ async fn write_backlog(world: &mut World) -> Backlog {
 
 async fn recover(world: &World, backlog: Backlog) {
     wait_until_seen(world, &backlog.last_letter).await;
-    world.link.lift();
+    world.link.limit(Link::UNLIMITED);
     let padded =
         world.cluster.collection(&crd("Letter").resource()).await + "?labelSelector=padded";
     assert_eq!(world.cluster.request(http::Method::DELETE, &padded, None).await.status, 200);
