@@ -30,6 +30,8 @@ type target struct {
 	Force           *bool  `json:"force,omitempty"`
 	Child           bool   `json:"child,omitempty"`
 	Adopt           bool   `json:"adopt,omitempty"`
+	Replace         bool   `json:"replace,omitempty"`
+	Once            bool   `json:"once,omitempty"`
 	OwnerReference  bool   `json:"ownerReference,omitempty"`
 	Type            string `json:"type,omitempty"`
 	Propagation     string `json:"propagation,omitempty"`
@@ -47,7 +49,8 @@ func (k Kind[T]) API() API[T] {
 //
 // Children are labelled with the key, wake it when they change, and can be pruned. Where
 // Kubernetes allows it, they also get an owner reference. An existing object that is not this
-// key's child is left alone, with an error whose reason is NotOwned.
+// key's child is left alone, with an error whose reason is NotOwned. So is a copy of a child,
+// though it has the labels.
 func (k Kind[T]) Children(cx *Context) API[T] {
 	api := k.API()
 	api.options.Child = true
@@ -97,6 +100,14 @@ func (a API[T]) Adopt() API[T] {
 	return a
 }
 
+// ReplaceIfImmutable lets an apply of a child delete it and make it anew, if an immutable field
+// would change and the API server would accept the new object. Whatever the old child held is lost.
+// While finalizers hold it, the apply fails with Conflict, and its going wakes the key.
+func (a API[T]) ReplaceIfImmutable() API[T] {
+	a.options.Replace = true
+	return a
+}
+
 // Propagation sets what a delete does to dependants: Background (the default), Foreground or Orphan.
 func (a API[T]) Propagation(propagation string) API[T] {
 	a.options.Propagation = propagation
@@ -120,12 +131,28 @@ func (a API[T]) Fields(selector string) API[T] {
 func (a API[T]) Apply(object any) (*T, error) {
 	to := a.guarded("")
 	to.Force, to.Adopt = a.options.Force, a.options.Adopt && a.options.Child
+	to.Replace = a.options.Replace && a.options.Child
 	return a.put(hostApply, to, object)
 }
 
 // Create creates an object, or fails with AlreadyExists.
 func (a API[T]) Create(object any) (*T, error) {
 	return a.put(hostCreate, a.plain(""), object)
+}
+
+// CreateOnce creates a child if there is none with its name, and otherwise gives the existing one
+// unchanged. Either way this call does not prune it. Use it for what must be made only once, such
+// as a password. It works only on [Kind.Children], and the object must have a name.
+func (a API[T]) CreateOnce(object any) (*T, error) {
+	to := a.plain("")
+	to.Once = true
+	return a.put(hostCreate, to, object)
+}
+
+// Keep spares one of the [Kind.Children] from this call's pruning, and sends no request. It is no
+// error if there is none.
+func (a API[T]) Keep(name string) error {
+	return hostKeep(encode(a.Subresource("").plain(name)))
 }
 
 // Patch changes an object by a JSON merge patch, in which null removes a field.

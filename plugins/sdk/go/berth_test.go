@@ -182,3 +182,14 @@ func TestAStatusIsSkippedExactlyWhenItWouldChangeNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestCausesBelongToOneErrorAndOutlastWrapping(t *testing.T) {
+	refusal, equal := &Error{422, "Invalid", "bad"}, &Error{422, "Invalid", "bad"}
+	noteCauses(refusal, []byte(`{"causes":[{"reason":"R","message":"m","field":"f","x":1}],"y":2}`))
+	if got := Causes(Terminal(refusal)); len(got) != 1 || got[0] != (StatusCause{"R", "m", "f"}) {
+		t.Errorf("the causes are %v", got)
+	}
+	if *refusal != *equal || Causes(equal) != nil || Causes(nil) != nil {
+		t.Error("the causes of one error show in another")
+	}
+}

@@ -14,6 +14,7 @@ func hostApply(string, string) ([]byte, error)  { return nil, errNoHost }
 func hostPatch(string, string) ([]byte, error)  { return nil, errNoHost }
 func hostCreate(string, string) ([]byte, error) { return nil, errNoHost }
 func hostDelete(string) error                   { return errNoHost }
+func hostKeep(string) error                     { return errNoHost }
 func hostLiveGet(string) ([]byte, error)        { return nil, errNoHost }
 func hostLiveList(string) (page, error)         { return page{}, errNoHost }
 func hostEvent(string) error                    { return errNoHost }

@@ -25,7 +25,7 @@ var (
 
 func init() { slog.SetDefault(slog.New(logHandler{send: hostLog})) }
 
-//go:wasmexport berth:plugin/plugin@1.0.0#describe
+//go:wasmexport berth:plugin/plugin@1.1.0#describe
 func exportDescribe(config string) *words {
 	descriptor, err := describe(received(config))
 	if err != nil {
@@ -34,7 +34,7 @@ func exportDescribe(config string) *words {
 	return give(0, 1, descriptor)
 }
 
-//go:wasmexport berth:plugin/reconciler@1.0.0#reconcile
+//go:wasmexport berth:plugin/reconciler@1.1.0#reconcile
 func exportReconcile(request string) *words {
 	return give(0, 0, reconcile(received(request)))
 }
@@ -66,7 +66,10 @@ func call[T any](send func(), read func() T) (value T, err error) {
 	reply = words{}
 	send()
 	if reply[0] != 0 {
-		return value, &Error{Code: int(reply[1]), Reason: stringAt(2), Message: stringAt(4)}
+		refusal := &Error{Code: int(reply[1]), Reason: stringAt(2), Message: stringAt(4)}
+		importErrorDetails(&reply)
+		noteCauses(refusal, bytesAt(0))
+		return value, refusal
 	}
 	return read(), nil
 }
@@ -123,6 +126,11 @@ func hostDelete(target string) error {
 	return err
 }
 
+func hostKeep(target string) error {
+	_, err := call(func() { importKeep(target, &reply) }, readNothing)
+	return err
+}
+
 func hostLiveGet(target string) ([]byte, error) {
 	return call(func() { importLiveGet(target, &reply) }, readOptional)
 }
@@ -146,38 +154,44 @@ func hostConfig() string {
 
 func hostLog(level, message, fields string) { importLog(level, valid(message), valid(fields)) }
 
-//go:wasmimport berth:plugin/cache@1.0.0 get
+//go:wasmimport berth:plugin/cache@1.1.0 get
 func importCacheGet(query string, reply *words)
 
-//go:wasmimport berth:plugin/cache@1.0.0 list
+//go:wasmimport berth:plugin/cache@1.1.0 list
 func importCacheList(query string, reply *words)
 
-//go:wasmimport berth:plugin/cache@1.0.0 by-index
+//go:wasmimport berth:plugin/cache@1.1.0 by-index
 func importCacheByIndex(query string, reply *words)
 
-//go:wasmimport berth:plugin/api@1.0.0 apply
+//go:wasmimport berth:plugin/api@1.1.0 apply
 func importApply(target, object string, reply *words)
 
-//go:wasmimport berth:plugin/api@1.0.0 patch
+//go:wasmimport berth:plugin/api@1.1.0 patch
 func importPatch(target, patch string, reply *words)
 
-//go:wasmimport berth:plugin/api@1.0.0 create
+//go:wasmimport berth:plugin/api@1.1.0 create
 func importCreate(target, object string, reply *words)
 
-//go:wasmimport berth:plugin/api@1.0.0 delete
+//go:wasmimport berth:plugin/api@1.1.0 delete
 func importDelete(target string, reply *words)
 
-//go:wasmimport berth:plugin/api@1.0.0 get
+//go:wasmimport berth:plugin/api@1.1.0 get
 func importLiveGet(target string, reply *words)
 
-//go:wasmimport berth:plugin/api@1.0.0 list
+//go:wasmimport berth:plugin/api@1.1.0 list
 func importLiveList(target string, reply *words)
 
-//go:wasmimport berth:plugin/runtime@1.0.0 event
+//go:wasmimport berth:plugin/api@1.1.0 keep
+func importKeep(target string, reply *words)
+
+//go:wasmimport berth:plugin/api@1.1.0 error-details
+func importErrorDetails(reply *words)
+
+//go:wasmimport berth:plugin/runtime@1.1.0 event
 func importEvent(event string, reply *words)
 
-//go:wasmimport berth:plugin/runtime@1.0.0 config
+//go:wasmimport berth:plugin/runtime@1.1.0 config
 func importConfig(reply *words)
 
-//go:wasmimport berth:plugin/runtime@1.0.0 log
+//go:wasmimport berth:plugin/runtime@1.1.0 log
 func importLog(level, message, fields string)

@@ -67,6 +67,7 @@ func describe(config string) (string, error) {
 }
 
 func reconcile(request string) string {
+	defer causes.Clear()
 	return answer(dispatch(request))
 }
 

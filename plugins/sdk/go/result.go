@@ -11,11 +11,11 @@ type Result struct {
 	// RequeueAfter, unless it is zero, calls the key again after this time, or sooner if something
 	// changes; if it is negative, at once. From a finalizer, it keeps holding the object.
 	RequeueAfter time.Duration
-	// Prune deletes the key's children that this call did not apply.
+	// Prune deletes the key's children that this call did not apply, create or keep.
 	Prune bool
 }
 
-// An Error is a refusal by Berth or by an API server.
+// An Error is a refusal by Berth or by an API server. [Causes] may tell more.
 type Error struct {
 	// Code is an HTTP status code.
 	Code int

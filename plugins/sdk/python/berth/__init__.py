@@ -9,11 +9,11 @@ Objects are plain dicts; give a `Kind` a TypedDict to have them type-checked. Lo
 instance or to another, so keep nothing in globals that matters.
 """
 
-from ._api import Api, api
+from ._api import Api, Children, api
 from ._cache import Cache, cache
 from ._context import Context
 from ._controller import Controller, Debounce, Result, Singleton
-from ._errors import ApiError, TerminalError
+from ._errors import ApiError, StatusCause, TerminalError
 from ._plugin import Plugin, config
 from ._watch import Access, Changes, Index, Kind, Watch
 
@@ -23,6 +23,7 @@ __all__ = [
     "ApiError",
     "Cache",
     "Changes",
+    "Children",
     "Context",
     "Controller",
     "Debounce",
@@ -31,6 +32,7 @@ __all__ = [
     "Plugin",
     "Result",
     "Singleton",
+    "StatusCause",
     "TerminalError",
     "Watch",
     "api",

@@ -25,6 +25,7 @@ class Api(Generic[T]):
         *,
         force: bool = True,
         adopt: bool = False,
+        replace_if_immutable: bool = False,
         uid: str | None = None,
         resource_version: str | None = None,
     ) -> T:
@@ -33,11 +34,16 @@ class Api(Generic[T]):
         Berth sends nothing if the object is still as the same apply left it. Without `force`,
         taking a field from another manager fails with `Conflict`. With `adopt`, a child may take
         over an object that is not this key's.
+
+        With `replace_if_immutable`, a child is deleted and made anew if an immutable field would
+        change and the API server would accept the new object. Whatever the old child held is lost.
+        While finalizers hold it, the apply fails with `Conflict`, and its going wakes the key.
         """
         target = self._target(
             **self._parentage,
             force=None if force else False,
             adopt=(adopt and "child" in self._parentage) or None,
+            replace=(replace_if_immutable and "child" in self._parentage) or None,
             uid=uid,
             resourceVersion=resource_version,
         )
@@ -90,6 +96,23 @@ class Api(Generic[T]):
 
     def _write(self, function: str, target: dict[str, Any], body: object) -> T:
         return cast(T, _host.fetch("api", function, _host.encode(target), _host.encode(body)))
+
+
+class Children(Api[T]):
+    """Writes of one kind of a key's children. `Context.children` makes one."""
+
+    def create_once(self, body: Mapping[str, Any]) -> T:
+        """Creates a child if there is none with its name, or else gives the existing one unchanged.
+
+        Either way this call does not prune it. Use it for what must be made only once, such as a
+        password. The body must have a name.
+        """
+        target = self._target(**self._parentage, once=True)
+        return self._write("create", target, {**self._kind, **body})
+
+    def keep(self, name: str) -> None:
+        """Spares a child from this call's pruning, and sends no request. It need not exist."""
+        _host.call("api", "keep", _host.encode(self._target(name=name)))
 
 
 def api(kind: Kind[T], namespace: str | None = None, *, subresource: str | None = None) -> Api[T]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 from . import _host, _status
-from ._api import Api, api
+from ._api import Children, api
 from ._errors import ApiError, TerminalError
 from ._watch import Kind, T
 
@@ -40,12 +40,13 @@ class Context(Generic[T]):
         # As text, so that a reconcile may change the object's own status and hand it back.
         self._status = _host.encode((request["object"] or {}).get("status"))
 
-    def children(self, kind: Kind[Child], namespace: str | None = None) -> Api[Child]:
+    def children(self, kind: Kind[Child], namespace: str | None = None) -> Children[Child]:
         """Writes children of this key, by default in its namespace. The controller must own them.
 
         Children are labelled with the key, wake it when they change, and can be pruned. Where
         Kubernetes allows it, they also get an owner reference. An existing object that is not
-        this key's child is left alone, with an `ApiError` whose reason is `NotOwned`.
+        this key's child is left alone, with an `ApiError` whose reason is `NotOwned`. So is a
+        copy of a child, though it has the labels.
         """
         if namespace is None and not kind.cluster_scoped:
             namespace = self.namespace
@@ -54,7 +55,7 @@ class Context(Generic[T]):
         beside = not kind.cluster_scoped and namespace == self.namespace
         owned = self._primary is not None and (not self.namespace or beside)
         parentage = {"child": True, "ownerReference": owned or None}
-        return Api(kind, {"namespace": namespace or None}, parentage)
+        return Children(kind, {"namespace": namespace or None}, parentage)
 
     def set_status(self, status: Mapping[str, Any]) -> None:
         """Sets fields of the object's status, unless they already have these values.
@@ -85,7 +86,7 @@ class Context(Generic[T]):
 
 
 def _record(severity: str, reason: str, message: str) -> None:
-    event = {"type": severity, "reason": reason, "message": message}
+    event = {"type": severity, "reason": reason, "message": _host.valid(message)}
     try:
         _host.call("runtime", "event", _host.encode(event))
     except ApiError as error:

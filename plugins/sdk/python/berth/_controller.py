@@ -20,7 +20,7 @@ class Result:
     requeue_after: timedelta | None = None
     """Calls the key again after this time, or sooner if something changes."""
     prune: bool = False
-    """Deletes the key's children that this call did not apply."""
+    """Deletes the key's children that this call did not apply, create or keep."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ._errors import ApiError
+from ._errors import ApiError, StatusCause
 
 try:
     Err: Any = importlib.import_module("componentize_py_types").Err
@@ -26,7 +26,15 @@ def call(interface: str, function: str, *arguments: str) -> Any:
         return getattr(_INTERFACES[interface], function)(*arguments)
     except Err as refusal:
         error = refusal.value
-        raise ApiError(error.code, error.reason, error.message) from None
+        raise ApiError(error.code, error.reason, error.message, causes=_causes()) from None
+
+
+def _causes() -> list[StatusCause]:
+    """The causes of the error that the host has just given."""
+    return [
+        StatusCause(reason=cause["reason"], message=cause["message"], field=cause["field"])
+        for cause in json.loads(_INTERFACES["api"].error_details())["causes"]
+    ]
 
 
 def fetch(interface: str, function: str, *arguments: str) -> Any:

@@ -1,6 +1,6 @@
 // Requests to an API server.
 
-import * as host from "berth:plugin/api@1.0.0";
+import * as host from "berth:plugin/api@1.1.0";
 import { call, items, optional } from "./host.ts";
 import type { Kind } from "./watch.ts";
 
@@ -19,8 +19,15 @@ export interface Api<T> {
    * Creates or updates an object by server-side apply. Berth sends nothing if the object is still
    * as the same apply left it. With `force: false`, taking a field from another manager fails with
    * `Conflict`. With `adopt`, a child may take over an object that is not this key's.
+   *
+   * With `replaceIfImmutable`, a child is deleted and made anew if an immutable field would change
+   * and the API server would accept the new object. Whatever the old child held is lost. While
+   * finalizers hold it, the apply fails with `Conflict`, and its going wakes the key.
    */
-  apply(body: Body, options?: Preconditions & { force?: boolean; adopt?: boolean }): T;
+  apply(
+    body: Body,
+    options?: Preconditions & { force?: boolean; adopt?: boolean; replaceIfImmutable?: boolean },
+  ): T;
   /** Creates an object, or fails with `AlreadyExists`. */
   create(body: Body): T;
   /** Changes an object, by default by a merge patch, in which `null` removes a field. */
@@ -40,6 +47,18 @@ export interface Api<T> {
   liveList(options?: { labelSelector?: string; fieldSelector?: string }): IterableIterator<T>;
 }
 
+/** Writes of one kind of a key's children. */
+export interface Children<T> extends Api<T> {
+  /**
+   * Creates a child if there is none with its name, and otherwise gives the existing one unchanged.
+   * Either way this call does not prune it. Use it for what must be made only once, such as a
+   * password. The body must have a name.
+   */
+  createOnce(body: Body): T;
+  /** Spares a child from this call's pruning, and sends no request. It need not exist. */
+  keep(name: string): void;
+}
+
 /**
  * Makes requests about a kind. A controller must have declared the `Access`. Without a namespace,
  * or with an empty one, an apply or a create takes the body's, and a list covers all.
@@ -48,15 +67,25 @@ export function api<T>(kind: Kind<T>, namespace?: string, subresource?: string):
   return requests(kind, { namespace: namespace || undefined, subresource }, {});
 }
 
+export function children<T>(of: Kind<T>, place: object, parentage: object): Children<T> {
+  const target = { apiVersion: of.apiVersion, kind: of.kind, ...place };
+  return {
+    ...requests(of, place, parentage),
+    createOnce: requests(of, place, { ...parentage, once: true }).create,
+    keep: (name) => void call(host.keep, { ...target, name }),
+  };
+}
+
 /** `parentage` goes with applies and creates alone. */
-export function requests<T>(of: Kind<T>, place: object, parentage: object): Api<T> {
+function requests<T>(of: Kind<T>, place: object, parentage: object): Api<T> {
   const kind = { apiVersion: of.apiVersion, kind: of.kind };
   const target = { ...kind, ...place };
   const made = { ...target, ...parentage };
   return {
     apply: (body, options) => {
-      const adopt = "child" in parentage ? options?.adopt : undefined;
-      return JSON.parse(call(host.apply, { ...options, adopt, ...made }, { ...kind, ...body }));
+      const { adopt, replaceIfImmutable: replace, ...rest } = options ?? {};
+      const forChild = "child" in parentage ? { adopt, replace } : {};
+      return JSON.parse(call(host.apply, { ...rest, ...forChild, ...made }, { ...kind, ...body }));
     },
     create: (body) => JSON.parse(call(host.create, made, { ...kind, ...body })),
     patch: (name, patch, options) =>

@@ -1,6 +1,6 @@
 // Reads of the declared watches.
 
-import * as host from "berth:plugin/cache@1.0.0";
+import * as host from "berth:plugin/cache@1.1.0";
 import { call, items, optional } from "./host.ts";
 import { asWatch, type Watched } from "./watch.ts";
 

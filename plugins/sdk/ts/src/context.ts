@@ -1,9 +1,9 @@
 // What a reconcile knows about its call, and what it can do for its key.
 
-import * as host from "berth:plugin/runtime@1.0.0";
-import { type Api, api, requests } from "./api.ts";
+import * as host from "berth:plugin/runtime@1.1.0";
+import { api, type Children, children } from "./api.ts";
 import { TerminalError } from "./errors.ts";
-import { call } from "./host.ts";
+import { call, valid } from "./host.ts";
 import { log } from "./log.ts";
 import { type Fields, isMet, patch } from "./status.ts";
 import type { Kind, Metadata } from "./watch.ts";
@@ -43,9 +43,10 @@ export interface Context<T = unknown> {
    *
    * Children are labelled with the key, wake it when they change, and can be pruned. Where
    * Kubernetes allows it, they also get an owner reference. An existing object that is not this
-   * key's child is left alone, with an `ApiError` whose reason is `NotOwned`.
+   * key's child is left alone, with an `ApiError` whose reason is `NotOwned`. So is a copy of a
+   * child, though it has the labels.
    */
-  children<Child>(kind: Kind<Child>, namespace?: string): Api<Child>;
+  children<Child>(kind: Kind<Child>, namespace?: string): Children<Child>;
   /**
    * Sets fields of the object's status, unless they already have these values. Each replaces the
    * field with its name, and one that is `null` removes it. Those left out or `undefined` stay as
@@ -86,7 +87,7 @@ export function context<T>(request: Request, primary?: Kind<T>): Context<T> {
       // the object's own namespace and among cluster-scoped objects.
       const beside = !kind.clusterScoped && namespace === key.namespace;
       const ownerReference = (owner && (key.namespace === "" || beside)) || undefined;
-      return requests(kind, { namespace: namespace || undefined }, { child: true, ownerReference });
+      return children(kind, { namespace: namespace || undefined }, { child: true, ownerReference });
     },
 
     setStatus(status) {
@@ -105,7 +106,7 @@ export function context<T>(request: Request, primary?: Kind<T>): Context<T> {
 
 function record(type: string, reason: string, message: string): void {
   try {
-    call(host.event, { type, reason, message });
+    call(host.event, { type, reason, message: valid(message) });
   } catch (error) {
     log.warn(`cannot record the event ${reason}`, { error });
   }

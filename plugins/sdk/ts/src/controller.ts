@@ -10,7 +10,7 @@ import { type Access, asWatch, type Watched } from "./watch.ts";
 export interface Result {
   /** Calls the key again after this time, or sooner if something changes. */
   requeueAfterMs?: number;
-  /** Deletes the key's children that this call did not apply. */
+  /** Deletes the key's children that this call did not apply, create or keep. */
   prune?: boolean;
 }
 

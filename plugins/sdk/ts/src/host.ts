@@ -1,5 +1,6 @@
 // Calls to the host, in JSON.
 
+import { errorDetails } from "berth:plugin/api@1.1.0";
 import { ApiError } from "./errors.ts";
 
 type Refusal = { payload?: { code: number; reason: string; message: string } };
@@ -11,8 +12,15 @@ export function call<R>(imported: (...texts: string[]) => R, ...values: unknown[
     return imported(...texts);
   } catch (error) {
     const refusal = (error as Refusal).payload;
-    throw refusal ? new ApiError(refusal.code, refusal.reason, refusal.message) : error;
+    if (!refusal) throw error;
+    const { causes } = JSON.parse(errorDetails());
+    throw new ApiError(refusal.code, refusal.reason, refusal.message, causes);
   }
+}
+
+/** Replaces lone surrogates, such as `slice` can leave. The host refuses JSON that has one. */
+export function valid(text: string): string {
+  return text.replace(/\p{Surrogate}/gu, "\uFFFD");
 }
 
 export function optional<T>(text: string | undefined): T | undefined {

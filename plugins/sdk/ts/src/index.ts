@@ -6,7 +6,7 @@
  * give later calls to the same instance or to another, so keep nothing in globals that matters.
  */
 
-export { type Api, api, type Body, type Preconditions } from "./api.ts";
+export { type Api, api, type Body, type Children, type Preconditions } from "./api.ts";
 export { type Cache, cache } from "./cache.ts";
 export type { Context } from "./context.ts";
 export {
@@ -17,7 +17,7 @@ export {
   type Singleton,
   singleton,
 } from "./controller.ts";
-export { ApiError, TerminalError } from "./errors.ts";
+export { ApiError, type StatusCause, TerminalError } from "./errors.ts";
 export { log } from "./log.ts";
 export { config, definePlugin, type Plugin } from "./plugin.ts";
 export type { Access, Index, Kind, Metadata, Watch, Watched } from "./watch.ts";

@@ -1,10 +1,11 @@
 // The plugin as a whole, and its exports.
 
-import * as host from "berth:plugin/runtime@1.0.0";
+import * as host from "berth:plugin/runtime@1.1.0";
 import type { Request } from "./context.ts";
 import { type AnyController, bound } from "./controller.ts";
 import { needs } from "./descriptor.ts";
 import { ApiError, TerminalError } from "./errors.ts";
+import { valid } from "./host.ts";
 import { log } from "./log.ts";
 
 /** All that a module does and needs. `berth inspect` shows the version and the description. */
@@ -59,7 +60,7 @@ export function definePlugin(make: () => Plugin) {
       return JSON.stringify({ result: "requeue", afterMs: Math.max(0, Math.ceil(after)), prune });
     } catch (error) {
       const result = error instanceof TerminalError ? "terminal" : "error";
-      return JSON.stringify({ result, message: explain(error) });
+      return JSON.stringify({ result, message: valid(explain(error)) });
     }
   }
 
