@@ -1,5 +1,6 @@
 //! One suite for the SDKs of all languages. README.md says what the plugins do.
 
+mod children;
 mod language;
 mod missing_tools;
 mod probes;
@@ -28,8 +29,11 @@ conformance!([rust, go, python, ts] [
     sample::a_stranger_s_deployment_is_left_alone_until_it_goes,
     probes::cache_reads_give_every_page_and_subscribe,
     probes::each_write_and_live_read_arrives_with_its_log_line_and_event,
+    probes::any_text_is_applied_and_read_intact,
     probes::a_key_sees_its_previous_object_and_its_requeue,
     probes::a_finalizer_holds_the_object_and_then_the_key_is_gone,
     probes::errors_and_panics_fail_their_own_key_with_their_message,
     probes::a_bad_config_is_refused_with_the_plugin_s_message,
+    children::a_child_is_made_once_and_then_kept_without_a_write,
+    children::a_child_is_replaced_only_on_request_and_a_refusal_has_its_causes,
 ]);

@@ -5,7 +5,7 @@ use tokio::sync::OnceCell;
 
 use crate::language::{Language, PLUGIN};
 
-const PROBES: &str = "probes.languages.berth.dev";
+pub const PROBES: &str = "probes.languages.berth.dev";
 /// Text of several widths, with what JSON must escape.
 const NOTE: &str = "naïve \"日本\" 🦀";
 
@@ -13,7 +13,7 @@ fn crd() -> Crd {
     Crd { group: "languages.berth.dev".into(), ..Crd::unique("Probe") }
 }
 
-async fn start(language: &Language) -> (Cluster, Host) {
+pub async fn start(language: &Language) -> (Cluster, Host) {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
     let cluster = Cluster::shared().await;
     INSTALLED.get_or_init(|| cluster.install_crds(crd().definition())).await;
@@ -21,11 +21,11 @@ async fn start(language: &Language) -> (Cluster, Host) {
     (cluster, host)
 }
 
-async fn probe(cluster: &Cluster, name: &str, action: &str, note: &str) -> Value {
+pub async fn probe(cluster: &Cluster, name: &str, action: &str, note: &str) -> Value {
     cluster.apply(crd().object(name, json!({"do": action, "note": note}))).await
 }
 
-async fn wait_for_status(cluster: &Cluster, name: &str, status: &Value) {
+pub async fn wait_for_status(cluster: &Cluster, name: &str, status: &Value) {
     let current = async || cluster.get(PROBES, name).await["status"].take();
     eventually_eq("the status", status.clone(), current).await;
 }
@@ -86,6 +86,15 @@ pub async fn each_write_and_live_read_arrives_with_its_log_line_and_event(langua
     assert_eq!(line["fields"], json!({"note": NOTE}));
 }
 
+pub async fn any_text_is_applied_and_read_intact(language: &Language) {
+    let (cluster, _host) = start(language).await;
+    let text = "\u{feff}a\0b\u{7f}c\u{85}d\u{2028}e\u{2029}f\u{ffff}g\r\n\t/\\u0041 🦀\u{10ffff}";
+    // The server reads an apply as YAML, and a create as JSON.
+    cluster.create(crd().object("p", json!({"do": "text", "note": text}))).await;
+    wait_for_status(&cluster, "p", &json!({"text": {"note": text}})).await;
+    assert_eq!(cluster.get("configmaps", "text").await["data"]["note"], text);
+}
+
 pub async fn a_key_sees_its_previous_object_and_its_requeue(language: &Language) {
     let (cluster, _host) = start(language).await;
     let object = probe(&cluster, "p", "requeue", "first").await;
@@ -140,6 +149,8 @@ pub async fn errors_and_panics_fail_their_own_key_with_their_message(language: &
     failed("panic", 4).await;
     let terminal = failed("terminal", 1).await;
     assert_eq!((&terminal["failures"], &terminal["state"]), (&json!(1), &json!("idle")));
+    let event = cluster.wait_for_event(&cluster.get(PROBES, "terminal").await, "Failed").await;
+    assert!(event["message"].as_str().unwrap().starts_with("terminal 🦀"), "{event}");
 
     let mended = probe(&cluster, "panic", "requeue", "").await;
     wait_for_status(&cluster, "panic", &json!({"requeued": mended["metadata"]["uid"]})).await;

@@ -16,11 +16,16 @@ type Probe struct {
 	Spec struct{ Do, Note string }
 }
 
+type Secret struct {
+	Data map[string]string
+}
+
 type object = map[string]any
 
 var (
 	probes     = berth.Kind[Probe]{APIVersion: "languages.berth.dev/v1", Kind: "Probe"}
 	configMaps = berth.Kind[corev1.ConfigMap]{APIVersion: "v1", Kind: "ConfigMap"}
+	secrets    = berth.Kind[Secret]{APIVersion: "v1", Kind: "Secret"}
 )
 
 func probePlugin(namespace string) berth.Plugin {
@@ -32,6 +37,7 @@ func probePlugin(namespace string) berth.Plugin {
 	return berth.Plugin{Controllers: []berth.AnyController{
 		berth.Controller[Probe]{
 			Name: "probe", Primary: probes, Reconcile: probe, Finalize: finalize, Gone: gone,
+			Owns:         []berth.Watched{secrets},
 			Reads:        []berth.Watched{palette},
 			Access:       []berth.Access{{Kind: configMaps, Verbs: []string{"create", "patch", "delete", "get", "list"}}},
 			WritesStatus: true, KeepsPrevious: true,
@@ -51,6 +57,14 @@ func probe(cx *berth.Context, probe *Probe) (done berth.Result, err error) {
 		return done, read(cx)
 	case "write":
 		return done, write(cx, note)
+	case "once", "keep", "apply", "replace":
+		return child(cx, probe.Spec.Do, note)
+	case "text":
+		applied, err := configMaps.API().Namespace(cx.Namespace).Apply(configMap("text", "note", note))
+		if err != nil {
+			return done, err
+		}
+		return done, cx.SetStatus(object{"text": applied.Data})
 	case "previous":
 		previous, err := berth.Previous[Probe](cx)
 		if err != nil || previous == nil || previous.Spec.Note == note {
@@ -65,6 +79,9 @@ func probe(cx *berth.Context, probe *Probe) (done berth.Result, err error) {
 	case "error":
 		return done, errors.New(note)
 	case "terminal":
+		// A slice of a string can end within a character.
+		note += "🦀"[:2]
+		cx.Warning("Failed", note)
 		return done, berth.Terminal(errors.New(note))
 	default:
 		panic(note)
@@ -122,6 +139,31 @@ func write(cx *berth.Context, note string) error {
 		"patched": patched.Data, "made": made.Data, "deleted": doomed == nil, "listed": listed,
 		"refusal": fmt.Sprint(refusal.Code, " ", refusal.Reason),
 	})
+}
+
+func child(cx *berth.Context, do, note string) (done berth.Result, err error) {
+	children := secrets.Children(cx)
+	secret := object{"metadata": object{"name": cx.Name}, "immutable": true, "data": object{"note": note}}
+	written := new(Secret)
+	switch do {
+	case "once":
+		written, err = children.CreateOnce(secret)
+	case "keep":
+		err = children.Keep(note)
+	case "apply":
+		written, err = children.Apply(secret)
+	default:
+		written, err = children.ReplaceIfImmutable().Apply(secret)
+	}
+	if err != nil {
+		causes := [][]string{}
+		for _, cause := range berth.Causes(err) {
+			causes = append(causes, []string{cause.Reason, cause.Field, cause.Message})
+		}
+		refusal := object{"reason": berth.Reason(err), "message": err.Error(), "causes": causes}
+		return done, cx.SetStatus(object{"child": nil, "refusal": refusal})
+	}
+	return berth.Result{Prune: true}, cx.SetStatus(object{"child": written.Data, "refusal": nil})
 }
 
 func finalize(cx *berth.Context, probe *Probe) (berth.Result, error) {

@@ -12,6 +12,7 @@ Context = berth.Context[Object]
 
 PROBES = berth.Kind[Object]("languages.berth.dev/v1", "Probe")
 CONFIG_MAPS = berth.Kind[Object]("v1", "ConfigMap")
+SECRETS = berth.Kind[Object]("v1", "Secret")
 PALETTE = berth.Watch(
     CONFIG_MAPS,
     name="palette",
@@ -19,6 +20,8 @@ PALETTE = berth.Watch(
     changes=berth.Changes(labels=True, fields=["data"]),
     indexes=[berth.Index("colour", field="data.colour")],
 )
+# Half of a surrogate pair, which is not Unicode.
+HALF = chr(0xD83E)
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ def plugin(namespace: str) -> berth.Plugin:
         reconcile,
         finalize=finalize,
         gone=gone,
+        owns=[SECRETS],
         reads=[PALETTE],
         access=[berth.Access(CONFIG_MAPS, ["create", "patch", "delete", "get", "list"])],
         writes_status=True,
@@ -51,6 +55,11 @@ def reconcile(cx: Context, probe: Object) -> berth.Result | None:
             read(cx)
         case "write":
             write(cx, note)
+        case "once" | "keep" | "apply" | "replace" as action:
+            return child(cx, action, note)
+        case "text":
+            applied = berth.api(CONFIG_MAPS, cx.namespace).apply(config_map("text", note=note))
+            cx.set_status({"text": applied["data"]})
         case "previous":
             if cx.previous and cx.previous["spec"]["note"] != note:
                 cx.set_status({"previous": cx.previous["spec"]["note"]})
@@ -61,7 +70,8 @@ def reconcile(cx: Context, probe: Object) -> berth.Result | None:
         case "error":
             raise RuntimeError(note)
         case "terminal":
-            raise berth.TerminalError(note)
+            cx.warning("Failed", note + HALF)
+            raise berth.TerminalError(note + HALF)
         case _:
             probe.pop(note)
     return None
@@ -109,6 +119,29 @@ def write(cx: Context, note: str) -> None:
             "refusal": refusal,
         }
     )
+
+
+def child(cx: Context, action: str, note: str) -> berth.Result:
+    secrets = cx.children(SECRETS)
+    secret = {"metadata": {"name": cx.name}, "immutable": True, "data": {"note": note}}
+    data = None
+    try:
+        match action:
+            case "once":
+                data = secrets.create_once(secret)["data"]
+            case "keep":
+                secrets.keep(note)
+            case "apply":
+                data = secrets.apply(secret)["data"]
+            case _:
+                data = secrets.apply(secret, replace_if_immutable=True)["data"]
+    except berth.ApiError as error:
+        causes = [[cause.reason, cause.field, cause.message] for cause in error.causes]
+        refusal = {"reason": error.reason, "message": str(error), "causes": causes}
+        cx.set_status({"child": None, "refusal": refusal})
+        return berth.Result()
+    cx.set_status({"child": data, "refusal": None})
+    return berth.Result(prune=True)
 
 
 def finalize(cx: Context, probe: Object) -> berth.Result | None:

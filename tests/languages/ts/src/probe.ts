@@ -27,6 +27,7 @@ interface ConfigMap {
 
 const probes: Kind<Probe> = { apiVersion: "languages.berth.dev/v1", kind: "Probe" };
 const configMaps: Kind<ConfigMap> = { apiVersion: "v1", kind: "ConfigMap" };
+const secrets: Kind<{ data: object }> = { apiVersion: "v1", kind: "Secret" };
 const palette: Watch<ConfigMap> = {
   kind: configMaps,
   name: "palette",
@@ -34,11 +35,14 @@ const palette: Watch<ConfigMap> = {
   changes: { labels: true, fields: ["data"] },
   indexes: [{ name: "colour", field: "data.colour" }],
 };
+/** Half of a surrogate pair, as `slice` can leave it. */
+const half = "🦀".slice(0, 1);
 
 export function probePlugin(namespace: string): Plugin {
   const probe = controller({
     name: "probe",
     primary: probes,
+    owns: [secrets],
     reads: [palette],
     access: [{ kind: configMaps, verbs: ["create", "patch", "delete", "get", "list"] }],
     writesStatus: true,
@@ -76,6 +80,16 @@ async function reconcile(cx: Context<Probe>, { spec }: Probe): Promise<Result> {
     case "write":
       write(cx, spec.note);
       return {};
+    case "once":
+    case "keep":
+    case "apply":
+    case "replace":
+      return child(cx, spec);
+    case "text": {
+      const applied = api(configMaps, cx.namespace).apply(configMap("text", { note: spec.note }));
+      cx.setStatus({ text: applied.data });
+      return {};
+    }
     case "previous":
       if (cx.previous && cx.previous.spec.note !== spec.note) {
         cx.setStatus({ previous: cx.previous.spec.note });
@@ -88,7 +102,8 @@ async function reconcile(cx: Context<Probe>, { spec }: Probe): Promise<Result> {
     case "error":
       throw new Error(spec.note);
     case "terminal":
-      throw new TerminalError(spec.note);
+      cx.warning("Failed", spec.note + half);
+      throw new TerminalError(spec.note + half);
     default:
       throw spec.note;
   }
@@ -125,6 +140,22 @@ function write(cx: Context, note: string): void {
     listed: names(maps.liveList({ fieldSelector: "metadata.name=applied" })),
     refusal: `${refusal?.code} ${refusal?.reason}`,
   });
+}
+
+function child(cx: Context, { do: action, note }: Probe["spec"]): Result {
+  const children = cx.children(secrets);
+  const secret = { metadata: { name: cx.name }, immutable: true, data: { note } };
+  let data: object | null = null;
+  const error = refusalOf(() => {
+    if (action === "once") data = children.createOnce(secret).data;
+    else if (action === "keep") children.keep(note);
+    else if (action === "apply") data = children.apply(secret).data;
+    else data = children.apply(secret, { replaceIfImmutable: true }).data;
+  });
+  const causes = error?.causes.map(({ reason, field, message }) => [reason, field, message]);
+  const refusal = error ? { reason: error.reason, message: error.message, causes } : null;
+  cx.setStatus({ child: data, refusal });
+  return { prune: !error };
 }
 
 function refusalOf(request: () => unknown): ApiError | undefined {

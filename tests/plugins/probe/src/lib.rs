@@ -31,6 +31,12 @@ struct ConfigMap {
 }
 resource!(ConfigMap, "v1", "ConfigMap");
 
+#[derive(Deserialize)]
+struct Secret {
+    data: BTreeMap<String, String>,
+}
+resource!(Secret, "v1", "Secret");
+
 plugin!(describe);
 
 fn describe() -> Result<Plugin> {
@@ -39,6 +45,7 @@ fn describe() -> Result<Plugin> {
     let probe = Controller::new("probe", reconcile)
         .finalizer(finalize)
         .on_gone(gone)
+        .owns::<Secret>()
         .reads_watch(palette.on_labels().on_field("data").index("colour", "data.colour"))
         .access(Access::to::<ConfigMap>().apply().delete().live_get().live_list())
         .writes_status()
@@ -53,6 +60,8 @@ fn reconcile(Probe { spec }: Probe, cx: &Context) -> Result<Action> {
     match spec.r#do.as_str() {
         "read" => read(cx)?,
         "write" => write(cx, &spec.note)?,
+        "once" | "keep" | "apply" | "replace" => return child(cx, &spec),
+        "text" => text(cx, &spec.note)?,
         "previous" => {
             if let Some(previous) = cx.previous::<Probe>()?.filter(|it| it.spec.note != spec.note) {
                 cx.set_status(&json!({"previous": previous.spec.note}))?;
@@ -63,7 +72,10 @@ fn reconcile(Probe { spec }: Probe, cx: &Context) -> Result<Action> {
         }
         "requeue" => return Ok(Action::requeue_after(Duration::from_millis(50))),
         "error" => return Err(Error::new(spec.note)),
-        "terminal" => return Err(Error::terminal(spec.note)),
+        "terminal" => {
+            Event::warning("Failed", &spec.note).record();
+            return Err(Error::terminal(spec.note));
+        }
         _ => panic!("{}", spec.note),
     }
     Ok(Action::done())
@@ -101,6 +113,37 @@ fn write(cx: &Context, note: &str) -> Result<()> {
         "listed": names(maps.clone().fields("metadata.name=applied").live_list())?,
         "refusal": refusal.and_then(|it| Some(format!("{} {}", it.code()?, it.reason()?))),
     }))
+}
+
+fn child(cx: &Context, Spec { r#do, note }: &Spec) -> Result<Action> {
+    let secrets = cx.children::<Secret>();
+    let secret =
+        json!({"metadata": {"name": cx.name()}, "immutable": true, "data": {"note": note}});
+    let written = match r#do.as_str() {
+        "once" => secrets.create_once(&secret).map(Some),
+        "keep" => secrets.keep(note).map(|()| None),
+        "apply" => secrets.apply(&secret).map(Some),
+        _ => secrets.replace_if_immutable().apply(&secret).map(Some),
+    };
+    let child = match written {
+        Ok(secret) => secret.map(|it| it.decode()).transpose()?.map(|it| it.data),
+        Err(error) => {
+            let causes = error.causes().iter().map(|it| [&it.reason, &it.field, &it.message]);
+            let causes: Vec<_> = causes.collect();
+            let refusal =
+                json!({"reason": error.reason(), "message": error.to_string(), "causes": causes});
+            cx.set_status(&json!({"child": null, "refusal": refusal}))?;
+            return Ok(Action::done());
+        }
+    };
+    cx.set_status(&json!({"child": child, "refusal": null}))?;
+    Ok(Action::done().prune())
+}
+
+fn text(cx: &Context, note: &str) -> Result<()> {
+    let maps = api::<ConfigMap>().namespace(cx.namespace());
+    let applied = maps.apply(&config_map("text", "note", note))?;
+    cx.set_status(&json!({"text": applied.decode()?.data}))
 }
 
 fn finalize(Probe { spec }: Probe, cx: &Context) -> Result<Action> {
