@@ -53,8 +53,8 @@ fn reconcile<K: Resource>(source: Source, cx: &Context) -> Result<Action> {
         if namespace.name == cx.namespace() || namespace.is_deleting() {
             continue;
         }
-        let copies = cx.children::<K>().namespace(&namespace.name);
-        match copies.apply(&copy).and_then(|applied| tidy(&copies, cx.name(), &applied, &keys)) {
+        let copies = cx.children::<K>().namespace(&namespace.name).replace_if_immutable();
+        match copies.apply(&copy).and_then(|applied| tidy(&copies, &source, &applied, &keys)) {
             Ok(()) => {}
             // Reading the stranger subscribes to it, so that its going makes way for a copy.
             Err(error) if error.is("NotOwned") && exists::<K>(&namespace.name, cx.name())? => {
@@ -79,9 +79,11 @@ fn reconcile<K: Resource>(source: Source, cx: &Context) -> Result<Action> {
 }
 
 /// An apply restores the source's keys, but leaves those that somebody else added to a copy.
-fn tidy<K>(copies: &Api<K>, name: &str, applied: &Raw<K>, wanted: &Keys) -> Result<()> {
-    match applied.decode_as::<Keys>()?.removal_of_all_but(wanted) {
-        Some(patch) => copies.patch(name, &patch).map(drop),
+fn tidy<K>(copies: &Api<K>, source: &Source, applied: &Raw<K>, wanted: &Keys) -> Result<()> {
+    let has = applied.decode_as::<Keys>()?;
+    match has.removal_of_all_but(wanted) {
+        Some(_) if has.immutable => copies.apply(&source.mutable_copy()?).map(drop),
+        Some(patch) => copies.patch(source.name(), &patch).map(drop),
         None => Ok(()),
     }
 }

@@ -25,15 +25,20 @@ pub struct Source {
     binary_data: Option<Box<RawValue>>,
 }
 
-/// The keys of an object's data.
+/// The keys of an object's data, and whether they can change.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Keys {
     data: BTreeMap<String, IgnoredAny>,
     binary_data: BTreeMap<String, IgnoredAny>,
+    pub immutable: bool,
 }
 
 impl Source {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
     /// The selector for namespaces, if the object is to be replicated.
     pub fn selector(&self) -> Result<Option<&str>> {
         match self.metadata.annotation(REPLICATE_TO).map(str::trim) {
@@ -59,11 +64,22 @@ impl Source {
         Ok(to_raw_value(&Self { metadata, ..self.clone() })?)
     }
 
+    /// The copy, in a form that an immutable one can take only by being replaced.
+    pub fn mutable_copy(&self) -> Result<Value> {
+        let mut copy: Value = serde_json::from_str(self.copy()?.get())?;
+        copy["immutable"] = false.into();
+        Ok(copy)
+    }
+
     pub fn keys(&self) -> Result<Keys> {
         let keys = |data: &Option<Box<RawValue>>| {
             serde_json::from_str(data.as_ref().map_or("{}", |data| data.get()))
         };
-        Ok(Keys { data: keys(&self.data)?, binary_data: keys(&self.binary_data)? })
+        Ok(Keys {
+            data: keys(&self.data)?,
+            binary_data: keys(&self.binary_data)?,
+            immutable: false,
+        })
     }
 }
 
