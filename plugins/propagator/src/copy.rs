@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use berth_sdk::prelude::*;
 
+use crate::duplicates;
+
 /// Starts of labels and annotations that are one cluster's own book-keeping.
 const LOCAL: &[&str] = &[
     "berth.dev/",
+    "selector.berth.dev/",
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/",
     "deprecated.daemonset.template.generation",
@@ -15,9 +18,18 @@ const LOCAL: &[&str] = &[
     "volume.beta.kubernetes.io/storage-provisioner",
     "batch.kubernetes.io/controller-uid",
     "controller-uid",
+    "kubernetes.io/service-account.uid",
+    "kubernetes.io/legacy-token-",
+    "autoscaling.alpha.kubernetes.io/conditions",
+    "autoscaling.alpha.kubernetes.io/current-metrics",
+    "endpoints.kubernetes.io/last-change-trigger-time",
 ];
+/// On a volume whose claim the cluster chose.
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+const TOKEN: &str = "kubernetes.io/service-account-token";
 
-/// The object without its status, and without what its own cluster gave it.
+/// The object without its status, and without what its own cluster gave it, in a form that
+/// can be applied.
 pub fn copy(object: &Dynamic) -> Dynamic {
     let mut copy = object.clone();
     copy.metadata = Metadata::named(&object.metadata.name);
@@ -26,6 +38,7 @@ pub fn copy(object: &Dynamic) -> Dynamic {
     copy.metadata.annotations = portable(&object.metadata.annotations);
     copy.fields.remove("status");
 
+    let field = |name| object.fields.get(name).unwrap_or(&Value::Null);
     let spec = copy.fields.get_mut("spec");
     match (object.api_version.as_str(), object.kind.as_str(), spec) {
         ("v1", "Service", Some(spec)) => {
@@ -38,15 +51,34 @@ pub fn copy(object: &Dynamic) -> Dynamic {
             }
         }
         ("v1", "PersistentVolumeClaim", spec) => remove(spec, &["volumeName"]),
-        ("v1", "Pod", spec) => remove(spec, &["nodeName"]),
+        ("v1", "PersistentVolume", Some(spec)) => {
+            if object.metadata.annotation(BOUND_BY_CONTROLLER).is_some() {
+                remove(Some(spec), &["claimRef"]);
+            }
+            remove(spec.get_mut("claimRef"), &["uid", "resourceVersion"]);
+        }
+        ("v1", "Pod", spec) => {
+            remove(spec, &["nodeName", "priority", "preemptionPolicy", "ephemeralContainers"]);
+        }
+        ("v1", "Secret", _) if field("type") == TOKEN => drop(copy.fields.remove("data")),
         ("v1", "ServiceAccount", _) => drop(copy.fields.remove("secrets")),
-        ("batch/v1", "Job", Some(spec)) if spec["manualSelector"] != true => {
-            remove(Some(spec), &["selector"]);
-            let labels = spec.pointer_mut("/template/metadata/labels");
-            remove(labels, &["controller-uid", "batch.kubernetes.io/controller-uid"]);
+        ("batch/v1", "Job", Some(spec)) => {
+            // A copy that its member deleted for its age would be made, and run, again.
+            remove(Some(spec), &["ttlSecondsAfterFinished"]);
+            if spec["manualSelector"] != true {
+                remove(Some(spec), &["selector"]);
+                let labels = spec.pointer_mut("/template/metadata/labels");
+                remove(labels, &["controller-uid", "batch.kubernetes.io/controller-uid"]);
+            }
+        }
+        ("rbac.authorization.k8s.io/v1", "ClusterRole", _)
+            if field("aggregationRule").is_object() =>
+        {
+            copy.fields.remove("rules");
         }
         _ => {}
     }
+    duplicates::resolve(&mut copy);
     copy
 }
 
@@ -75,7 +107,10 @@ mod tests {
                 "namespace": "a", "name": "b", "uid": "u", "resourceVersion": "9", "generation": 2,
                 "finalizers": ["x/y"], "ownerReferences": [{"uid": "o"}],
                 "labels": {"app": "b", "berth.dev/propagate": "true"},
-                "annotations": {"berth.dev/propagated-to": "east", "deployment.kubernetes.io/revision": "3"},
+                "annotations": {
+                    "berth.dev/propagated-to": "east", "selector.berth.dev/x": "y",
+                    "deployment.kubernetes.io/revision": "3",
+                },
             },
         });
         json!(copy(&Dynamic::deserialize(object).unwrap()))
@@ -99,6 +134,15 @@ mod tests {
         assert_eq!(copied("v1", "Service", spec)["spec"], json!({"ports": [{"port": 80}]}));
         let headless = json!({"clusterIP": "None", "clusterIPs": ["None"]});
         assert_eq!(copied("v1", "Service", headless.clone())["spec"], headless);
+    }
+
+    #[test]
+    fn a_volume_stays_reserved_for_a_claim_by_name_alone() {
+        let spec = json!({"claimRef": {"name": "c", "uid": "u", "resourceVersion": "1"}});
+        assert_eq!(
+            copied("v1", "PersistentVolume", spec)["spec"],
+            json!({"claimRef": {"name": "c"}})
+        );
     }
 
     #[test]

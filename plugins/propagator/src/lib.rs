@@ -2,7 +2,10 @@
 //! that kind in every member cluster.
 
 mod copy;
+mod duplicates;
+mod env;
 mod objects;
+mod replicas;
 mod type_config;
 
 use std::time::Duration;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use berth_sdk::prelude::*;
-use berth_sdk::{members, random};
+use berth_sdk::{Cause, members, random};
 
 use crate::copy::copy;
+use crate::replicas;
 use crate::type_config::Spec;
 
 const SELECTOR: &str = "berth.dev/propagate=true";
@@ -45,7 +46,8 @@ fn propagate(kind: &Kind, object: &Dynamic, cx: &Context) -> Result<Action> {
             continue;
         }
         let copies = cx.children_of_kind::<Dynamic>(kind).member(&name);
-        let Err(error) = copies.apply(&copy) else {
+        let there = Cache::<Dynamic>::of_kind(kind).member(&name).namespace(cx.namespace());
+        let Err(error) = replicas::apply(&copies, &there, &copy) else {
             have.push(name);
             continue;
         };
@@ -53,7 +55,6 @@ fn propagate(kind: &Kind, object: &Dynamic, cx: &Context) -> Result<Action> {
         let message = format!("cannot apply to {name}: {error}");
         Event::warning("PropagationFailed", &message).record();
         // Reading a stranger subscribes to it, so that its going makes way for the copy.
-        let there = Cache::<Dynamic>::of_kind(kind).member(&name).namespace(cx.namespace());
         if !(error.is("NotOwned") && matches!(there.get_raw(cx.name()), Ok(Some(_)))) {
             failure.get_or_insert(Error::new(message));
         }
@@ -84,7 +85,9 @@ fn remove(kind: &Kind, cx: &Context) -> Result<Action> {
         match copies.get(cx.name()) {
             // Berth does not prune in a member that came back during this call, so look again.
             Ok(Some(copy)) if copy.annotation(OWNER) == Some(&owner) && !copy.is_deleting() => {
-                return Ok(Action::requeue_after(CONFIRM).prune());
+                // One that outlasts a pruning may be a restored one, which Berth keeps.
+                let delay = if cx.caused_by(Cause::Requeue) { AWAIT_MEMBER } else { CONFIRM };
+                return Ok(Action::requeue_after(delay).prune());
             }
             Ok(_) if member.ready => {}
             _ => waiting = true,

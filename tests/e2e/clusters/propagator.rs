@@ -7,6 +7,7 @@ use crate::observer::*;
 
 const TYPE_CONFIGS: &str = "typeconfigs.examples.berth.dev";
 const MAPS: &str = "configmaps";
+const DEPLOYMENTS: &str = "deployments.apps";
 
 /// A control plane of its own, since TypeConfigs have no namespace, with the namespace of `like`.
 async fn own_cluster(like: &Api) -> (Cluster, Api) {
@@ -66,6 +67,31 @@ async fn wait_for_condition(hub: &Api, name: &str, reason: &str, words: &str) {
             && condition["message"].as_str().unwrap_or_default().contains(words)
     };
     hub.wait_for(TYPE_CONFIGS, name, says).await;
+}
+
+/// A host that propagates these kinds, in all namespaces, to the one member `east`.
+async fn propagate_to(hub: &Cluster, east: &Access, kinds: &[(&str, &str)]) -> Host {
+    hub.install_crds(repository_file("plugins/propagator/crd.yaml")).await;
+    hub.create_all(
+        kinds.iter().map(|(version, kind)| type_config(&kind.to_lowercase(), version, kind)),
+    )
+    .await;
+    let directory = hub.temp_dir();
+    join(&directory, "east", east);
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let builder = hub.host().flag("--members-dir", &directory).plugin("propagator");
+    builder
+        .settings("propagator", json!({"allow": {"members": true, "rules": rules}}))
+        .start()
+        .await
+}
+
+fn deployment(pod: Value) -> Value {
+    let labels = json!({"app": "web"});
+    propagated(json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+    }))
 }
 
 #[tokio::test]
@@ -192,4 +218,202 @@ async fn type_configs_and_members_crds_come_and_go_while_it_runs() {
     proxy.wait_for_watches(&widgets, 0).await;
     assert!(west.find(&widgets, "a").await.is_some());
     host.wait_ready().await;
+}
+
+#[tokio::test]
+async fn duplicates_that_an_apply_refuses_are_propagated_with_their_meaning() {
+    let east = Cluster::shared_with_controllers().await;
+    let hub_cluster = Cluster::own().await;
+    let hub = same_namespace(&hub_cluster, &east).await;
+    let _host = propagate_to(&hub_cluster, east.admin(), &[("apps/v1", "Deployment")]).await;
+    let variable = |name: &str, value: &str| json!({"name": name, "value": value});
+    let port = |name: &str| json!({"name": name, "containerPort": 80, "protocol": "TCP"});
+    let alias = |names: &[&str]| json!({"ip": "192.0.2.1", "hostnames": names});
+    let pod = |env: Value, ports: Value| {
+        json!({
+            "containers": [{"name": "web", "image": "web", "env": env, "ports": ports}],
+            "hostAliases": [alias(&["a"]), alias(&["b"])],
+            "imagePullSecrets": [{"name": "pull"}, {"name": "pull"}],
+        })
+    };
+    let wait_for_container = async |env: Value, ports: Value| {
+        eventually_eq("the copy's lists", [env, ports], async || {
+            let copy = east.find(DEPLOYMENTS, "web").await.unwrap_or_default();
+            ["env", "ports"].map(|it| copy["spec"]["template"]["spec"]["containers"][0][it].clone())
+        })
+        .await;
+    };
+    let change = async |env: Value, ports: Value| {
+        hub.patch(DEPLOYMENTS, "web", json!({"spec": {"template": {"spec": pod(env, ports)}}}))
+            .await
+    };
+
+    let env = json!([
+        variable("MODE", "test"),
+        variable("PATH", "/bin"),
+        variable("FIRST", "$(PATH) $$(PATH)"),
+        variable("PATH", "$(PATH):/opt"),
+        variable("MODE", "live"),
+        variable("LAST", "$(PATH)"),
+    ]);
+    let ports = json!([port("http"), {"containerPort": 80}, port("metrics")]);
+    hub.create(deployment(pod(env, ports.clone()))).await;
+    let env = json!([
+        variable("BERTH_1_PATH", "/bin"),
+        variable("FIRST", "$(BERTH_1_PATH) $$(PATH)"),
+        variable("PATH", "$(BERTH_1_PATH):/opt"),
+        variable("MODE", "live"),
+        variable("LAST", "$(PATH)"),
+    ]);
+    wait_for_container(env, json!([port("http"), port("metrics")])).await;
+    wait_for_report(&hub, DEPLOYMENTS, "web", "east", "").await;
+    let copy = east.wait_for(DEPLOYMENTS, "web", |it| it["status"]["replicas"] == 1).await;
+    let spec = &copy["spec"]["template"]["spec"];
+    assert_eq!(spec["hostAliases"], json!([alias(&["a", "b"])]));
+    assert_eq!(spec["imagePullSecrets"], json!([{"name": "pull"}]));
+
+    // Later applies meet the port twice in the copy, and can keep it so or remove either entry.
+    for (mode, ports) in [
+        ("both", json!([port("http"), port("metrics")])),
+        ("one", json!([port("metrics")])),
+        ("again", json!([port("http"), port("metrics")])),
+        ("other", json!([{"containerPort": 81, "protocol": "TCP"}])),
+    ] {
+        let env = json!([variable("MODE", mode)]);
+        change(env.clone(), ports.clone()).await;
+        wait_for_container(env, ports).await;
+    }
+
+    // Only the node knows which of these two counts.
+    let optional = json!({"secretKeyRef": {"name": "mode", "key": "mode", "optional": true}});
+    let env = json!([variable("MODE", "default"), {"name": "MODE", "valueFrom": optional}]);
+    let source = change(env, ports).await;
+    let event = hub.wait_for_event(&source, "PropagationFailed").await;
+    assert_says(&event["message"], &["duplicate", "MODE"]);
+}
+
+/// Objects with what their own cluster's controllers would have filled in.
+const FILLED_IN: &str = r#"
+{apiVersion: v1, kind: Service, metadata: {name: web},
+ spec: {type: LoadBalancer, externalTrafficPolicy: Local, selector: {app: web}, ports: [{port: 80}]}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: web},
+ spec: {ttlSecondsAfterFinished: 0, completions: 0, template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {nodeName: of-the-hub, containers: [{name: a, image: a}]}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: web}, secrets: [{name: of-the-hub}]}
+---
+{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, data: {token: aHVi},
+ metadata: {name: web, annotations: {kubernetes.io/service-account.name: web, kubernetes.io/service-account.uid: of-the-hub}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: web, annotations: {pv.kubernetes.io/bind-completed: "yes"}},
+ spec: {volumeName: of-the-hub, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: web, annotations: {pv.kubernetes.io/bound-by-controller: "yes"}},
+ spec: {claimRef: {namespace: default, name: other, uid: of-the-hub},
+        accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: example.com, volumeHandle: a}}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: web},
+ aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]},
+ rules: [{apiGroups: [of-the-hub], resources: [things], verbs: [get]}]}
+"#;
+
+#[tokio::test]
+async fn what_a_member_s_own_controllers_fill_in_is_not_fought_over() {
+    let (hub, east) = tokio::join!(Cluster::own(), Cluster::own());
+    east.start_controller_manager().await;
+    let _further_controllers = Command::new("kube-controller-manager")
+        .args(["--secure-port=0", "--leader-elect=false", "--kubeconfig"])
+        .arg(east.kubeconfig())
+        .arg("--controllers=job,ttl-after-finished,persistentvolume-binder,clusterrole-aggregation,horizontalpodautoscaling")
+        .spawn();
+    let kinds = [
+        (DEPLOYMENTS, "apps/v1", "Deployment"),
+        ("services", "v1", "Service"),
+        ("jobs.batch", "batch/v1", "Job"),
+        ("pods", "v1", "Pod"),
+        ("serviceaccounts", "v1", "ServiceAccount"),
+        ("secrets", "v1", "Secret"),
+        ("persistentvolumeclaims", "v1", "PersistentVolumeClaim"),
+        ("persistentvolumes", "v1", "PersistentVolume"),
+        ("clusterroles.rbac.authorization.k8s.io", "rbac.authorization.k8s.io/v1", "ClusterRole"),
+    ];
+    let proxy = east.proxy();
+    let _host =
+        propagate_to(&hub, proxy.admin(), &kinds.map(|(_, version, kind)| (version, kind))).await;
+
+    // This one was itself copied from a member, and has a finalizer's mark too.
+    let mut web = deployment(json!({"containers": [{"name": "a", "image": "a"}]}));
+    web["metadata"]["labels"]["berth.dev/owner"] = "of-the-hub".into();
+    for name in [
+        "deployment.kubernetes.io/revision",
+        "berth.dev/child",
+        "berth.dev/seal",
+        "selector.berth.dev/other",
+    ] {
+        web["metadata"]["annotations"][name] = "of-the-hub".into();
+    }
+    hub.create(web).await;
+    for object in FILLED_IN.objects() {
+        // A member deletes a token whose account it lacks.
+        if object["kind"] == "Secret" {
+            east.wait_exists("serviceaccounts", "web").await;
+        }
+        hub.create(propagated(object)).await;
+    }
+    east.create(json!({
+        "apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
+        "spec": {
+            "minReplicas": 3, "maxReplicas": 3,
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        },
+    }))
+    .await;
+
+    let filled_in = async || {
+        let mut seen = Vec::new();
+        for ((resource, ..), field) in kinds.iter().zip([
+            "/metadata/annotations/deployment.kubernetes.io~1revision",
+            "/spec/healthCheckNodePort",
+            "/status/completionTime",
+            "/spec",
+            "/metadata/uid",
+            "/data/token",
+            "/spec/volumeName",
+            "/spec/claimRef/uid",
+            "/rules/0",
+        ]) {
+            let copy = east.wait_for(resource, "web", |it| it.pointer(field).is_some()).await;
+            assert!(!copy.to_string().contains("of-the-hub"), "{copy}");
+            seen.push((copy["metadata"]["uid"].clone(), copy.pointer(field).cloned()));
+        }
+        seen
+    };
+    let before = filled_in().await;
+    east.wait_for(DEPLOYMENTS, "web", |it| it["status"]["replicas"] == 3).await;
+    assert_ne!(east.get("secrets", "web").await["data"]["token"], "aHVi");
+
+    // Each is applied again, over what the member has filled in.
+    for (resource, ..) in kinds {
+        hub.patch(resource, "web", json!({"metadata": {"labels": {"round": "2"}}})).await;
+        east.wait_for(resource, "web", |it| it["metadata"]["labels"]["round"] == "2").await;
+        wait_for_report(&hub, resource, "web", "east", "").await;
+    }
+    eventually("the writes to end", async || {
+        let writes = proxy.count(Match::writes());
+        filled_in().await;
+        proxy.count(Match::writes()) == writes
+    })
+    .await;
+    let writes = proxy.count(Match::writes());
+    consistently(seconds(2), "no write", async || proxy.count(Match::writes()) == writes).await;
+    assert_eq!(filled_in().await, before);
+    let scaled = east.get(DEPLOYMENTS, "web").await;
+    assert_eq!(scaled["spec"]["replicas"], 3);
+
+    // Scaling by hand is drift.
+    east.delete("horizontalpodautoscalers.autoscaling", "web").await;
+    east.patch(DEPLOYMENTS, "web", json!({"spec": {"replicas": 5}})).await;
+    east.wait_for(DEPLOYMENTS, "web", |it| it["spec"]["replicas"] == 1).await;
 }
