@@ -13,7 +13,7 @@ use super::cache::Snapshots;
 use super::context::Context;
 use super::log::Origin;
 use super::overlay::Overlay;
-use crate::controller::{Closed, ControllerSet, Job, OwnWrites, Read};
+use crate::controller::{Closed, ControllerSet, Job, Orphans, OwnWrites, Read};
 use crate::informer::Object;
 use crate::model::call::{Call, CallError, Refusal, Reply};
 use crate::model::history::Step;
@@ -43,12 +43,9 @@ pub(super) struct State {
     pub object: Option<Arc<Object>>,
     /// The key's object was deleted, or is not selected.
     pub gone: bool,
-    /// It is not known to have been deleted.
-    pub owner_exists: bool,
     /// What the API server said of it, once asked.
     pub owner_is_current: Option<bool>,
-    /// The UIDs of the key's objects that are deleted without their dependants.
-    pub orphaning: Vec<Box<str>>,
+    pub orphans: Orphans,
     pub snapshots: Snapshots,
     pub overlay: Overlay,
     /// The UID and resourceVersion of each object that this call has written, by its address.

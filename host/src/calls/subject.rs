@@ -1,9 +1,10 @@
 //! What a key's turn is about: an object, its deletion, or nothing that the plugin may act on.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::invocation::Invocation;
-use crate::controller::{Causes, Child, Job, Proof, View, is_orphaning};
+use crate::controller::{Causes, Child, Job, Orphans, Proof, View};
 use crate::informer::{Informer, Object};
 use crate::model::call::Refusal;
 use crate::model::child;
@@ -14,8 +15,6 @@ pub(super) struct Subject {
     pub object: Option<Arc<Object>>,
     pub gone: bool,
     pub finalizing: bool,
-    /// It is gone from the watch, and the API server still has it.
-    pub unselected: bool,
 }
 
 impl Invocation {
@@ -34,26 +33,30 @@ impl Invocation {
             None => self.present(job, view, &informer).await?,
         };
         let Some(subject) = subject else { return Ok(None) };
+        let (controller, key) = (job.controller(), &job.ticket.key);
         let living = {
             let mut state = self.state.lock();
             (state.object, state.gone) = (subject.object.clone(), subject.gone);
-            state.owner_exists = !subject.gone || subject.unselected;
             state.is_living()
         };
-        if living {
-            return Ok(Some(subject));
+        if controller.declared.owns.is_empty() {
+            return Ok(subject.object.is_some().then_some(subject));
         }
-        let children = self.set.children(job.controller(), &job.ticket.key, |_| true);
-        let orphaning = orphaning(job, &subject, &children);
-        let is_prunable = |child: &Child| {
-            let uid = child.claim.owner_uid();
-            child.claim.proof == Proof::Written
-                && !child.claim.lost_reference
-                && !orphaning.iter().any(|orphaning| uid.is_none_or(|uid| **orphaning == *uid))
+        let children =
+            if living { Vec::new() } else { self.set.children(controller, key, |_| true) };
+        note_orphaning(job, &subject, &children);
+        let now = if living { subject.object.clone() } else { view.get(key) };
+        let orphans = Orphans {
+            of: controller.orphaning.of(key),
+            own: subject.object.as_ref().map(|object| object.uid.clone()),
+            living: now.filter(|now| !now.deleting).map(|now| now.uid.clone()),
         };
         // An absent owner is taken for a deleted one only on the word of a child that Berth made.
-        let is_proved = subject.object.is_some() || children.iter().any(is_prunable);
-        self.state.lock().orphaning = orphaning;
+        let is_proved = subject.object.is_some()
+            || children
+                .iter()
+                .any(|it| it.claim.proof == Proof::Written && !orphans.include(&it.claim));
+        self.state.lock().orphans = orphans;
         if subject.gone {
             Box::pin(self.orphan(job)).await?;
         }
@@ -91,7 +94,7 @@ impl Invocation {
             }
         }
         let finalizing = object.deleting && controller.holds(&object);
-        Ok(Some(Subject { object: Some(object), finalizing, ..Subject::default() }))
+        Ok(Some(Subject { object: Some(object), finalizing, gone: false }))
     }
 
     /// An object that the first release left is not written at a start just to get one.
@@ -117,7 +120,7 @@ impl Invocation {
         let live = if unsure { self.look_up_primary(job).await? } else { None };
         let Some(live) = live.filter(|live| last.as_ref().is_none_or(|last| last.uid == live.uid))
         else {
-            return Ok(Some(Subject { object: last, gone: true, ..Subject::default() }));
+            return Ok(Some(Subject { object: last, gone: true, finalizing: false }));
         };
         if informer.spec.selects(&live) {
             return Ok(None);
@@ -129,12 +132,13 @@ impl Invocation {
                 return Ok(None);
             }
             if !has_left(job, view, &live, &children) {
+                controller.orphaning.note_if_orphaning(&live);
                 controller.kept.add_unselected(informer, &live);
                 return Ok(None);
             }
         }
         let object = informer.spec.form().of(&live).map(Arc::new);
-        Ok(Some(Subject { object, gone: true, finalizing, unselected: true }))
+        Ok(Some(Subject { object, gone: true, finalizing }))
     }
 }
 
@@ -152,18 +156,20 @@ fn has_left(job: &Job, view: &View, object: &Object, children: &[Child]) -> bool
     }
 }
 
-/// The UIDs of the key's objects that are deleted without their dependants.
-fn orphaning(job: &Job, subject: &Subject, children: &[Child]) -> Vec<Box<str>> {
-    let mut uids = job.ticket.orphaning.clone();
-    uids.extend(subject.object.iter().filter(|it| is_orphaning(it)).map(|it| it.uid.clone()));
-    // If the host did not see it, the garbage collector's work shows: no reference is left.
-    let referenced = || children.iter().map(|it| &it.claim).filter(|claim| claim.had_reference());
-    for uid in referenced().filter(|it| it.lost_reference).filter_map(|claim| claim.owner_uid()) {
-        if uids.iter().all(|known| **known != *uid)
-            && referenced().all(|it| it.lost_reference || it.owner_uid() != Some(uid))
+/// Notes the key's objects that are deleted without their dependants, if no event has told of it.
+fn note_orphaning(job: &Job, subject: &Subject, children: &[Child]) {
+    let orphaning = &job.controller().orphaning;
+    subject.object.iter().for_each(|object| orphaning.note_if_orphaning(object));
+    // The garbage collector's work shows: no reference is left. It also takes a deleted owner's
+    // reference off a child that has another owner, which tells nothing.
+    let referenced = || children.iter().filter(|child| child.claim.had_reference());
+    let attached = referenced().filter(|child| !child.claim.lost_reference);
+    let attached = HashSet::<_>::from_iter(attached.map(|child| child.claim.owner_uid()));
+    for Child { object, claim, .. } in referenced().filter(|child| child.claim.lost_reference) {
+        if let Some(uid) = claim.owner_uid().filter(|uid| !attached.contains(&Some(uid)))
+            && object.metadata().owner_references.is_empty()
         {
-            uids.push(uid.into());
+            orphaning.note(&job.ticket.key, uid);
         }
     }
-    uids
 }

@@ -22,10 +22,9 @@ pub fn vouch_for(metadata: &mut Value) {
 pub fn is_copy(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-    let keys = [text("name"), ""].map(|name| Key::new(text("namespace"), name));
-    let mark = metadata["annotations"][child::MARK_ANNOTATION].as_str();
-    let mark = mark.and_then(|mark| serde_json::from_str::<Mark>(mark).ok());
-    mark.is_some_and(|mark| keys.iter().all(|key| key.as_str() != mark.key))
+    let key = Key::new(text("namespace"), text("name"));
+    let mark = metadata["annotations"][child::MARK_ANNOTATION].as_str().and_then(Mark::decode);
+    mark.is_some_and(|mark| !mark.fits(&mark.resource, &key))
 }
 
 /// Removes the host's labels and annotations.

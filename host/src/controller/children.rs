@@ -103,6 +103,10 @@ impl ControllerSet {
             |child: &&Arc<Object>| child.labels.get(child::PLUGIN_LABEL) == Some(&self.plugin);
         let children = Vec::from_iter(informer.store().list("").filter(ours).cloned());
         children.iter().for_each(|child| self.note_if_orphan(controller, informer, child));
+        // Their turns may have been waiting for this informer.
+        for key in controller.orphaning.keys().iter().filter(|key| !self.exists(controller, key)) {
+            controller.suspect_deletion(key);
+        }
     }
 
     /// Enqueues the key as gone if Berth made the child, and otherwise reports the child.
@@ -158,9 +162,16 @@ impl ControllerSet {
         let Some(old) = change.old.as_ref().filter(|_| !controller.kept.is_empty()) else { return };
         let Some(Claim { key, .. }) = self.claim(controller, informer, old) else { return };
         let claim = change.new.as_ref().and_then(|new| self.claim(controller, informer, new));
+        let claim = claim.filter(|claim| claim.key == key);
         let out_of_scope = controller.kept.reason(&key, &old.uid) == Some(KeptReason::OutOfScope);
-        if !claim.is_some_and(|it| it.key == key && (it.proof != Proof::Written || out_of_scope)) {
+        if !claim.as_ref().is_some_and(|claim| claim.proof != Proof::Written || out_of_scope) {
             controller.kept.remove(&key, &old.uid);
+        }
+        // Its owner may have been reported for its sake alone.
+        if let Some(uid) = controller.kept.unselected(&key).filter(|_| claim.is_none()) {
+            controller.kept.remove(&key, &uid);
+            controller.kept.stirred.notify_one();
+            controller.suspect_deletion(&key);
         }
     }
 }

@@ -85,6 +85,13 @@ impl KeptObjects {
         }
     }
 
+    /// The UID of the key's own object, if that is kept as not selected.
+    pub(super) fn unselected(&self, key: &Key) -> Option<Box<str>> {
+        let entries = self.entries.lock();
+        let mut of_key = entries.get(key)?.iter();
+        of_key.find(|(_, entry)| entry.reason == KeptReason::NotSelected).map(|it| it.0.clone())
+    }
+
     /// The key has an object again, whose calls judge anew.
     pub(super) fn clear(&self, key: &Key) {
         if self.entries.lock().remove(key).is_some() {

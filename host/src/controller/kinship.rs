@@ -67,18 +67,19 @@ impl Parent<'_> {
         }
 
         let here = object.provenance == Provenance::Here;
-        let Some(mark) = marks.mark.as_ref().and_then(|it| serde_json::from_str::<Mark>(it).ok())
-        else {
-            // With a restored entry, only what an apply can make again is put at risk.
-            let repeatable = object.provenance == Provenance::Restored && marks.applied.is_some();
+        let Some(mark) = marks.mark.as_deref().and_then(Mark::decode) else {
+            // The first release promised to prune such a child. That is kept up only where an
+            // apply can surely make it again, as it cannot a volume.
+            let repeatable = object.provenance == Provenance::Restored
+                && marks.applied.is_some()
+                && kind.is("v1", "ConfigMap");
             let proof = if here || repeatable { Proof::Written } else { Proof::Unproven };
             return Some(Claim { key, proof, mark: None, lost_reference: false });
         };
         let named = mark.key == object.key.as_str();
-        let generated = mark.key == Key::new(object.key.namespace(), "").as_str();
         // A member's name is that of a file, which may have been renamed.
         let moved = mark.member.as_deref() != member && !here;
-        if !(named || generated) || moved || mark.resource != kind.qualified() {
+        if moved || !mark.fits(&kind.qualified(), &object.key) {
             return None;
         }
         let missing = mark.owner.as_ref().filter(|owner| {
@@ -189,7 +190,7 @@ mod tests {
             restore(it);
             it["annotations"][child::APPLIED_ANNOTATION] = "hash".into();
         });
-        assert_eq!(applied, Some(Proof::Written));
+        assert_eq!(applied, Some(Proof::Unproven));
     }
 
     #[test]

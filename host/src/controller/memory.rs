@@ -21,8 +21,6 @@ pub struct Memory {
     pub deletions: Vec<Deletion>,
     /// A call in flight is for the first of `deletions`.
     pub handling_deletion: bool,
-    /// The UIDs of its objects that were deleted without their dependants, until that is handled.
-    pub orphaning: Vec<Box<str>>,
     pub previous: Option<Arc<Object>>,
     pub failures: u32,
     pub last_error: Option<Box<str>>,
@@ -50,7 +48,6 @@ pub struct Deletion {
 impl Memory {
     pub fn is_empty(&self) -> bool {
         self.deletions.is_empty()
-            && self.orphaning.is_empty()
             && self.previous.is_none()
             && self.failures == 0
             && self.woken_by.is_none()

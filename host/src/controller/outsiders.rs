@@ -98,7 +98,7 @@ impl Listener for Stir {
         let Some(set) = self.set.upgrade() else { return };
         let (controller, object) = (&set.controllers[self.position], change.object());
         if controller.kept.reason(&object.key, &object.uid) == Some(KeptReason::NotSelected) {
-            controller.tracker.lock().note_orphaning(change);
+            controller.orphaning.observe(change);
         }
         controller.kept.stirred.notify_one();
     }

@@ -12,6 +12,7 @@ use super::causes::Causes;
 use super::gate::{Closed, Gate};
 use super::kept::KeptObjects;
 use super::memory::Deletion;
+use super::orphaning::Orphaning;
 use super::reads::{Read, Source};
 use super::rights;
 use super::tracker::Tracker;
@@ -53,6 +54,7 @@ pub struct ControllerSet {
 pub struct Controller {
     pub declared: descriptor::Controller,
     pub kept: KeptObjects,
+    pub orphaning: Orphaning,
     pub(super) tracker: Mutex<Tracker>,
     /// Its tracker may have a key that is due, or an earlier timer.
     pub(super) stirred: Notify,
@@ -102,6 +104,7 @@ impl ControllerSet {
         let controller = |declared: &descriptor::Controller| Controller {
             declared: declared.clone(),
             kept: KeptObjects::default(),
+            orphaning: Orphaning::default(),
             tracker: Mutex::new(Tracker::new(declared.debounce)),
             stirred: Notify::new(),
         };
@@ -201,15 +204,13 @@ impl ControllerSet {
             };
             let Some(old) = older.controllers.iter().find(same) else { continue };
             let memories = std::mem::take(&mut old.tracker.lock().keys);
+            controller.orphaning.inherit(&old.orphaning);
             self.inherit_scope(controller, older, old);
             let in_view = |key: &Key| self.primary(controller).is_none_or(|v| v.could_hold(key));
             controller.update(|tracker, now| {
                 for (key, memory) in memories.into_iter().filter(|(key, _)| in_view(key)) {
                     for deletion in memory.deletions {
                         tracker.add_deletion(&key, deletion, now);
-                    }
-                    for uid in memory.orphaning {
-                        tracker.memory(&key).orphaning.push(uid);
                     }
                     let pending = memory.writes.barriers.into_iter().filter(|b| !b.is_passed());
                     pending.for_each(|barrier| tracker.memory(&key).writes.barriers.push(barrier));
@@ -247,6 +248,9 @@ impl Listener for Tap {
                 }
             }
             let primary = controller.declared.primary == Some(self.position);
+            if primary && !controller.declared.owns.is_empty() {
+                controller.orphaning.observe(change);
+            }
             if primary && change.old.is_none() {
                 controller.kept.clear(&change.object().key);
             }

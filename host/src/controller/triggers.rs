@@ -46,11 +46,6 @@ pub fn moves_finalizer(controller: &Controller, change: &Change) -> bool {
     old.has_finalizer(finalizer) != new.has_finalizer(finalizer)
 }
 
-/// Whether `object` is being deleted with the wish that its dependants stay.
-pub fn is_orphaning(object: &Object) -> bool {
-    object.deleting && object.has_finalizer("orphan")
-}
-
 /// The key that `object` is marked as the child of, by this plugin and controller. That is enough
 /// to wake the key, and proves nothing.
 pub fn marked_owner(plugin: &str, controller: &str, object: &Object) -> Option<Key> {

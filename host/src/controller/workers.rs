@@ -172,6 +172,11 @@ fn tidy(set: &ControllerSet, controller: &Controller) {
     }
     if overfull || set.gate.is_standby() {
         tracker.expire_deletions(limit, |key| set.exists(controller, key));
+        for key in controller.orphaning.keys() {
+            if !tracker.keys.contains_key(&key) && !set.exists(controller, &key) {
+                controller.orphaning.forget(&key, None);
+            }
+        }
     }
 }
 

@@ -51,6 +51,16 @@ pub struct Selection {
 }
 
 impl Mark {
+    /// Whether it can be that object's own, and not copied from another.
+    pub fn fits(&self, resource: &str, key: &Key) -> bool {
+        let generated = Key::new(key.namespace(), "");
+        self.resource == resource && [key.as_str(), generated.as_str()].contains(&&*self.key)
+    }
+
+    pub fn decode(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok()
+    }
+
     pub fn encode(&self) -> String {
         serde_json::to_string(self).expect("plain data serialises")
     }

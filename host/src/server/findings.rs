@@ -227,7 +227,8 @@ fn why_kept(reason: KeptReason, plugin: &str) -> (&'static str, String) {
             "owners are outside what is watched now, and keep their children and finalizers",
             format!(
                 "If that is a mistake, give {plugin} their namespaces again. If not, delete the \
-                 children that are not needed, and {release}."
+                 children that are not needed, and {release}. Those without a \
+                 finalizer are reported until its next reload."
             ),
         ),
         KeptReason::DeletionBlocked => (

@@ -142,3 +142,20 @@ async fn an_apply_after_a_delete_in_the_same_call_makes_the_object_anew() {
     assert_ne!(&first["kid"]["value"]["metadata"]["uid"], uid);
     assert_eq!(&second["kid"]["value"]["metadata"]["uid"], uid);
 }
+
+#[tokio::test]
+async fn an_apply_with_an_owner_reference_succeeds_on_a_child_that_keeps_changing() {
+    let stage = Stage::new().await;
+    let args = with(target("kid"), json!({"child": true, "ownerReference": true}));
+    let apply = json!({"do": "api.apply", "args": args, "body": {"data": "${object.data}"}});
+    stage.apply(source("a")).await;
+    let host = stage.start(&Script::new(json!([apply]))).await;
+    wait_for_events(&host, "role!=source", 1).await;
+    stage.proxy.delay(Match::writes().name("kid"), seconds(1));
+    stage.set("a", "n", "new").await;
+    eventually("the apply to get through", async || {
+        stage.set("kid", "theirs", unique("value")).await["data"]["n"] == "new"
+    })
+    .await;
+    assert_eq!(host.plugin(MAIN).await["reconciles"]["error"], 0);
+}

@@ -96,9 +96,12 @@ impl Invocation {
             body["metadata"]["annotations"][child::MARK_ANNOTATION] = mark.as_str().into();
         }
         let apply = Apply { target: &target, address, body: Arc::new(body), manager: &manager };
-        let answer = match (target.child && !target.adopt && may_create, uid.as_deref()) {
-            (true, _) => self.apply_child(&apply, cached.map(|(object, _)| object)).await?,
-            (false, uid) => self.send_apply_to(&apply, uid, None).await?,
+        let cached = cached.map(|(object, _)| object);
+        // An object that is in a cache can be looked up, should the cache be behind.
+        let guarded = target.child || (target.owner_reference && cached.is_some());
+        let answer = match guarded && may_create {
+            true => self.apply_child(&apply, cached).await?,
+            false => self.send_apply_to(&apply, uid.as_deref(), None).await?,
         };
         let mut applied = match answer {
             Err(failure) if target.replace && may_create && failure.is_immutable() => {
@@ -142,10 +145,10 @@ impl Invocation {
         let address = apply.address;
         let mut existing = cached;
         for attempt in 1.. {
-            if let Some(existing) = &existing {
-                self.require_child(address, existing).await?;
-            }
-            let answer = self.send_apply(apply, existing.as_deref()).await?;
+            let answer = match &existing {
+                None => self.apply_new(apply).await?,
+                Some(existing) => self.apply_over(apply, existing, attempt > 1).await?,
+            };
             let outdated = |f: &Failure| f.code == Some(409) || f.message.contains("metadata.uid");
             if attempt == ATTEMPTS || !answer.as_ref().is_err_and(outdated) {
                 return Ok(answer);
@@ -161,19 +164,35 @@ impl Invocation {
         unreachable!("the last attempt returns")
     }
 
-    /// Applies over `existing` and no other object, or only creates if there is none.
-    pub(super) async fn send_apply(
+    /// Creates the object, and changes none that exists.
+    pub(super) async fn apply_new(
         &self,
         apply: &Apply<'_>,
-        existing: Option<&Object>,
     ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
-        let Some(existing) = existing else {
-            return self.send_apply_to(apply, None, Some(NO_VERSION)).await;
-        };
-        // The garbage collector may just have removed the reference, to save the child.
-        let pinned =
-            apply.target.owner_reference && apply.body["metadata"]["resourceVersion"].is_null();
-        let version = Some(&*existing.resource_version).filter(|_| pinned);
+        self.send_apply_to(apply, None, Some(NO_VERSION)).await
+    }
+
+    /// Applies over `existing` and no other object. `busy`: it has changed since an earlier attempt.
+    async fn apply_over(
+        &self,
+        apply: &Apply<'_>,
+        existing: &Object,
+        busy: bool,
+    ) -> Result<Result<Arc<Object>, Failure>, Refusal> {
+        let Apply { target, address, .. } = *apply;
+        if target.child && !target.adopt {
+            self.require_child(address, existing).await?;
+        }
+        let mut version = None;
+        if target.owner_reference {
+            self.require_owner_for(address, existing).await?;
+            // The garbage collector may just have removed the reference, to save the child. It
+            // has not if the owner is still there.
+            let is_free = apply.body["metadata"]["resourceVersion"].is_null();
+            if is_free && !(busy && self.owner_is_current().await?) {
+                version = Some(&*existing.resource_version);
+            }
+        }
         self.send_apply_to(apply, Some(&existing.uid), version).await
     }
 

@@ -44,8 +44,7 @@ impl Invocation {
             let owner = self.owner_reference(address)?;
             owners.retain(|other| other["uid"] != owner["uid"]);
             // The garbage collector would delete what it was told to leave.
-            let orphaning = self.state.lock().orphaning.iter().any(|uid| owner["uid"] == **uid);
-            owners.extend((!orphaning).then_some(owner));
+            owners.extend((!self.state.lock().orphans.are_own()).then_some(owner));
             metadata["ownerReferences"] = owners.into();
         }
         if !target.child {
@@ -167,24 +166,29 @@ impl Invocation {
         let primary = self.set.primary(self.job.as_ref()?.controller());
         let owner = self.state.lock().object.clone();
         let uid = owner.as_ref().map(|owner| &*owner.uid);
+        let is_copy = || {
+            let mark = object.metadata().annotations.mark.as_deref().and_then(Mark::decode);
+            mark.is_some_and(|mark| !mark.fits(&address.kind.qualified(), &object.key))
+        };
         match self.claim(address, object) {
             // An earlier object of this name has left it behind.
-            Some(claim) if claim.lost_reference && claim.owner_uid() != uid => None,
+            Some(claim) if claim.owner_uid() != uid && self.is_orphan(&claim) => None,
             Some(claim) if claim.proof == Proof::Written && !claim.lost_reference => {
                 Some(Kinship::Certain)
             }
             Some(_) => Some(Kinship::Doubtful),
             // A copy that has kept its owner reference.
-            None if object.labels.get(child::OWNER_LABEL).is_some()
-                && object.metadata().annotations.mark.is_some() =>
-            {
-                None
-            }
+            None if is_copy() => None,
             None => {
                 let (_, owner) = controller::controlling_owner(&primary?.watch.reach.kind, object)?;
                 (uid? == owner).then_some(Kinship::Certain)
             }
         }
+    }
+
+    fn is_orphan(&self, claim: &Claim) -> bool {
+        let orphans = &self.state.lock().orphans;
+        claim.proof == Proof::Written && !orphans.are_own() && orphans.include(claim)
     }
 
     /// Fails unless the key may write `existing` as its child.
@@ -195,17 +199,33 @@ impl Invocation {
     ) -> Result<(), Refusal> {
         match self.kinship(address, existing) {
             Some(Kinship::Certain) => Ok(()),
-            Some(Kinship::Doubtful) if self.owner_is_current().await? => Ok(()),
-            Some(Kinship::Doubtful) => {
-                let message =
-                    format!("{address} is left as it is, since its owner has been deleted");
-                Err(CallError::new(409, "Conflict", message).into())
-            }
+            Some(Kinship::Doubtful) => self.require_owner(address).await,
             None => {
                 let message = format!("{address} exists and is not this key's child");
                 Err(CallError::new(409, "NotOwned", message).into())
             }
         }
+    }
+
+    /// Fails if the owner reference that a write would add to `existing` could be a dead one, for
+    /// which the garbage collector would delete it.
+    pub(super) async fn require_owner_for(
+        &self,
+        address: &Address,
+        existing: &Object,
+    ) -> Result<(), Refusal> {
+        let owner = self.state.lock().object.clone();
+        let owners = existing.metadata().owner_references;
+        match owner.is_some_and(|owner| owners.iter().any(|it| *it.uid == *owner.uid)) {
+            true => Ok(()),
+            false => self.require_owner(address).await,
+        }
+    }
+
+    async fn require_owner(&self, address: &Address) -> Result<(), Refusal> {
+        let message = || format!("{address} is left as it is, since its owner has been deleted");
+        let current = self.owner_is_current().await?.then_some(());
+        Ok(current.ok_or_else(|| CallError::new(409, "Conflict", message()))?)
     }
 
     /// The plugin as which to apply over `existing`: in a dry run, the one that has it as this

@@ -12,7 +12,7 @@ use super::send::Mutation;
 use super::write::ATTEMPTS;
 use crate::calls::events::{self, Occurrence};
 use crate::calls::invocation::{Invocation, Note};
-use crate::controller::{Child, Claim, Effect, Job, Proof, Read};
+use crate::controller::{Child, Claim, Effect, Job, Proof, Read, View};
 use crate::informer::Object;
 use crate::model::call::{Refusal, Reply};
 use crate::model::descriptor::Verb;
@@ -39,27 +39,35 @@ impl Invocation {
                 Err(abort) => return Err(abort),
             }
         }
-        self.tell_owner("Pruned", "no longer wanted", &deleted);
+        self.tell_owner("Pruned", "no longer wanted", &deleted).await;
         result
     }
 
     /// Takes the marks off the children of owners that were deleted without their dependants.
     pub(in crate::calls) async fn orphan(&self, job: &Job) -> Result<(), Refusal> {
-        if self.set.settings.dry_run || self.state.lock().orphaning.is_empty() {
-            return Ok(());
-        }
-        for child in self.set.children(job.controller(), &job.ticket.key, |_| true) {
+        let (controller, key) = (job.controller(), &job.ticket.key);
+        // A member that is down may have more of them.
+        let owned = controller.declared.owns.iter().map(|position| &self.set.views[*position]);
+        let all_synced = owned.flat_map(View::all_informers).all(|informer| informer.is_synced());
+        let mut children = self.set.children(controller, key, |_| true);
+        children.retain(|child| self.state.lock().orphans.include(&child.claim));
+        // Those that lost a reference go last, as they tell a host that starts what has happened.
+        children.sort_by_key(|child| child.claim.lost_reference);
+        let mut finished = all_synced;
+        for child in children.into_iter().filter(|_| !self.set.settings.dry_run) {
             let address = Address::of(&child);
             if !self.may(Verb::Patch, &address) {
-                self.set.report_child(
-                    job.controller(),
-                    &child.informer,
-                    &child.object,
-                    &child.claim,
-                );
-            } else if self.dispose(child, Fate::Orphan).await? {
+                finished = false;
+                self.set.report_child(controller, &child.informer, &child.object, &child.claim);
+            } else if (all_synced || !child.claim.lost_reference)
+                && self.dispose(child, Fate::Orphan).await?
+            {
                 self.log_about(&address, "child orphaned");
             }
+        }
+        if finished && self.state.lock().gone {
+            let next = self.set.primary(controller).and_then(|view| view.get(key));
+            controller.orphaning.forget(key, next.as_ref().map(|next| &*next.uid));
         }
         Ok(())
     }
@@ -104,14 +112,7 @@ impl Invocation {
     async fn fate(&self, claim: &Claim) -> Result<Fate, Refusal> {
         let (living, orphaned) = {
             let state = self.state.lock();
-            let living = state.is_living();
-            let of_owner = |uid: &str| state.object.as_ref().is_some_and(|it| *it.uid == *uid);
-            let orphaned = match claim.owner_uid() {
-                Some(uid) if claim.lost_reference && !(living && of_owner(uid)) => true,
-                Some(uid) => state.orphaning.iter().any(|orphaning| **orphaning == *uid),
-                None => !state.orphaning.is_empty(),
-            };
-            (living, orphaned)
+            (state.is_living(), state.orphans.include(claim))
         };
         Ok(match claim.proof {
             Proof::Written if orphaned => Fate::Orphan,
@@ -214,9 +215,11 @@ impl Invocation {
     }
 
     /// One Event for all of `deleted`, so that the plugin's own keep their share of the rate.
-    pub(super) fn tell_owner(&self, reason: &str, why: &str, deleted: &[String]) {
-        let exists = !deleted.is_empty() && self.state.lock().owner_exists;
-        let Some(mut regarding) = self.primary_reference().filter(|_| exists) else { return };
+    pub(super) async fn tell_owner(&self, reason: &str, why: &str, deleted: &[String]) {
+        if deleted.is_empty() || !self.owner_exists().await {
+            return;
+        }
+        let Some(mut regarding) = self.primary_reference() else { return };
         regarding.namespace.take_if(|namespace| namespace.is_empty());
         let message = format!("deleted, as {why}: {}", text::some_of(deleted, deleted.len()));
         let message = self.context.config.shown(&message, events::MAX_MESSAGE);
@@ -224,5 +227,13 @@ impl Invocation {
             Occurrence { regarding, severity: Severity::Normal, reason: reason.into(), message };
         self.context.account.usage().dropped_events +=
             u64::from(!self.context.events.record(event));
+    }
+
+    /// An object that has gone from a watch with selectors may only have left them.
+    async fn owner_exists(&self) -> bool {
+        let Some(job) = self.job.as_ref().filter(|_| self.state.lock().gone) else { return true };
+        let Some(gone) = self.state.lock().object.clone() else { return false };
+        self.selection(job, &gone).is_some()
+            && matches!(self.look_up_primary(job).await, Ok(Some(now)) if now.uid == gone.uid)
     }
 }

@@ -37,10 +37,10 @@ impl Invocation {
                 return Ok(old.into());
             }
             let name = self.trace_deletion(address, "child deleted, to be replaced");
-            self.tell_owner("Replaced", "an immutable field has changed", &[name]);
+            self.tell_owner("Replaced", "an immutable field has changed", &[name]).await;
         }
         note.outcome = Some("replaced");
-        match self.send_apply(apply, None).await? {
+        match self.apply_new(apply).await? {
             Err(failure) if failure.code == Some(409) => {
                 let message =
                     format!("{address} is being deleted, and is made anew when it has gone");

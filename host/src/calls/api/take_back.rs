@@ -33,7 +33,8 @@ impl Invocation {
         Ok(current)
     }
 
-    /// After a call: takes back the children that Berth did not write, or else reports them.
+    /// After a call: takes back the children that Berth did not write, or wrote for an earlier
+    /// owner or selector. Reports those that it cannot.
     pub(in crate::calls) async fn take_back_children(&self, job: &Job) -> Result<(), Refusal> {
         let (controller, living) = (job.controller(), self.state.lock().is_living());
         // A child's first sign of a restore is in its header. The others are looked for only when
@@ -47,7 +48,12 @@ impl Invocation {
                 let state = self.state.lock();
                 (state.children.contains(&address.id()), state.written.contains_key(&address.id()))
             };
-            if claim.proof == Proof::Written || written {
+            let mark = self.mark_for(job, &address, claim.had_reference());
+            let outdated = || {
+                claim.mark.as_ref().is_some_and(|old| old.owner != mark.owner)
+                    && self.kinship(&address, object).is_some()
+            };
+            if written || (claim.proof == Proof::Written && !(living && outdated())) {
                 continue;
             }
             if !living || (claim.proof == Proof::Unproven && !named) {
@@ -55,7 +61,6 @@ impl Invocation {
             } else if self.may_seal(&address) && self.owner_is_current().await? {
                 let mut note = self.begin("take back")?;
                 note.subject = address.to_string();
-                let mark = self.mark_for(job, &address, claim.had_reference());
                 let sealed = self.take_back(&address, object, &mark).await;
                 match self.end(note, sealed.map(|_| Reply::Nothing)) {
                     // It has changed, which wakes the key.
@@ -90,7 +95,9 @@ impl Invocation {
         }
         let (version, patch) = (Some(&*object.resource_version), json!({"metadata": metadata}));
         let taken = self.patch_marks(address, &object.uid, version, patch).await?;
-        self.log_about(address, "child taken back");
+        if object.provenance != Provenance::Here {
+            self.log_about(address, "child taken back");
+        }
         Ok(taken)
     }
 

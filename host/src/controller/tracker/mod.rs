@@ -10,8 +10,8 @@ use super::memory::{Applied, Deletion, Memory};
 use super::own_writes::{Barrier, Hit, Written};
 use super::queue::{Queue, Taken};
 use super::reads::{Read, Reads};
-use super::triggers::{Event, is_orphaning};
-use crate::informer::{Change, Object, Origin};
+use super::triggers::Event;
+use crate::informer::{Object, Origin};
 use crate::model::descriptor::Debounce;
 use crate::model::key::Key;
 use crate::model::pace;
@@ -47,7 +47,6 @@ pub struct Ticket {
     pub key: Key,
     pub causes: Causes,
     pub deletion: Option<Deletion>,
-    pub orphaning: Vec<Box<str>>,
     pub previous: Option<Arc<Object>>,
     pub failures: u32,
     pub cache_behind: bool,
@@ -96,9 +95,6 @@ impl Tracker {
         others.extend(event.owners.iter().cloned());
         others.sort_unstable();
         others.dedup();
-        if event.primary {
-            self.note_orphaning(change);
-        }
         if event.primary && notable {
             others.retain(|key| *key != object.key);
             let causes = match (&change.old, &change.new) {
@@ -117,14 +113,6 @@ impl Tracker {
             if self.hit(&key, event, Causes::DEPENDENCY, now) {
                 self.memory(&key).woken_by = Some((event.kind.clone(), object.key.clone()));
             }
-        }
-    }
-
-    /// The garbage collector takes the sign of it off the object, perhaps before the key's turn.
-    pub fn note_orphaning(&mut self, change: &Change) {
-        if let Some(object) = change.sides().find(|side| is_orphaning(side)) {
-            let orphaning = &mut self.memory(&object.key).orphaning;
-            orphaning.extend((!orphaning.contains(&object.uid)).then(|| object.uid.clone()));
         }
     }
 
@@ -188,7 +176,6 @@ impl Tracker {
             memory.handling_deletion = !memory.deletions.is_empty();
             ticket = Ticket {
                 deletion: memory.deletions.first().cloned(),
-                orphaning: memory.orphaning.clone(),
                 previous: memory.previous.clone(),
                 failures: memory.failures,
                 cache_behind: !caught_up,
@@ -254,10 +241,8 @@ impl Tracker {
             // A newer version of the plugin may have taken the deletions over by now.
             memory.deletions.drain(..memory.deletions.len().min(1));
             // The next object of this name starts afresh, but it too sees these writes.
-            let Memory { deletions, writes, orphaning, .. } = *memory;
-            *memory = Memory { deletions, writes, orphaning, ..Memory::default() };
-            let gone = ticket.deletion.as_ref().and_then(|deletion| deletion.object.as_ref());
-            memory.orphaning.retain(|uid| gone.is_none_or(|gone| gone.uid != *uid));
+            *memory =
+                Memory { deletions: memory.deletions, writes: memory.writes, ..Memory::default() };
             self.reads.forget(key);
             again = match memory.deletions.is_empty() {
                 true => exists.then_some((Causes::ADDED, now)),

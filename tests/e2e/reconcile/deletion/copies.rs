@@ -129,3 +129,17 @@ async fn a_child_that_its_plugin_gives_another_controlling_owner_is_still_a_chil
     stage.delete(MAPS, "a").await;
     stage.wait_gone(MAPS, "kid").await;
 }
+
+#[tokio::test]
+async fn a_controller_under_a_new_name_takes_over_the_children_that_have_an_owner_reference() {
+    let stage = Stage::new().await;
+    stage.apply(source("a")).await;
+    let host = stage.start(&parent()).await;
+    stage.wait_exists(MAPS, "a-loose").await;
+    host.put_settings(MAIN, stage.settings(&parent().controller("name", json!("new"))));
+    let key = format!("new:{}", stage.key("a"));
+    stage
+        .wait_for(MAPS, "a-kid", |it| it["metadata"]["annotations"]["berth.dev/owner-key"] == key)
+        .await;
+    assert_nothing_is_deleted(&stage).await;
+}

@@ -23,6 +23,11 @@ async fn each_prune_leaves_a_log_line_a_count_and_an_event_on_an_owner_that_exis
     assert_eq!(lines[0]["key"], stage.key("a"));
     assert_eq!(lines[0]["child"], format!("ConfigMap {}", stage.key("a-kid")));
     assert_eq!(stage.list("events").await.len(), 1);
+
+    let leaving = stage.apply(source("c")).await;
+    stage.wait_exists(MAPS, "c-loose").await;
+    stage.patch(MAPS, "c", json!({"metadata": {"labels": null}})).await;
+    stage.wait_for_event(&leaving, "Pruned").await;
 }
 
 #[tokio::test]

@@ -62,12 +62,82 @@ async fn the_missing_references_tell_of_it_if_the_host_was_down() {
 
 #[tokio::test]
 async fn a_call_that_still_sees_the_owner_does_not_put_the_reference_back() {
-    let (stage, host) = start(&parent()).await;
-    let frozen = stage.proxy.freeze_body(watch_of("sources"), 0);
+    let adopt = child("a-kid", json!({"ownerReference": true, "adopt": true}));
+    let adopt = json!({"do": "api.apply", "args": adopt, "body": {}});
+    let adopting = Script::new(json!([clean_up()[0], adopt, apply_child("a-loose", json!({}))]));
+    for script in [parent(), adopting] {
+        let (stage, host) = start(&script).await;
+        let frozen = stage.proxy.freeze_body(watch_of("sources"), 0);
+        delete_without_dependants(&stage).await;
+        host.wait_for_plugin(MAIN, |it| it["lastError"].to_string().contains("has been deleted"))
+            .await;
+        frozen.lift().await;
+        assert_orphaned(&stage).await;
+    }
+}
+
+#[tokio::test]
+async fn children_in_a_cache_that_cannot_be_read_at_the_time_are_orphaned_later() {
+    let stage = Stage::on(Cluster::shared_with_controllers().await);
+    let secret =
+        json!({"do": "api.apply", "args": child("far", json!({"kind": "Secret"})), "body": {}});
+    let script =
+        with_secrets(json!([clean_up()[0], secret])).watch(SECRETS, "optional", json!(true));
+    stage.apply(source("a")).await;
+    let host = stage.start(&script).await;
+    stage.wait_exists(SECRETS, "far").await;
+    let denied = stage.proxy.fail(Match::any().resource(SECRETS), 403);
+    stage.proxy.end_watches(Match::watch(SECRETS)).await;
+    host.wait_for_finding("Forbidden", "injected").await;
+
     delete_without_dependants(&stage).await;
-    host.wait_for_plugin(MAIN, |it| it["lastError"].to_string().contains("has been deleted")).await;
-    frozen.lift().await;
-    assert_orphaned(&stage).await;
+    call_where(&host, "a", |call| call.request["gone"] == true).await;
+    denied.lift().await;
+    stage.wait_for(SECRETS, "far", |it| it["metadata"]["labels"].is_null()).await;
+    assert!(deletes(&stage).is_empty());
+}
+
+#[tokio::test]
+async fn the_children_of_an_unselected_owner_that_another_finalizer_holds_stay_too() {
+    let stage = Stage::on(Cluster::shared_with_controllers().await);
+    let script = Script::new(json!([clean_up()[0], apply_child("a-loose", json!({}))]));
+    let mut owner = source("a");
+    owner["metadata"]["finalizers"] = json!(["example.com/theirs"]);
+    stage.apply(owner).await;
+    let host = stage.start(&script).await;
+    stage.wait_exists(MAPS, "a-loose").await;
+    host.put_settings(
+        MAIN,
+        stage.settings(&script.watch("sources", "labelSelector", json!("typo"))),
+    );
+    host.wait_for_finding("NotSelected", &stage.key("a")).await;
+    let unselected = Match::watch(MAPS).filter(|it| !it.query.contains_key("labelSelector"));
+    eventually("a watch of the owner", async || !stage.proxy.open(unselected.clone()).is_empty())
+        .await;
+
+    delete_without_dependants(&stage).await;
+    stage
+        .wait_for(MAPS, "a", |it| it["metadata"]["finalizers"] == json!(["example.com/theirs"]))
+        .await;
+    let look_ups = Match::list(MAPS).filter(|it| it.uri.contains("metadata.name"));
+    stage.proxy.wait_for_requests(look_ups, 2).await;
+    stage.patch(MAPS, "a", json!({"metadata": {"finalizers": null}})).await;
+    stage.wait_for(MAPS, "a-loose", |it| it["metadata"]["labels"].is_null()).await;
+}
+
+#[tokio::test]
+async fn a_child_that_has_a_second_owner_does_not_save_the_others_from_an_ordinary_deletion() {
+    let (stage, mut host) = start(&parent()).await;
+    host.terminate().await;
+    let second = stage.create(config_map("second", json!({}))).await;
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "second", "uid": second["metadata"]["uid"]});
+    let metadata = json!({"name": "a-kid", "ownerReferences": [owner]});
+    stage.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})).await;
+    stage.delete(MAPS, "a").await;
+    stage.wait_for(MAPS, "a-kid", |it| it["metadata"]["ownerReferences"] == json!([owner])).await;
+    host.restart().await;
+    wait_for_children(&stage, &[]).await;
+    assert_eq!(deletes(&stage), ["a-loose"]);
 }
 
 #[tokio::test]

@@ -144,3 +144,25 @@ async fn children_stay_when_the_controller_turns_to_another_kind_or_another_name
         assert_nothing_is_deleted(&stage).await;
     }
 }
+
+#[tokio::test]
+async fn a_selector_that_is_rolled_back_spares_children_that_are_only_kept() {
+    let stage = Stage::new().await;
+    let create =
+        json!({"do": "api.create", "args": child("kid", json!({})), "body": {}, "mayFail": true});
+    let script = Script::new(json!([clean_up()[0], create]));
+    stage.apply(source("a")).await;
+    let host = stage.start(&script).await;
+    stage.wait_exists(MAPS, "kid").await;
+    let wider = script.clone().watch("sources", "labelSelector", json!("role in (source,spring)"));
+    host.put_settings(MAIN, stage.settings(&wider));
+    stage.wait_for(MAPS, "kid", |it| it.to_string().contains("spring")).await;
+    stage.patch(MAPS, "a", json!({"metadata": {"labels": {"role": "spring"}}})).await;
+
+    host.put_settings(MAIN, stage.settings(&script));
+    host.wait_for_finding("NotSelected", &stage.key("a")).await;
+    assert!(deletes(&stage).is_empty());
+    // Without children or a finalizer, nothing is left to report.
+    stage.delete(MAPS, "kid").await;
+    host.wait_for_no_findings().await;
+}
