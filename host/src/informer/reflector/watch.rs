@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use parking_lot::RwLockWriteGuard;
+use tokio::time::sleep_until;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Reflector, diverged};
@@ -115,7 +117,7 @@ impl Reflector<'_> {
                 }
                 chunk = response.chunk(patience) => chunk?,
                 // It is left with no proof, and its missing objects lead to a list.
-                Some(()) = async { tokio::time::sleep_until(doubt?.into()).await.into() } => {
+                Some(()) = OptionFuture::from(doubt.map(|at| sleep_until(at.into()))) => {
                     return Ok(Ending::Busy);
                 }
             };
