@@ -11,7 +11,7 @@ use super::api::holders;
 use super::context::Context;
 use super::invocation::Invocation;
 use super::subject::Subject;
-use crate::controller::{ControllerSet, Job, Outcome, Reconciler};
+use crate::controller::{Causes, ControllerSet, Job, Outcome, Reconciler};
 use crate::informer::Spec;
 use crate::model::call::Refusal;
 use crate::model::history::CallRecord;
@@ -158,10 +158,13 @@ impl Caller {
             if answer.prune && succeeded {
                 Box::pin(invocation.prune(job)).await?;
             }
-            match Box::pin(invocation.take_back_children(job)).await {
-                // The plugin's own failure says more.
-                Err(Refusal::Error(_)) if !succeeded => {}
-                taken => taken?,
+            // Whatever gives it work also wakes the key for another cause.
+            if job.ticket.causes != Causes::RESYNC {
+                match Box::pin(invocation.take_back_children(job)).await {
+                    // The plugin's own failure says more.
+                    Err(Refusal::Error(_)) if !succeeded => {}
+                    taken => taken?,
+                }
             }
         }
         if let Some((finalizer, object)) =

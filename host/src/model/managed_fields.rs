@@ -57,13 +57,23 @@ impl<'a> Entries<'a> {
         owning.map(judge).max().unwrap_or_default()
     }
 
-    /// A JSON array of the fields that it applied, and those that it wrote otherwise.
+    /// A JSON array: the fields that it applied, and the owner references that it wrote otherwise.
     pub fn fields(&self) -> String {
-        let [applied, updated] = ["Apply", "Update"].map(|operation| {
-            let entry = self.0.iter().find(|entry| entry.operation.0 == operation);
-            entry.and_then(|entry| entry.fields).map_or("null", RawValue::get)
-        });
-        ["[", applied, ",", updated, "]"].concat()
+        #[derive(Deserialize)]
+        struct Fields<'a> {
+            #[serde(borrow, rename = "f:metadata")]
+            metadata: Metadata<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Metadata<'a> {
+            #[serde(borrow, rename = "f:ownerReferences")]
+            owners: Option<&'a RawValue>,
+        }
+        let of = |operation| self.0.iter().find(|entry| entry.operation.0 == operation)?.fields;
+        let updated = of("Update").and_then(|it| serde_json::from_str::<Fields>(it.get()).ok());
+        let parts = [of("Apply"), updated.and_then(|fields| fields.metadata.owners)];
+        let [applied, owners] = parts.map(|part| part.map_or("null", RawValue::get));
+        ["[", applied, ",", owners, "]"].concat()
     }
 }
 

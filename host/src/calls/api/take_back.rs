@@ -114,7 +114,7 @@ impl Invocation {
         };
         let patch = json!({"metadata": sealed(&written, &mark)});
         match self.patch_marks(address, &written.uid, None, patch).await {
-            // The plugin's write has succeeded, and the key's next call tries this again.
+            // The plugin's write has succeeded, and the key's next change tries this again.
             Err(Refusal::Error(_)) => Ok(written),
             sealed => sealed,
         }
