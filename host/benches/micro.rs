@@ -1,59 +1,18 @@
 //! Times the steps that every change goes through, each alone and with no cluster.
-//!
-//! The host's modules are included by path, so that none of them has to be public.
-
-#![allow(unused, reason = "only a part of each included module is timed")]
-
-#[path = "../src/cluster/mod.rs"]
-mod cluster;
-#[path = "../src/controller"]
-mod controller {
-    pub mod causes;
-    pub mod memory;
-    pub mod own_writes;
-    pub mod queue;
-    pub mod reads;
-    pub mod tracker;
-    pub mod triggers;
-}
-#[path = "../src/informer"]
-mod informer {
-    pub mod handle;
-    pub mod object;
-    pub mod packer;
-    pub mod packing;
-    pub mod progress;
-    pub mod spec;
-    pub mod store;
-    pub mod wire;
-    pub use self::{handle::*, object::*, spec::*, store::*};
-}
-#[path = "../src/model/mod.rs"]
-mod model;
-#[path = "../../tests/bench/common/pods.rs"]
-mod pods;
-#[path = "../src/sandbox/mod.rs"]
-mod sandbox;
-#[path = "../src/task/mod.rs"]
-mod task;
 
 use std::hint::black_box;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Instant;
 
+use berth_engine::{Causes, Ending, Next, Outcome, Read, Reads, Source, Tracker};
+use berth_kube::informer::{Change, Event, Events, Form, Object, Origin, Packer, Store};
+use berth_model::call::{Call, Refusal, Reply};
+use berth_model::descriptor::Descriptor;
+use berth_model::kind::Kind;
+use berth_sandbox::{Host, Options, Sandbox};
+use berth_tests::bench::pods;
 use serde_json::json;
-
-use self::controller::causes::Causes;
-use self::controller::reads::{Read, Reads, Source};
-use self::controller::tracker::{Ending, Next, Outcome, Tracker};
-use self::informer::packer::Packer;
-use self::informer::wire::{Event, Events};
-use self::informer::{Change, Form, Object, Origin, Store};
-use self::model::call::{Call, Refusal, Reply};
-use self::model::descriptor::Descriptor;
-use self::model::kind::Kind;
-use self::sandbox::{Host, Options, Sandbox};
+use tokio::time::Instant;
 
 const PODS: usize = 10_000;
 const PASSES: usize = 5;

@@ -5,6 +5,7 @@
 mod aggregated;
 mod api;
 mod backup;
+pub mod bench;
 mod browser;
 mod cluster;
 mod files;
@@ -23,7 +24,7 @@ mod wait;
 pub use aggregated::AggregatedApi;
 pub use api::{Api, Manifest};
 pub use backup::{Restore, Saved};
-pub use berth::internal::local::{Access, Options, ReservedPort, Scratch, Snapshot};
+pub use berth_controlplane::{Access, Options, ReservedPort, Scratch, Snapshot};
 pub use browser::Browser;
 pub use cluster::Cluster;
 pub use files::{berth_binary, module, module_path, repository, repository_file, write_atomically};

@@ -1,14 +1,14 @@
 //! Making a case of a recording.
 
+use berth_model::call::CallError;
+use berth_model::child;
+use berth_model::diff::to_yaml;
+use berth_model::key::Key;
 use serde_json::{Value, json};
 
 use super::file::{Case, Given, GivenError};
 use super::marks::{is_copy, unmark};
 use super::run::{self, Bench};
-use crate::model::call::CallError;
-use crate::model::child;
-use crate::model::diff::to_yaml;
-use crate::model::key::Key;
 use crate::record::{Recording, Returned};
 
 #[derive(Debug, thiserror::Error)]

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
+use berth_model::protocol::Severity;
+use berth_model::{diff, quantity};
+use berth_sandbox::Cause;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::model::protocol::Severity;
-use crate::model::{diff, quantity};
-use crate::sandbox::Cause;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use berth_model::call::StatusCause;
+use berth_model::diff::to_yaml;
+use berth_model::file;
+use berth_model::file::Error;
+use berth_model::yaml::{Document, Format, Source};
+use berth_system::read;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::expect::Expect;
-use crate::model::call::StatusCause;
-use crate::model::diff::to_yaml;
-use crate::model::yaml::{self, Document, Error, Format, Source};
 
 const FORMAT: Format = Format { max_bytes: 32 << 20, max_depth: 100, last_key_wins: false };
 
@@ -72,7 +75,7 @@ pub struct CaseFile {
 
 impl CaseFile {
     pub fn read(file: &Path) -> Result<Self, Error> {
-        Self::parse(file, &yaml::read(file, FORMAT.max_bytes)?)
+        Self::parse(file, &read::file(file, FORMAT.max_bytes)?)
     }
 
     /// Whether `file` still holds what was read from it.
@@ -88,7 +91,7 @@ impl CaseFile {
             checked
                 .map_err(|(field, cause)| source.error(*line, &format!("expect.{field}"), cause))?;
         }
-        Ok(Self { cases, source, text: yaml::decode(file, bytes)? })
+        Ok(Self { cases, source, text: file::decode(file, bytes)? })
     }
 
     /// An error in `field` of the case that starts on `line`.

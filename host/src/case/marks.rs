@@ -1,9 +1,8 @@
 //! What the host writes for itself. A case neither gives nor expects any of it.
 
+use berth_model::child::{self, Mark};
+use berth_model::key::Key;
 use serde_json::{Value, json};
-
-use crate::model::child::{self, Mark};
-use crate::model::key::Key;
 
 /// Gives a marked object the `managedFields` of one that its plugin has made.
 pub fn vouch_for(metadata: &mut Value) {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use berth_model::call::{Call, Refusal, Reply};
+use berth_model::key::Key;
+use berth_model::protocol;
+use berth_runtime::calls::{Witness, Witnessed};
+use berth_sandbox::{Host, Run, Trap};
 use parking_lot::Mutex;
 
 use super::expect::Event;
-use crate::calls::{Witness, Witnessed};
-use crate::model::call::{Call, Refusal, Reply};
-use crate::model::key::Key;
-use crate::model::protocol;
 use crate::record::Seed;
-use crate::sandbox::{Host, Run, Trap};
 
 #[derive(Clone)]
 pub struct Observer {

@@ -3,6 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_engine::{ControllerSet, Environment, Job, Mode, Reconciler};
+use berth_kube::cluster::{Leadership, Members};
+use berth_kube::informer::Informers;
+use berth_model::grant;
+use berth_model::settings::{Allow, Limits, Settings};
+use berth_runtime::calls::{self, Caller, Config, Context};
+use berth_sandbox::{Module, Sandbox};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -13,13 +20,6 @@ use super::file::Given;
 use super::observer::{Observer, Seen};
 use super::scene::Scene;
 use super::stand_in::{self, StandIn};
-use crate::calls::{self, Caller, Config, Context};
-use crate::cluster::{Leadership, Members};
-use crate::controller::{ControllerSet, Environment, Gate, Job, Mode, Reconciler};
-use crate::informer::Informers;
-use crate::model::grant;
-use crate::model::settings::{Allow, Limits, Settings};
-use crate::sandbox::{Module, Sandbox};
 
 /// No cache goes stale during a call, however long its timeout.
 const STALE_AFTER: Duration = Duration::from_hours(24);
@@ -71,13 +71,13 @@ impl Bench {
             cluster: stand_in::connect(stand_in.clone()),
             members: watch::channel(Members::default()).1,
             informers: Informers::new(STALE_AFTER),
+            leadership: Leadership::always(),
             io: Handle::current(),
             guests: guests.clone(),
         };
+        let set = ControllerSet::new(&self.plugin, descriptor, settings, environment);
         // While a gate drains, a call may go on, and declared controllers begin none.
-        let gate = Arc::new(Gate::new(Leadership::always()));
-        gate.set_mode(Mode::Draining);
-        let set = ControllerSet::new(&self.plugin, descriptor, settings, gate, environment);
+        set.gate.set_mode(Mode::Draining);
         synced(&set).await?;
         let primary = set.primary(&set.controllers[controller]).and_then(|view| view.get(&key));
         let primary = primary.or_else(|| circumstances.gone.clone());

@@ -2,6 +2,12 @@
 
 use std::sync::Arc;
 
+use berth_engine::{Causes, Circumstances};
+use berth_kube::informer::{Form, Object};
+use berth_model::descriptor::Descriptor;
+use berth_model::key::Key;
+use berth_model::kind::Kind;
+use berth_model::{child, name};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -9,12 +15,6 @@ use super::file::Given;
 use super::marks;
 use super::run::Error;
 use super::stand_in::{Objects, Served};
-use crate::controller::{Causes, Circumstances};
-use crate::informer::{Form, Object};
-use crate::model::descriptor::Descriptor;
-use crate::model::key::Key;
-use crate::model::kind::Kind;
-use crate::model::{child, name};
 use crate::record::Seed;
 
 /// The first moment of 2025.

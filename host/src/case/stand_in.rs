@@ -10,6 +10,11 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::DefaultBodyLimit;
 use axum::response::{IntoResponse, Response};
+use berth_kube::cluster::Cluster;
+use berth_kube::informer::{Form, Object, Spec};
+use berth_model::call::CallError;
+use berth_model::key::Key;
+use berth_model::kind::Kind;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -22,11 +27,6 @@ use super::file::GivenError;
 use super::marks::{self, unmark};
 use super::patch;
 use super::scene::stamp;
-use crate::cluster::Cluster;
-use crate::informer::{Form, Object, Spec};
-use crate::model::call::CallError;
-use crate::model::key::Key;
-use crate::model::kind::Kind;
 
 pub type Objects = BTreeMap<(Kind, Key), Value>;
 

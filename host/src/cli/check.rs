@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use berth_runtime::plugin::{Scanner, Survey};
+
 use super::options::{SandboxOptions, switch};
 use super::screen::{Screen, Tone};
 use super::{Unusable, print};
-use crate::plugin::{Scanner, Survey};
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::sandbox::{self, Layout};
+use berth_sandbox::{self, Layout};
 
 /// Compiles the module on standard input to standard output, for the host that started it.
 #[derive(Debug, clap::Args)]
@@ -16,5 +16,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> ExitCode {
-    sandbox::serve_compile(args.layout, args.length)
+    berth_sandbox::serve_compile(args.layout, args.length)
 }

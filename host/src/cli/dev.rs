@@ -4,10 +4,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use berth_controlplane::{ControlPlane, Options};
+use berth_kube::cluster::{Cluster, Source};
+
 use super::Unusable;
 use super::run::{Host, HostOptions, Signals};
-use crate::cluster::local::{ControlPlane, Options};
-use crate::cluster::{Cluster, Source};
 use crate::project::Project;
 
 const EXAMPLES: &str = "\

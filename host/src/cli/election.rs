@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use berth_kube::cluster::LeaseName;
+
 use super::options::switch;
-use crate::cluster::LeaseName;
 
 /// The longest wait for the Lease to be released. A standby needs no more than its duration.
-pub const RELEASE_PATIENCE: Duration = Duration::from_secs(5);
+pub const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, clap::Args)]
 pub struct ElectionOptions {

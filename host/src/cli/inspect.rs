@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use berth_model::descriptor::{self, Reach};
+use berth_model::rule::{self, Rule};
+use berth_model::settings::Settings;
+use berth_model::{grant, text};
+use berth_runtime::plugin::{Loaded, load_one};
 use serde::Serialize;
 
 use super::options::SandboxOptions;
 use super::remote::Format;
 use super::screen::{Screen, Tone};
 use super::{Unusable, print};
-use crate::model::descriptor::{self, Reach};
-use crate::model::rule::{self, Rule};
-use crate::model::settings::Settings;
-use crate::model::{grant, text};
-use crate::plugin::{Loaded, load_one};
 
 const AFTER_HELP: &str = "\
 Examples:

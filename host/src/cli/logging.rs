@@ -3,6 +3,8 @@
 use std::fmt;
 use std::io::IsTerminal;
 
+use berth_model::text::printable;
+use berth_runtime::calls;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -14,8 +16,6 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use super::stderr;
-use crate::calls;
-use crate::model::text::printable;
 
 #[derive(Debug, clap::Args)]
 pub struct LogOptions {

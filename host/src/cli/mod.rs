@@ -29,9 +29,8 @@ mod why;
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use berth_model::text;
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::model::text;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::cluster::Source;
-use crate::model::quantity;
-use crate::sandbox::{self, Sandbox};
+use berth_kube::cluster::Source;
+use berth_model::quantity;
+use berth_sandbox::{self, Sandbox};
 
 #[derive(Debug, clap::Args)]
 pub struct ClusterOptions {
@@ -36,9 +36,9 @@ pub struct SandboxOptions {
 }
 
 impl SandboxOptions {
-    pub fn start(&self) -> Result<Sandbox, sandbox::Error> {
+    pub fn start(&self) -> Result<Sandbox, berth_sandbox::Error> {
         let (cache_dir, max_memory) = (self.cache_dir.clone(), self.max_plugin_memory);
-        Sandbox::new(sandbox::Options { cache_dir, max_memory })
+        Sandbox::new(berth_sandbox::Options { cache_dir, max_memory })
     }
 }
 

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use berth_kube::cluster::LeaseName;
+use berth_model::rbac::Plan;
+use berth_model::settings::ServiceAccount;
+use berth_model::{name, text};
+use berth_runtime::plugin::{Loaded, Scanner, Survey};
+
 use super::Unusable;
 use super::options::SandboxOptions;
-use crate::cluster::LeaseName;
-use crate::model::rbac::Plan;
-use crate::model::settings::ServiceAccount;
-use crate::model::{name, text};
-use crate::plugin::{Loaded, Scanner, Survey};
 
 const EXAMPLES: &str = "\
 It needs no cluster. If a plugin cannot be loaded, it prints nothing and exits with 1.

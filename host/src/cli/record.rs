@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use berth_model::name;
+use berth_runtime::calls::Witness;
+
 use super::Unusable;
 use super::options::switch;
-use crate::calls::Witness;
-use crate::model::name;
 use crate::record::{Options, Recorder};
 
 #[derive(Debug, clap::Args)]

@@ -3,17 +3,17 @@
 use std::collections::HashSet;
 use std::process::ExitCode;
 
+use berth_kube::cluster::{Cluster, Failure, Request};
+use berth_kube::informer::{Object, Spec};
+use berth_model::descriptor::is_finalizer_of;
+use berth_model::text::printable;
+use berth_model::{child, name};
+use berth_runtime::calls::{finalizers_patch, holders};
 use futures_util::StreamExt;
 use http::Method;
 
 use super::options::ClusterOptions;
 use super::{Unusable, print};
-use crate::calls::{finalizers_patch, holders};
-use crate::cluster::{Cluster, Failure, Request};
-use crate::informer::{Object, Spec};
-use crate::model::descriptor::is_finalizer_of;
-use crate::model::text::printable;
-use crate::model::{child, name};
 
 const AFTER_HELP: &str = "\
 Remove or retire the plugin first, or it puts its finalizers back. Its clean-up is not run.

@@ -1,21 +1,18 @@
 //! Asking a running host, for `berth status` and `berth why`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
 
+use berth_model::text::{chain, printable};
+use berth_system::tls::Trust;
 use bytes::Bytes;
 use http::{Request, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::{
-    calls::fetch::{self, Client, Trust},
-    model::text::{chain, printable},
-    server::api::Refusal,
-};
+use crate::fetch::{self, Client};
+use crate::server::api::Refusal;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: usize = 256 << 20;

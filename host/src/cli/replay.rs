@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use berth_model::settings::Settings;
+use berth_model::text::printable;
+
 use super::Unusable;
 use super::options::SandboxOptions;
 use super::test::{indented, load};
 use crate::case::{self, Bench};
-use crate::model::settings::Settings;
-use crate::model::text::printable;
 use crate::record::{self, Recording};
 
 const EXAMPLES: &str = "\

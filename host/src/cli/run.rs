@@ -5,6 +5,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use berth_engine::Environment;
+use berth_kube::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members, Source};
+use berth_kube::informer::Informers;
+use berth_model::history::KeyReport;
+use berth_model::quantity;
+use berth_model::status::Snapshot;
+use berth_runtime::plugin::{Scanner, Shared, Supervisor};
+use berth_system::{directory, task};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -13,20 +21,13 @@ use tokio::task::JoinSet;
 
 use super::Unusable;
 use super::address::Address;
-use super::election::{ElectionOptions, RELEASE_PATIENCE};
+use super::election::{ElectionOptions, RELEASE_TIMEOUT};
 use super::logging::LogOptions;
 use super::options::{ClusterOptions, SandboxOptions, switch};
 use super::record::RecordOptions;
 use super::serve::{HandlerPort, ServeOptions};
-use crate::calls::trace::Tracer;
-use crate::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members, Source};
-use crate::controller::Environment;
-use crate::informer::Informers;
-use crate::model::history::KeyReport;
-use crate::model::status::Snapshot;
-use crate::model::{directory, quantity};
-use crate::plugin::{Scanner, Shared, Supervisor};
-use crate::{server, task};
+use crate::server;
+use crate::telemetry::trace::Tracer;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -156,14 +157,14 @@ impl Host {
             cluster: cluster.clone(),
             members,
             informers: Informers::new(options.stale_after),
+            leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
             io: Handle::current(),
             guests: sandbox.threads().clone(),
         };
         let supervisor = Supervisor::new(Shared {
             environment,
             sandbox,
-            leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
-            tracer: tracer.clone(),
+            tracer: tracer.clone().map(|tracer| tracer as _),
             recorder: options.record.start(&options.plugins)?,
             require_grants: options.require_grants,
         });
@@ -199,7 +200,7 @@ impl Host {
         }
         supervisor.halt();
         if let Some(elector) = elector {
-            elector.release(timeout.saturating_sub(began.elapsed()).min(RELEASE_PATIENCE)).await;
+            elector.release(timeout.saturating_sub(began.elapsed()).min(RELEASE_TIMEOUT)).await;
         }
         if let Some(tracer) = tracer {
             tracer.shutdown(Duration::from_secs(1)).await;

@@ -1,12 +1,10 @@
 //! Text and tables for a terminal. All that goes in is made printable.
 
-use std::{
-    env,
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::env;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
 
-use crate::model::text::printable;
+use berth_model::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tone {
@@ -104,7 +102,8 @@ pub fn duration(seconds: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{Tone::*, *};
+    use super::Tone::*;
+    use super::*;
 
     #[test]
     fn colour_does_not_move_columns_and_cannot_come_from_cells() {

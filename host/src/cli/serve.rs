@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use berth_kube::cluster::Cluster;
+use berth_runtime::plugin::Supervisor;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -11,8 +13,6 @@ use tokio_util::task::TaskTracker;
 
 use super::Unusable;
 use super::address::Address;
-use crate::cluster::Cluster;
-use crate::plugin::Supervisor;
 use crate::server::{self, Certificate};
 
 #[derive(Debug, clap::Args)]

@@ -1,24 +1,17 @@
 //! `berth status`.
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
+use std::time::Duration;
 
+use berth_model::status::{InformerState, InformerStatus, PluginState, PluginStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    remote::{self, Error, Format, Options, Remote},
-    screen::{
-        self, Cell, Screen,
-        Tone::{self, Bad, Faint, Good, Plain, Strong, Warning},
-    },
-};
-use crate::{
-    model::status::{InformerState, InformerStatus, PluginState, PluginStatus},
-    server::{
-        api::{Host, List, Member, scope},
-        findings::{Finding, Severity},
-    },
-};
+use super::remote::{self, Error, Format, Options, Remote};
+use super::screen::Tone::{self, Bad, Faint, Good, Plain, Strong, Warning};
+use super::screen::{self, Cell, Screen};
+use crate::server::api::{Host, List, Member, scope};
+use crate::server::findings::{Finding, Severity};
 
 const REFRESH: Duration = Duration::from_secs(2);
 
@@ -247,11 +240,10 @@ fn add_finding(screen: &mut Screen, finding: &Finding) {
 
 #[cfg(test)]
 mod tests {
+    use berth_model::status::{Reason, Snapshot};
+
     use super::*;
-    use crate::{
-        model::status::{Reason, Snapshot},
-        server::examples::{Fixed, healthy, pending, start, troubled},
-    };
+    use crate::server::examples::{Fixed, healthy, pending, start, troubled};
 
     async fn status_of(snapshot: Snapshot) -> String {
         let (address, _server) = start(Fixed(snapshot)).await;

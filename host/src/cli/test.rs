@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
+use berth_model::settings::{self, Settings};
+use berth_model::text::printable;
+use berth_model::{diff, name, yaml};
+use berth_sandbox::{MAX_MODULE_BYTES, Module, Sandbox};
+use berth_system::{directory, read};
+
 use super::Unusable;
 use super::options::SandboxOptions;
 use crate::case::{self, Bench, CaseFile, Expect};
-use crate::model::settings::{self, Settings};
-use crate::model::text::printable;
-use crate::model::{diff, directory, name, yaml};
 use crate::project::{self, Project};
-use crate::sandbox::{MAX_MODULE_BYTES, Module, Sandbox};
 
 const ABOUT: &str = "\
 A case is one reconcile, in the real sandbox, with the host's own caches and checks. There is no API
@@ -71,7 +73,7 @@ pub fn run(args: Args) -> ExitCode {
         }
         let files = read(&paths)?;
         let settings = match settings {
-            Some(file) => Settings::parse(&file, &yaml::read(&file, settings::MAX_BYTES)?)?,
+            Some(file) => Settings::parse(&file, &read::file(&file, settings::MAX_BYTES)?)?,
             None => Settings::default(),
         };
         if let Some(project) = &project {
@@ -177,7 +179,7 @@ async fn run_file(
 }
 
 pub async fn load(sandbox: &Sandbox, file: &Path) -> Result<Module, Unusable> {
-    let wasm = yaml::read(file, MAX_MODULE_BYTES as usize)?;
+    let wasm = read::file(file, MAX_MODULE_BYTES as usize)?;
     Ok(sandbox.load(wasm.into()).await.map_err(|error| format!("{}: {error}", file.display()))?)
 }
 

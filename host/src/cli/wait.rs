@@ -5,18 +5,19 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use berth_kube::cluster::Cluster;
+use berth_kube::readiness::{Mode, judge};
+use berth_model::text::printable;
+use berth_model::{name, quantity};
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use super::Unusable;
 use super::options::ClusterOptions;
 use super::progress::{Progress, unless_reader_left};
-use crate::cluster::Cluster;
-use crate::model::text::printable;
-use crate::model::{name, quantity};
 use crate::wait::manifest::{self, Manifest};
 use crate::wait::report::{Item, Narrator, Outcome, Report};
-use crate::wait::{Mode, Options, Waiter, judge};
+use crate::wait::{Options, Waiter};
 
 /// How long `--timeout 0` may take to read each object once.
 const ONE_LOOK: Duration = Duration::from_secs(30);

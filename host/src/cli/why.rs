@@ -2,21 +2,14 @@
 
 use std::process::ExitCode;
 
+use berth_model::history::{CallRecord, KeyReport, KeyState};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{
-    remote::{self, Error, Format, Options, Remote},
-    screen::{
-        Screen,
-        Tone::{Bad, Faint, Good, Plain, Strong, Warning},
-        duration,
-    },
-};
-use crate::{
-    model::history::{CallRecord, KeyReport, KeyState},
-    server::api::List,
-};
+use super::remote::{self, Error, Format, Options, Remote};
+use super::screen::Tone::{Bad, Faint, Good, Plain, Strong, Warning};
+use super::screen::{Screen, duration};
+use crate::server::api::List;
 
 const EXAMPLES: &str = "\
 Examples:

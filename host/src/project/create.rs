@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use berth_model::name;
+
 use super::{Error, Language};
-use crate::model::name;
 
 /// The files under `kits/`, by path. A final `.in` is dropped from a name on the way out.
 const KITS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/kits.rs"));

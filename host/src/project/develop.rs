@@ -4,19 +4,19 @@ use std::convert::Infallible;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use berth_kube::cluster::{Cluster, Failure, Request};
+use berth_model::kind::Kind;
 use http::Method;
 
 use super::watch::Stamps;
 use super::{Error, Project, replace};
-use crate::cluster::{Cluster, Failure, Request};
-use crate::model::kind::Kind;
 use crate::wait::manifest::{self, Manifest};
 
 /// Applied in this order.
 const MANIFESTS: [&str; 2] = ["crd.yaml", "sample.yaml"];
 
 /// How long a kind may take to be served after its CRD was applied.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(200);
 
 impl Project {
@@ -78,7 +78,7 @@ async fn apply_file(cluster: &Cluster, file: &Path) -> Result<(), String> {
         let Manifest { api_version, kind, name, .. } = &manifest;
         let failed = |cause: String| format!("{}: {kind} {name}: {cause}", file.display());
         let kind = Kind::new(api_version, kind, None).map_err(|error| failed(error.to_string()))?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while let Err(failure) = apply(cluster, &kind, &manifest).await {
             // A new control plane also takes a moment to make its namespaces.
             if failure.code != Some(404) || Instant::now() > deadline {

@@ -14,10 +14,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use berth_model::name;
 pub use create::create;
 pub use language::{LANGUAGES, Language};
-
-use crate::model::name;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

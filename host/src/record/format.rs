@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use berth_model::call::{Call, CallError, Message, Reply};
+use berth_model::key::Key;
+use berth_model::protocol::{Answer, Verdict};
+use berth_model::settings::Limits;
+use berth_model::{file, json};
+use berth_sandbox::Trap;
+use berth_system::read;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use serde_json::value::RawValue;
-
-use crate::model::call::{Call, CallError, Message, Reply};
-use crate::model::key::Key;
-use crate::model::protocol::{Answer, Verdict};
-use crate::model::settings::Limits;
-use crate::model::{json, yaml};
-use crate::sandbox::Trap;
 
 pub const FORMAT: &str = "berth.dev/recording";
 pub const VERSION: u64 = 1;
@@ -98,14 +98,14 @@ pub struct Seed(pub [u8; 32]);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    File(#[from] yaml::Error),
+    File(#[from] file::Error),
     #[error("{}:{line}:{column}: {message}", file.display())]
     Invalid { file: PathBuf, line: usize, column: usize, message: String },
 }
 
 impl Recording {
     pub fn read(file: &Path) -> Result<Self, Error> {
-        Self::parse(file, &yaml::decode(file, &yaml::read(file, MAX_READ)?)?)
+        Self::parse(file, &file::decode(file, &read::file(file, MAX_READ)?)?)
     }
 
     fn parse(file: &Path, text: &str) -> Result<Self, Error> {

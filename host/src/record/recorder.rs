@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use berth_runtime::calls::{Context, Witness, Witnessed};
+use berth_sandbox::{Cause, Host, Run};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -13,11 +15,9 @@ use super::format::{End, FORMAT, Recording, Text, VERSION};
 use super::sensitive;
 use super::shelf::{self, Shelf};
 use super::tape::Tape;
-use crate::calls::{Context, Witness, Witnessed};
-use crate::sandbox::{Cause, Host, Run};
 
 /// How long a slow disk holds up a call.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Options {
     pub directory: PathBuf,
@@ -52,7 +52,7 @@ impl Recorder {
             let mut shelf = self.shelf.clone().lock_owned().await;
             tokio::task::spawn_blocking(move || shelf.put(&recording, &modules, all)).await
         };
-        let put = tokio::time::timeout(PATIENCE, put).await.map_err(|_| "the disk is too slow")?;
+        let put = tokio::time::timeout(TIMEOUT, put).await.map_err(|_| "the disk is too slow")?;
         let file = put.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
         let (key, file) = (key.as_str(), file.display());
         tracing::info!(plugin, controller, key, %file, "call recorded");

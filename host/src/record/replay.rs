@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use berth_model::call::{Call, CallError, Refusal, Reply};
+use berth_model::diff;
+use berth_model::key::Key;
+use berth_sandbox::{Cause, Host, Module};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::format::{End, Recording, Returned, Step, Text};
-use crate::model::call::{Call, CallError, Refusal, Reply};
-use crate::model::diff;
-use crate::model::key::Key;
-use crate::sandbox::{Cause, Host, Module};
 
 /// How far the clock moves at each reading past the recorded ones, so that a wait can end.
 const TICK: u64 = 1_000_000;

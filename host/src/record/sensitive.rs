@@ -1,10 +1,10 @@
 //! Which calls are recorded only on request.
 
+use berth_runtime::calls::Context;
 use serde::Deserialize;
 
 use super::format::{Returned, Step, Text};
 use super::tape::Notes;
-use crate::calls::Context;
 
 const SECRETS: &str = "Secrets";
 const CONFIG_FROM: &str = "configFrom values";

@@ -9,9 +9,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use berth_sandbox::{self, MAX_MODULE_BYTES};
+use berth_system::read;
+
 use super::format::{MAX_BYTES, Recording};
-use crate::model::yaml;
-use crate::sandbox::{self, MAX_MODULE_BYTES};
 
 const MAX_FILES: usize = 1000;
 /// For recordings and modules together.
@@ -114,9 +115,9 @@ impl Shelf {
         // The module comes first, so that whoever sees a recording can replay it.
         let copy = module_beside(&file, recording);
         if !copy.exists() {
-            let read = |path: &PathBuf| yaml::read(path, MAX_MODULE_BYTES as usize).ok();
+            let read = |path: &PathBuf| read::file(path, MAX_MODULE_BYTES as usize).ok();
             let mut found = modules.iter().filter_map(read);
-            if let Some(module) = found.find(|it| sandbox::digest(it) == recording.module) {
+            if let Some(module) = found.find(|it| berth_sandbox::digest(it) == recording.module) {
                 self.write(&copy, &module)?;
             }
         }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use berth_model::call::{Call, Refusal, Reply};
+use berth_sandbox::Host;
 use parking_lot::Mutex;
 
 use super::format::{MAX_BYTES, Returned, Seed, Step};
-use crate::model::call::{Call, Refusal, Reply};
-use crate::sandbox::Host;
 
 /// What a reading of the clock, and a step beside its texts, take up.
 const READING_BYTES: usize = 12;

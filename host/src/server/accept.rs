@@ -3,21 +3,18 @@
 //! A full port never makes a new connection wait, since that one may be a probe: it closes the
 //! connection that is least likely to be missed.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Router;
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    task::{AbortHandle, Id, JoinSet},
-};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
@@ -200,10 +197,8 @@ mod tests {
     use std::net::SocketAddr;
 
     use axum::routing::get;
-    use tokio::{
-        io::AsyncReadExt,
-        sync::{Notify, mpsc},
-    };
+    use tokio::io::AsyncReadExt;
+    use tokio::sync::{Notify, mpsc};
     use tokio_util::task::AbortOnDropHandle;
 
     use super::*;

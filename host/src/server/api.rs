@@ -1,26 +1,20 @@
 //! The JSON under `/v1`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use axum::{
-    Router,
-    extract::{Path, State},
-    response::Response,
-    routing::{MethodRouter, get},
-};
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::response::Response;
+use axum::routing::{MethodRouter, get};
+use berth_model::status::{InformerStatus, Leadership, PluginStatus, Snapshot};
+use berth_model::yaml::nearest;
 use http::{StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    checks::Checks,
-    findings,
-    lane::{Answer, Lane},
-    parameters,
-};
-use crate::model::{
-    status::{InformerStatus, Leadership, PluginStatus, Snapshot},
-    yaml::nearest,
-};
+use super::checks::Checks;
+use super::lane::{Answer, Lane};
+use super::{findings, parameters};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct List<T> {

@@ -1,15 +1,11 @@
 //! The health checks that a snapshot amounts to, written as kube-apiserver writes its own.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt::Write,
-    ops::Bound,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::ops::Bound;
 
-use crate::model::{
-    status::{InformerStatus, PluginState, PluginStatus, Snapshot},
-    text::printable,
-};
+use berth_model::status::{InformerStatus, PluginState, PluginStatus, Snapshot};
+use berth_model::text::printable;
 
 const SHUTTING_DOWN: &str = "ShuttingDown";
 
@@ -171,11 +167,10 @@ fn not_started(snapshot: &Snapshot) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use berth_model::status::{InformerState, Reason};
+
     use super::*;
-    use crate::{
-        model::status::{InformerState, Reason},
-        server::examples::{healthy, informer, pending, troubled},
-    };
+    use crate::server::examples::{healthy, informer, pending, troubled};
 
     fn report(snapshot: &Snapshot, exclude: &[&str]) -> (bool, String) {
         let exclude = exclude.iter().map(|name| name.to_string()).collect();

@@ -1,20 +1,19 @@
 //! Snapshots for tests, and a status port that serves one.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
+use berth_model::history::{CallRecord, KeyReport, KeyState, Step};
+use berth_model::status::*;
+use berth_system::tls::Trust;
 use bytes::Bytes;
 use http::{Request, Response};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Source, serve_status};
-use crate::{
-    calls::fetch::{Client, Trust},
-    model::{
-        history::{CallRecord, KeyReport, KeyState, Step},
-        status::*,
-    },
-};
+use crate::fetch::Client;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::status::{
+use berth_model::status::{
     InformerState, InformerStatus, KeptReason, PluginState, PluginStatus, Reason, Snapshot,
 };
-use crate::model::text;
+use berth_model::text;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -258,11 +257,10 @@ fn failure_remedy(reason: &str) -> &'static str {
 
 #[cfg(test)]
 mod tests {
+    use berth_model::status::Candidate;
+
     use super::*;
-    use crate::{
-        model::status::Candidate,
-        server::examples::{healthy, pending, troubled},
-    };
+    use crate::server::examples::{healthy, pending, troubled};
 
     fn headlines(snapshot: &Snapshot) -> Vec<String> {
         let headline = |it: Finding| format!("{:?} {}: {}", it.severity, it.subject, it.reason);

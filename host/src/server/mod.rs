@@ -14,13 +14,15 @@ mod probes;
 
 use std::sync::Arc;
 
-use axum::{Router, middleware, response::Response};
+use axum::response::Response;
+use axum::{Router, middleware};
+use berth_model::history::KeyReport;
+use berth_model::status::Snapshot;
 use http::{HeaderValue, StatusCode, header};
 use tokio::net::TcpListener;
 
 pub use self::handler::{Certificate, serve_handlers};
 pub use self::metrics::LOG_LINES_DROPPED;
-use crate::model::{history::KeyReport, status::Snapshot};
 
 /// Where the status port gets its facts. It is called on threads that may block.
 pub trait Source: Send + Sync + 'static {

@@ -1,18 +1,18 @@
 //! `/livez`, `/healthz` and `/readyz`.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
-use axum::{
-    Router,
-    extract::{Path, State},
-    response::{IntoResponse, Response},
-    routing::get,
-};
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use berth_model::text::printable;
 use http::{StatusCode, Uri};
 use tokio::sync::Mutex;
 
-use super::{Source, checks::Checks, not_found, parameters};
-use crate::model::text::printable;
+use super::checks::Checks;
+use super::{Source, not_found, parameters};
 
 /// Lets requests that wait at the same time share one snapshot, so that a flood of them costs
 /// little more than one. None gets a snapshot that is older than itself.
@@ -86,13 +86,12 @@ fn single(checks: &Checks, name: &str) -> Response {
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
+    use berth_model::history::KeyReport;
+    use berth_model::status::Snapshot;
     use futures_util::future::join_all;
 
     use super::*;
-    use crate::{
-        model::{history::KeyReport, status::Snapshot},
-        server::examples::{Fixed, get, healthy, start, troubled},
-    };
+    use crate::server::examples::{Fixed, get, healthy, start, troubled};
 
     #[tokio::test]
     async fn a_passing_probe_says_ok_unless_asked_for_more() {

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use berth_kube::cluster::Cluster;
+use berth_kube::informer::{Change, Informer, Informers, Listener, Origin, Spec, Subscription};
+use berth_model::kind::Kind;
+use berth_model::status::Reason;
+use berth_model::text::{MAX_MESSAGE, clip, printable};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::subject::{Family, Reference, Subject};
-use crate::cluster::Cluster;
-use crate::informer::{Change, Informer, Informers, Listener, Origin, Spec, Subscription};
-use crate::model::kind::Kind;
-use crate::model::status::Reason;
-use crate::model::text::{MAX_MESSAGE, clip, printable};
 
 /// Events that may wait to have their owners looked up. Any further ones are passed over.
 const BACKLOG: usize = 10_000;

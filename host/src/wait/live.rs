@@ -4,6 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_kube::cluster::{Cluster, Failure, Served};
+use berth_kube::informer::{Change, Informer, Informers, Listener, Object, Spec, Subscription};
+use berth_kube::readiness::{Mode, Status, Verdict, judge};
+use berth_model::field_selector::FieldSelector;
+use berth_model::key::Key;
+use berth_model::kind::{self, Kind};
+use berth_model::status::Reason;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -15,13 +22,6 @@ use super::events::{Events, Notice};
 use super::manifest::Manifest;
 use super::report::{Item, Report};
 use super::subject::Subject;
-use super::{Mode, Status, Verdict, judge};
-use crate::cluster::{Cluster, Failure, Served};
-use crate::informer::{Change, Informer, Informers, Listener, Object, Spec, Subscription};
-use crate::model::field_selector::FieldSelector;
-use crate::model::key::Key;
-use crate::model::kind::{self, Kind};
-use crate::model::status::Reason;
 
 const STALE_AFTER: Duration = Duration::from_secs(120);
 /// How often a kind that is not served is asked for again, and objects are judged by the clock.

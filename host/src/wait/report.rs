@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
 use std::time::Duration;
 
+use berth_kube::readiness::{Status, Verdict};
+use berth_model::kind::group_of;
+use berth_model::text::printable;
 use serde::Serialize;
 
 use super::manifest::Manifest;
-use super::{Status, Verdict};
-use crate::model::kind::group_of;
-use crate::model::text::printable;
 
 /// The latest verdict on each object, in the order of the manifests.
 #[derive(Debug, Serialize)]

@@ -4,17 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_kube::cluster::{Cluster, Request};
+use berth_model::key::Key;
+use berth_model::kind::Kind;
+use berth_model::name::{is_dns_label, is_path_segment};
 use serde::Deserialize;
-
-use crate::cluster::{Cluster, Request};
-use crate::model::key::Key;
-use crate::model::kind::Kind;
-use crate::model::name::{is_dns_label, is_path_segment};
 
 /// The most objects looked at for one answer, since owners may form a circle.
 const MAX_ANCESTORS: usize = 16;
 const MAX_REMEMBERED: usize = 50_000;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One object, in whichever version.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -101,7 +100,7 @@ impl Family {
             return owners.clone();
         }
         let request = Request::get(kind.collection(key.namespace())).segment(key.name());
-        let request = request.metadata_watch().patience(PATIENCE);
+        let request = request.metadata_watch().timeout(TIMEOUT);
         let mut owners = match self.cluster.fetch::<Owned>(&request).await {
             Ok(owned) => owned.metadata.owner_references,
             Err(failure) if failure.code == Some(403) => Vec::new(),

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use berth_tests::bench::{until, variant};
 use berth_tests::*;
-
-use crate::common::{until, variant};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Contender {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use berth_tests::bench::timed;
 use berth_tests::{Api, Value, json, repository_file, seconds};
 
 use crate::Bench;
-use crate::common::timed;
 use crate::contender::Contender::{Berth, Go};
 use crate::contender::{Running, Work};
 use crate::stream::Stream;

@@ -3,8 +3,6 @@
 //! The arguments name the workloads; with none, all run. `ROUNDS` (3) and `PODS` (10,000) size it.
 
 mod chart;
-#[path = "../common/mod.rs"]
-mod common;
 mod contender;
 mod foos;
 mod memory;
@@ -49,7 +47,7 @@ async fn main() {
         ring::run(&mut bench).await;
     }
     if runs("sync") || runs("cache") || runs("fleet") {
-        bench.cluster.create_all((0..count).map(common::pods::pod)).await;
+        bench.cluster.create_all((0..count).map(berth_tests::bench::pods::pod)).await;
     }
     if runs("sync") {
         pods::sync(&mut bench, count).await;

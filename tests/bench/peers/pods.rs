@@ -1,10 +1,10 @@
 //! Controllers that cache Pods.
 
+use berth_tests::bench::pods;
 use berth_tests::{Api, json, unique};
 use futures_util::{StreamExt, stream};
 
 use crate::Bench;
-use crate::common::pods;
 use crate::contender::Contender::{Berth, Go, GoApart, Kube};
 use crate::contender::{Running, Work};
 use crate::memory::Gauge;

@@ -1,9 +1,9 @@
 //! A hundred controllers pass a value from namespace to namespace.
 
+use berth_tests::bench::timed;
 use berth_tests::{config_map, json, unique};
 
 use crate::Bench;
-use crate::common::timed;
 use crate::contender::Contender::{Berth, Go, Kube};
 use crate::contender::{Running, Work};
 use crate::memory::Gauge;

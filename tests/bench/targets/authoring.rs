@@ -1,8 +1,8 @@
 //! What a plugin's author waits for.
 
+use berth_tests::bench::{timed, until};
 use berth_tests::*;
 
-use crate::common::{timed, until};
 use crate::table::{ms, row, spread};
 
 pub async fn save() {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use berth_tests::bench::{pods, until};
 use berth_tests::*;
 
-use crate::common::pods;
-use crate::common::until;
 use crate::table::{mib, ms, row};
 
 const PODS: usize = 10_000;

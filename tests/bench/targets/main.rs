@@ -4,8 +4,6 @@
 
 mod authoring;
 mod cache;
-#[path = "../common/mod.rs"]
-mod common;
 mod members;
 mod serving;
 mod sharing;

@@ -1,8 +1,8 @@
 //! What many member clusters cost.
 
+use berth_tests::bench::{timed, until};
 use berth_tests::*;
 
-use crate::common::{timed, until};
 use crate::table::{row, spread};
 
 const KINDS: [&str; 10] = [

@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
+use berth_tests::bench::until;
 use berth_tests::*;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::common::until;
 use crate::table::{row, spread};
 
 const LOAD: Duration = Duration::from_secs(5);

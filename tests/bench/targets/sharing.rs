@@ -1,8 +1,8 @@
 //! What plugins and replicas feel of each other.
 
+use berth_tests::bench::{timed, until, variant};
 use berth_tests::*;
 
-use crate::common::{timed, until, variant};
 use crate::table::{row, spread};
 
 fn misbehaving(name: &str, mode: &str) -> Value {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_kube::cluster::{Cluster, Request};
+use berth_runtime::calls::User;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, Method};
@@ -14,12 +16,10 @@ use tokio::sync::Semaphore;
 
 use super::memo::Memo;
 use super::rejection::Rejection;
-use crate::calls::User;
-use crate::cluster::{Cluster, Request};
 
 const TOKEN_REVIEWS: &str = "/apis/authentication.k8s.io/v1/tokenreviews";
 const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Of each of the two kinds, so that made-up tokens hold up no known caller.
 const REVIEWS_IN_FLIGHT: usize = 64;
 
@@ -111,7 +111,7 @@ impl Access {
         let _turn = in_flight.try_acquire().map_err(|_| Rejection::Overloaded)?;
         let request = Request::new(Method::POST, path.into()).json(&json!({"spec": spec}));
         // Boxed, so that a request whose answer is remembered does not carry its state.
-        match Box::pin(self.cluster.fetch(&request.patience(PATIENCE))).await {
+        match Box::pin(self.cluster.fetch(&request.timeout(TIMEOUT))).await {
             Ok(Review { status }) => Ok(status),
             Err(failure) => Err(Rejection::Unreviewed(failure.message)),
         }

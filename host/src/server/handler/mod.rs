@@ -12,6 +12,9 @@ use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use berth_kube::cluster::Cluster;
+use berth_runtime::calls::{Context, MAX_BODY};
+use berth_runtime::plugin::Supervisor;
 use http::HeaderValue;
 use http::header::X_CONTENT_TYPE_OPTIONS;
 use http_body_util::BodyExt;
@@ -24,9 +27,6 @@ use self::access::Access;
 use self::rejection::Rejection;
 pub use self::tls::Certificate;
 use super::accept::{self, Limits, Port};
-use crate::calls::{Context, MAX_BODY};
-use crate::cluster::Cluster;
-use crate::plugin::Supervisor;
 
 const LIMITS: Limits =
     Limits { connections: 512, head_timeout: Duration::from_secs(30), ..Limits::STATUS };

@@ -1,10 +1,9 @@
 //! The answers that the host gives in a plugin's place.
 
 use axum::response::{IntoResponse, Response};
+use berth_runtime::calls::{MAX_BODY, Unanswered};
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
-
-use crate::calls::{MAX_BODY, Unanswered};
 
 /// It displays as what the caller is told.
 #[derive(Clone, Debug, thiserror::Error)]

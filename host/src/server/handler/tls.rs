@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_model::file;
+use berth_system::read;
+use berth_system::tls::provider;
 use parking_lot::RwLock;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -11,9 +14,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio_rustls::TlsAcceptor;
-
-use crate::calls::fetch::provider;
-use crate::model::yaml;
 
 const POLL: Duration = Duration::from_secs(2);
 const MAX_BYTES: usize = 1 << 20;
@@ -30,7 +30,7 @@ pub struct Certificate {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Read(#[from] yaml::Error),
+    Read(#[from] file::Error),
     #[error("{}: expected certificates in PEM, the server's own first", .0.display())]
     Chain(PathBuf),
     #[error("{}: expected a private key in PEM, without a passphrase", .0.display())]
@@ -88,7 +88,7 @@ impl ResolvesServerCert for Certificate {
 
 fn read(chain: &Path, key: &Path) -> Result<CertifiedKey, Error> {
     let pem = |file| {
-        let bytes = yaml::read(file, MAX_BYTES)?;
+        let bytes = read::file(file, MAX_BYTES)?;
         Ok::<_, Error>(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
     };
     let certificates = CertificateDer::pem_slice_iter(&pem(chain)?).collect::<Result<Vec<_>, _>>();

@@ -1,7 +1,8 @@
 //! A controller's metrics, under the names and labels that controller-runtime gives its own.
 
+use berth_model::status::ControllerStatus;
+
 use super::families::Families;
-use crate::model::status::ControllerStatus;
 
 pub fn add(families: &mut Families, plugin: &str, controller: &ControllerStatus) {
     // Dashboards group by `controller` alone, and two plugins may use one name.

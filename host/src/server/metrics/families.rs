@@ -1,15 +1,16 @@
 //! Gathers series in any order and writes them grouped by metric, as Prometheus asks.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
 
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, NoLabelSet, prometheus_text},
-    metrics::MetricType,
-    registry::Registry,
-};
-
-use crate::model::{histogram::Histogram, status::OwnValue, text::printable};
+use berth_model::histogram::Histogram;
+use berth_model::status::OwnValue;
+use berth_model::text::printable;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
 
 /// Sorted by name, with no empty value: Prometheus takes that for an absent label.
 type Labels = Vec<(String, String)>;

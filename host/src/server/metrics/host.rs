@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use berth_model::status::Snapshot;
+
 use super::families::Families;
-use crate::{
-    model::status::Snapshot,
-    server::{api, checks::Checks},
-};
+use crate::server::api;
+use crate::server::checks::Checks;
 
 /// It belongs to the process, like the standard error that did not take them.
 pub static LOG_LINES_DROPPED: AtomicU64 = AtomicU64::new(0);

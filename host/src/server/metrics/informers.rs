@@ -1,7 +1,9 @@
 //! An informer's metrics.
 
+use berth_model::status::InformerStatus;
+
 use super::families::Families;
-use crate::{model::status::InformerStatus, server::api::scope};
+use crate::server::api::scope;
 
 pub fn add(families: &mut Families, informer: &InformerStatus) {
     // The namespace is part of `scope`: as a label it would clash with the scraped Pod's.

@@ -10,14 +10,16 @@ mod process;
 
 use std::sync::Arc;
 
-use axum::{Router, extract::State, routing::get};
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use berth_model::status::Snapshot;
 use http::StatusCode;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use self::families::Families;
 pub use self::host::LOG_LINES_DROPPED;
 use super::lane::{Answer, Lane};
-use crate::model::status::Snapshot;
 
 pub fn routes() -> Router<Arc<Lane>> {
     let scrape = async |State(lane): State<Arc<Lane>>| {
@@ -52,13 +54,13 @@ fn render(snapshot: &Snapshot) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::BTreeSet, fs};
+    use std::collections::BTreeSet;
+    use std::fs;
+
+    use berth_model::status::RequestCount;
 
     use super::*;
-    use crate::{
-        model::status::RequestCount,
-        server::examples::{healthy, troubled},
-    };
+    use crate::server::examples::{healthy, troubled};
 
     /// A snapshot that gives every metric a series.
     fn complete() -> Snapshot {

@@ -4,8 +4,9 @@
 //! name follows from the type: no counter, gauge or histogram can take the place of another kind,
 //! or of a metric of the host. The `plugin` label keeps the rest apart.
 
+use berth_model::status::{OwnMetric, OwnValue};
+
 use super::families::Families;
-use crate::model::status::{OwnMetric, OwnValue};
 
 /// Endings that Prometheus reads as a part of a counter or a histogram.
 const RESERVED: [&str; 4] = ["_total", "_count", "_sum", "_bucket"];
@@ -34,8 +35,9 @@ fn served_name(OwnMetric { name, value, .. }: &OwnMetric) -> String {
 mod tests {
     use std::collections::BTreeSet;
 
+    use berth_model::histogram::Histogram;
+
     use super::*;
-    use crate::model::histogram::Histogram;
 
     fn metric(name: &str, value: OwnValue) -> OwnMetric {
         OwnMetric { name: name.into(), help: String::new(), labels: [].into(), value }

@@ -1,7 +1,8 @@
 //! What the host measures of a plugin.
 
+use berth_model::status::{OwnValue, PluginState, PluginStatus, Usage};
+
 use super::families::{Families, Labelled};
-use crate::model::status::{OwnValue, PluginState, PluginStatus, Usage};
 
 const STATES: [(PluginState, &str); 7] = [
     (PluginState::Loading, "loading"),

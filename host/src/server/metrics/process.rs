@@ -2,14 +2,12 @@
 
 use std::fs;
 
-use rustix::{
-    param::{clock_ticks_per_second, page_size},
-    process::{Resource, getrlimit},
-    time::{ClockId, clock_gettime},
-};
+use berth_model::status::OwnValue;
+use rustix::param::{clock_ticks_per_second, page_size};
+use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::families::Families;
-use crate::model::status::OwnValue;
 
 pub fn add(families: &mut Families) {
     let mut process = families.labelled(&[]);

@@ -1,6 +1,7 @@
 //! The page at `/`. It is static, and its scripts read `/v1`.
 
-use axum::{Router, routing::get};
+use axum::Router;
+use axum::routing::get;
 use http::header;
 
 /// Only the page's own files may load, and no string may become markup or code.

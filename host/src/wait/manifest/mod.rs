@@ -9,10 +9,11 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use berth_model::file;
+use berth_model::text::printable;
+use berth_model::yaml::{Format, Source};
+use berth_system::read;
 use serde_json::Value;
-
-use crate::model::text::printable;
-use crate::model::yaml::{self, Format, Source};
 
 /// Helm charts often repeat a label, and kubectl takes the last.
 const FORMAT: Format = Format { max_bytes: 64 << 20, max_depth: 100, last_key_wins: true };
@@ -42,7 +43,7 @@ pub struct Manifests {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    File(#[from] yaml::Error),
+    File(#[from] file::Error),
     #[error("no manifests in {paths}{}", notes.iter().map(|it| format!("; {it}")).collect::<String>())]
     Empty { paths: String, notes: Vec<String> },
 }
@@ -53,7 +54,7 @@ pub fn read(paths: &[PathBuf], recursive: bool, mut stdin: impl Read) -> Result<
     for path in paths {
         if path == Path::new("-") {
             let name = Path::new("<stdin>");
-            found.add(name, &yaml::read_stream(name, &mut stdin, FORMAT.max_bytes)?, false)?;
+            found.add(name, &read::stream(name, &mut stdin, FORMAT.max_bytes)?, false)?;
             continue;
         }
         let file_type = fs::metadata(path).map_err(unreadable(path))?.file_type();
@@ -62,9 +63,9 @@ pub fn read(paths: &[PathBuf], recursive: bool, mut stdin: impl Read) -> Result<
         } else if file_type.is_fifo() {
             // A pipe that is named outright is wanted: `-f <(helm template ...)`.
             let pipe = File::open(path).map_err(unreadable(path))?;
-            found.add(path, &yaml::read_stream(path, pipe, FORMAT.max_bytes)?, false)?;
+            found.add(path, &read::stream(path, pipe, FORMAT.max_bytes)?, false)?;
         } else {
-            found.add(path, &yaml::read(path, FORMAT.max_bytes)?, false)?;
+            found.add(path, &read::file(path, FORMAT.max_bytes)?, false)?;
         }
     }
     if found.items.is_empty() {
@@ -75,7 +76,7 @@ pub fn read(paths: &[PathBuf], recursive: bool, mut stdin: impl Read) -> Result<
 }
 
 impl Manifests {
-    fn add_directory(&mut self, directory: &Path, recursive: bool) -> Result<(), yaml::Error> {
+    fn add_directory(&mut self, directory: &Path, recursive: bool) -> Result<(), file::Error> {
         let entries = fs::read_dir(directory).and_then(Iterator::collect::<io::Result<Vec<_>>>);
         let mut entries = entries.map_err(unreadable(directory))?;
         entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
@@ -92,14 +93,14 @@ impl Manifests {
                     self.add_directory(&path, true)?;
                 }
             } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-                self.add(&path, &yaml::read(&path, FORMAT.max_bytes)?, true)?;
+                self.add(&path, &read::file(&path, FORMAT.max_bytes)?, true)?;
             }
         }
         Ok(())
     }
 
     /// A file that is only `in_directory` may be something else, such as a chart's values.
-    fn add(&mut self, file: &Path, bytes: &[u8], in_directory: bool) -> Result<(), yaml::Error> {
+    fn add(&mut self, file: &Path, bytes: &[u8], in_directory: bool) -> Result<(), file::Error> {
         let source = Source::new(file, bytes, FORMAT)?;
         let documents = source.documents::<Value>()?;
         let is_foreign = !documents.iter().any(|it| parse::resembles_manifest(&it.value));
@@ -115,8 +116,8 @@ impl Manifests {
     }
 }
 
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> yaml::Error {
-    |source| yaml::Error::Read { file: path.into(), source }
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> file::Error {
+    |source| file::Error::Read { file: path.into(), source }
 }
 
 fn shown(path: &Path) -> String {

@@ -1,11 +1,12 @@
 //! Checks that a document is an object or a list of objects.
 
+use berth_kube::readiness::Object;
+use berth_model::file::Error;
+use berth_model::name::{DNS_LABEL, is_dns_label, is_dns_subdomain, is_path_segment};
+use berth_model::yaml::{Document, Source};
 use serde_json::Value;
 
 use super::Manifest;
-use crate::model::name::{DNS_LABEL, is_dns_label, is_dns_subdomain, is_path_segment};
-use crate::model::yaml::{Document, Error, Source};
-use crate::wait::object::Object;
 
 /// The group of `kustomization.yaml`, which no cluster serves.
 const KUSTOMIZE: &str = "kustomize.config.k8s.io";

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use berth_fuzz::model::descriptor::{Declaration, Descriptor};
-use berth_fuzz::model::rule;
+use berth_model::descriptor::{Declaration, Descriptor};
+use berth_model::rule;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (base, declaration) = input.split_once('\n').unwrap_or((input, ""));

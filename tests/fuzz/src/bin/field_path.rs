@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use berth_fuzz::model::path::FieldPath;
+use berth_model::path::FieldPath;
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use berth_fuzz::model::field_selector::FieldSelector;
+use berth_model::field_selector::FieldSelector;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (text, object) = input.split_once('\n').unwrap_or((input, "{}"));

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use berth_fuzz::model::selector::{Labels, Selector};
+use berth_model::selector::{Labels, Selector};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (text, labels) = input.split_once('\n').unwrap_or((input, ""));

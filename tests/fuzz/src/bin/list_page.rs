@@ -2,9 +2,8 @@
 
 #![no_main]
 
-use berth_fuzz::informer::object::{Form, Object};
-use berth_fuzz::informer::wire::Page;
-use berth_fuzz::model::kind::Kind;
+use berth_kube::informer::{Form, Object, Page};
+use berth_model::kind::Kind;
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let kind = Kind::new("v1", "Pod", None).expect("it is a kind");

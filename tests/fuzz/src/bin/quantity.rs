@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use berth_fuzz::model::quantity::{display_bytes, display_duration, parse_bytes, parse_duration};
+use berth_model::quantity::{display_bytes, display_duration, parse_bytes, parse_duration};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(bytes) = parse_bytes(text) {

@@ -2,8 +2,7 @@
 
 #![no_main]
 
-use berth_fuzz::informer::object::Form;
-use berth_fuzz::informer::wire::{Event, Events};
+use berth_kube::informer::{Event, Events, Form};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [size, stream @ ..] = input else { return };

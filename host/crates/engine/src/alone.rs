@@ -1,0 +1,47 @@
+//! One turn of one key, made by hand and not by the workers.
+
+use std::sync::Arc;
+
+use berth_kube::informer::Object;
+use berth_model::key::Key;
+use tokio::time::Instant;
+
+use super::job::Job;
+use super::memory::Deletion;
+use super::set::ControllerSet;
+use super::tracker::{Next, Ticket, Tracker};
+use super::{Causes, Closed};
+
+/// What the tracker would otherwise know of the key.
+pub struct Circumstances {
+    pub key: Key,
+    pub causes: Causes,
+    /// The last state of an object that is gone.
+    pub gone: Option<Arc<Object>>,
+    pub previous: Option<Arc<Object>>,
+    pub failures: u32,
+}
+
+impl Job {
+    /// The set must have no workers: all that its controller has queued is dropped.
+    pub fn alone(
+        set: &Arc<ControllerSet>,
+        position: usize,
+        given: Circumstances,
+    ) -> Result<Self, Closed> {
+        let Circumstances { key, causes, gone, previous, failures } = given;
+        let (term, now) = (set.gate.term()?, Instant::now());
+        let mut tracker = Tracker::new(None);
+        match gone {
+            Some(object) => {
+                tracker.add_deletion(&key, Deletion { object: Some(object), seen: now }, now)
+            }
+            None => tracker.wake(&key, Causes::INITIAL, now),
+        }
+        let Some(Next::Call(ticket)) = tracker.next(now) else {
+            unreachable!("a new tracker holds no key back")
+        };
+        *set.controllers[position].tracker.lock() = tracker;
+        Ok(Self::new(set.clone(), position, Ticket { causes, previous, failures, ..ticket }, term))
+    }
+}

@@ -1,0 +1,233 @@
+//! Whether a plugin may be called. Every such decision is made here.
+
+use std::sync::Arc;
+
+use berth_kube::cluster::Leadership;
+use berth_kube::informer::Informer;
+use berth_model::settings::Settings;
+use berth_model::status::{InformerState, PluginState};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::view::View;
+
+/// The gate of one set of controllers. It is judged anew at each look, by the clock.
+pub struct Gate {
+    version: Arc<Version>,
+    views: Arc<[View]>,
+    settings: Arc<Settings>,
+    /// Why the plugin's service account may not read the required watches.
+    denial: Mutex<Option<String>>,
+}
+
+/// What the gates of one version of a plugin share, those of run-time sets included.
+struct Version {
+    mode: Mutex<Mode>,
+    leadership: Leadership,
+    changed: watch::Sender<()>,
+}
+
+/// Where a version is in its life cycle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Its caches sync while the version before it runs.
+    Candidate,
+    Paused,
+    Running,
+    /// Calls in flight go on, and no more reconciles begin.
+    Draining,
+    Stopped,
+}
+
+/// What a call is for. Each has its own rule in [`Gate::check`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Export {
+    /// With the leader's term in which it began.
+    Reconcile {
+        term: u64,
+    },
+    Handle,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Closed {
+    #[error("waiting for {0}")]
+    Informer(String),
+    #[error("waiting for rights of serviceAccount {account}")]
+    Rights { account: String, message: String },
+    #[error("another replica is the leader")]
+    Standby,
+    #[error("paused by its settings")]
+    Paused,
+    #[error("not the running version")]
+    Replaced,
+}
+
+/// What the caches wait for.
+#[derive(Debug, PartialEq)]
+pub struct Obstacle {
+    pub reason: String,
+    /// In the server's words.
+    pub cause: Option<String>,
+}
+
+/// Tells of anything that may have opened or closed a gate.
+pub struct Changes {
+    gate: watch::Receiver<()>,
+    leadership: Leadership,
+}
+
+impl Gate {
+    /// The first gate of a version, which is a candidate.
+    pub(crate) fn new(views: Arc<[View]>, settings: Arc<Settings>, leadership: Leadership) -> Self {
+        let (mode, changed) = (Mutex::new(Mode::Candidate), watch::Sender::new(()));
+        Self::of(Arc::new(Version { mode, leadership, changed }), views, settings)
+    }
+
+    /// A gate of the same version, for other views.
+    pub(crate) fn beside(&self, views: Arc<[View]>) -> Self {
+        Self::of(self.version.clone(), views, self.settings.clone())
+    }
+
+    fn of(version: Arc<Version>, views: Arc<[View]>, settings: Arc<Settings>) -> Self {
+        let denial = settings.service_account.as_ref().map(|_| "not checked yet".to_owned());
+        Self { version, views, settings, denial: Mutex::new(denial) }
+    }
+
+    /// Whether a call may go on.
+    pub fn check(&self, export: Export) -> Result<(), Closed> {
+        match export {
+            // The lease may have been lost and won again since it began.
+            Export::Reconcile { term } => {
+                (self.term()? == term).then_some(()).ok_or(Closed::Standby)
+            }
+            // It needs no lease.
+            Export::Handle => {
+                self.serving()?;
+                match self.synced() {
+                    Err(Closed::Informer(_))
+                        if self.settings.handler.serve_stale && self.is_complete() =>
+                    {
+                        self.rights()
+                    }
+                    verdict => verdict,
+                }
+            }
+        }
+    }
+
+    /// The leader's term, if the plugin may act on the cluster.
+    pub fn term(&self) -> Result<u64, Closed> {
+        self.synced()?;
+        self.serving()?;
+        self.version.leadership.term().ok_or(Closed::Standby)
+    }
+
+    /// The leader's term, if a reconcile may begin.
+    pub fn admit(&self) -> Option<u64> {
+        self.term().ok().filter(|_| self.mode() == Mode::Running)
+    }
+
+    /// Whether the caches may be read.
+    pub fn synced(&self) -> Result<(), Closed> {
+        match self.unsynced() {
+            Some(informer) => Err(Closed::Informer(informer.check())),
+            None => self.rights(),
+        }
+    }
+
+    /// A required informer that is not synced: one that is in trouble, if any is.
+    pub fn unsynced(&self) -> Option<Arc<Informer>> {
+        let unsynced = self.required().filter_map(|view| view.unsynced(None));
+        unsynced.min_by_key(|informer| informer.status().reason.is_none())
+    }
+
+    /// Whether the service account that the plugin impersonates may read the required watches.
+    pub fn rights(&self) -> Result<(), Closed> {
+        match self.settings.service_account.as_ref().zip(self.denial.lock().clone()) {
+            Some((account, message)) => {
+                Err(Closed::Rights { account: account.to_string(), message })
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let closed = self.synced().err()?;
+        let cause = match &closed {
+            Closed::Rights { message, .. } => Some(message.clone()),
+            _ => self.unsynced().and_then(|informer| informer.status().explanation()),
+        };
+        Some(Obstacle { reason: closed.to_string(), cause })
+    }
+
+    /// As the status shows it. There is an obstacle exactly if the plugin is waiting.
+    pub fn state(&self) -> (PluginState, Option<Obstacle>) {
+        match (self.mode(), self.obstacle()) {
+            (Mode::Paused, _) => (PluginState::Paused, None),
+            (Mode::Candidate | Mode::Stopped, _) => (PluginState::Loading, None),
+            (_, Some(obstacle)) => (PluginState::Waiting, Some(obstacle)),
+            (Mode::Draining, None) => (PluginState::Draining, None),
+            (Mode::Running, None) if self.is_standby() => (PluginState::Standby, None),
+            (Mode::Running, None) => (PluginState::Active, None),
+        }
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.version.leadership.term().is_none()
+    }
+
+    pub fn mode(&self) -> Mode {
+        *self.version.mode.lock()
+    }
+
+    /// For all gates of the version.
+    pub fn set_mode(&self, mode: Mode) {
+        *self.version.mode.lock() = mode;
+        self.announce();
+    }
+
+    pub(crate) fn set_denial(&self, denial: Option<String>) {
+        if std::mem::replace(&mut *self.denial.lock(), denial.clone()) != denial {
+            self.announce();
+        }
+    }
+
+    pub(crate) fn announce(&self) {
+        self.version.changed.send_replace(());
+    }
+
+    /// Take it before looking at the gate, so that no change falls in between.
+    pub fn changes(&self) -> Changes {
+        let Version { changed, leadership, .. } = &*self.version;
+        Changes { gate: changed.subscribe(), leadership: leadership.clone() }
+    }
+
+    fn serving(&self) -> Result<(), Closed> {
+        match self.mode() {
+            Mode::Running | Mode::Draining => Ok(()),
+            Mode::Paused => Err(Closed::Paused),
+            Mode::Candidate | Mode::Stopped => Err(Closed::Replaced),
+        }
+    }
+
+    /// Whether every required store was synced and has at worst gone stale since.
+    fn is_complete(&self) -> bool {
+        let informers = self.required().flat_map(|view| view.informers(None));
+        let mut states = informers.map(|informer| informer.status().state);
+        states.all(|state| matches!(state, InformerState::Synced | InformerState::Stale))
+    }
+
+    fn required(&self) -> impl Iterator<Item = &View> {
+        self.views.iter().filter(|view| view.watch.is_required())
+    }
+}
+
+impl Changes {
+    pub async fn next(&mut self) {
+        tokio::select! {
+            Ok(()) = self.gate.changed() => {}
+            () = self.leadership.changed() => {}
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The objects that a controller leaves alone for lack of proof, so that someone can be told.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_kube::informer::{Informer, Object, Spec};
+use berth_model::key::Key;
+use berth_model::status::{Kept, KeptReason};
+use berth_model::text::EXAMPLES;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::reads::hash;
+
+#[derive(Default)]
+pub struct KeptObjects {
+    /// By the key that they belong to, and their UID.
+    entries: Mutex<BTreeMap<Key, BTreeMap<Box<str>, Entry>>>,
+    /// An outsider has come or gone, or may have changed.
+    pub(super) stirred: Notify,
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub reason: KeptReason,
+    /// `Kind namespace/name`, after its member if it has one.
+    pub name: String,
+    pub outsider: Option<Outsider>,
+}
+
+/// An owner that no watch of the plugin holds, and whose deletion must be noticed all the same.
+#[derive(Clone)]
+pub(super) struct Outsider {
+    /// A watch that does hold it.
+    pub spec: Arc<Spec>,
+    /// Its [`standing`] when it was judged.
+    pub standing: u64,
+}
+
+/// Stands for all that matters about an outsider.
+pub(super) fn standing(object: &Object) -> u64 {
+    hash((&object.uid, object.deleting, &object.finalizers))
+}
+
+impl Outsider {
+    /// `informer` would hold `object`, but for its selectors.
+    pub fn new(informer: &Informer, object: &Object) -> Self {
+        let spec = Spec { metadata_only: true, ..informer.spec.unselected() };
+        Self { spec: spec.into(), standing: standing(object) }
+    }
+}
+
+impl KeptObjects {
+    pub(super) fn add(
+        &self,
+        key: &Key,
+        informer: &Informer,
+        object: &Object,
+        reason: KeptReason,
+        outsider: Option<Outsider>,
+    ) {
+        let place = informer.cluster.member().map(|it| format!("{it}: ")).unwrap_or_default();
+        let name = format!("{place}{} {}", informer.spec.kind.kind(), object.key);
+        self.put(key, &object.uid, Entry { reason, name, outsider });
+    }
+
+    /// An owner that is outside the selectors of `informer`.
+    pub fn add_unselected(&self, informer: &Informer, owner: &Object) {
+        let outsider = Some(Outsider::new(informer, owner));
+        self.add(&owner.key, informer, owner, KeptReason::NotSelected, outsider);
+    }
+
+    pub(super) fn put(&self, key: &Key, uid: &str, entry: Entry) {
+        self.entries.lock().entry(key.clone()).or_default().insert(uid.into(), entry);
+        self.stirred.notify_one();
+    }
+
+    pub(super) fn remove(&self, key: &Key, uid: &str) {
+        let mut entries = self.entries.lock();
+        if let Some(of_key) = entries.get_mut(key)
+            && of_key.remove(uid).is_some()
+            && of_key.is_empty()
+        {
+            entries.remove(key);
+        }
+    }
+
+    /// The UID of the key's own object, if that is kept as not selected.
+    pub(super) fn unselected(&self, key: &Key) -> Option<Box<str>> {
+        let entries = self.entries.lock();
+        let mut of_key = entries.get(key)?.iter();
+        of_key.find(|(_, entry)| entry.reason == KeptReason::NotSelected).map(|it| it.0.clone())
+    }
+
+    /// The key has an object again, whose calls judge anew.
+    pub(super) fn clear(&self, key: &Key) {
+        if self.entries.lock().remove(key).is_some() {
+            self.stirred.notify_one();
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.lock().is_empty()
+    }
+
+    pub(super) fn reason(&self, key: &Key, uid: &str) -> Option<KeptReason> {
+        Some(self.entries.lock().get(key)?.get(uid)?.reason)
+    }
+
+    /// Each with its key and its UID.
+    pub(super) fn outsiders(&self) -> Vec<(Key, Box<str>, Entry)> {
+        let mut outsiders = Vec::new();
+        for (key, of_key) in &*self.entries.lock() {
+            let found = of_key.iter().filter(|(_, entry)| entry.outsider.is_some());
+            outsiders.extend(found.map(|(uid, entry)| (key.clone(), uid.clone(), entry.clone())));
+        }
+        outsiders
+    }
+
+    /// Adds its objects to `summary`, which has one item for each reason.
+    pub fn summarise(&self, summary: &mut Vec<Kept>) {
+        for Entry { reason, name, .. } in self.entries.lock().values().flat_map(BTreeMap::values) {
+            let at = summary.binary_search_by_key(reason, |it| it.reason).unwrap_or_else(|at| {
+                summary.insert(at, Kept { reason: *reason, count: 0, objects: Vec::new() });
+                at
+            });
+            let kept = &mut summary[at];
+            kept.count += 1;
+            kept.objects.extend((kept.count <= EXAMPLES).then(|| name.clone()));
+        }
+    }
+}

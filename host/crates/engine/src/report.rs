@@ -1,0 +1,85 @@
+//! A set's controllers and keys, as the status shows them.
+
+use berth_model::history::{KeyReport, KeyState};
+use berth_model::key::Key;
+use berth_model::status::{ControllerStatus, Work};
+use tokio::time::Instant;
+
+use super::queue::Place;
+use super::set::{Controller, ControllerSet};
+
+impl ControllerSet {
+    pub fn statuses(&self) -> Vec<ControllerStatus> {
+        let reason = self.gate.term().err().map(|closed| closed.to_string());
+        let status = |controller: &Controller| {
+            let (tracker, now) = (controller.tracker.lock(), Instant::now());
+            let running = || tracker.running.values().map(|since| (now - *since).as_secs_f64());
+            let (mut failing_keys, mut slowed_keys) = (0, 0);
+            for memory in tracker.keys.values() {
+                failing_keys += usize::from(memory.failures > 0);
+                slowed_keys += usize::from(memory.pace.is_slowed(now));
+            }
+            ControllerStatus {
+                name: controller.declared.name.clone(),
+                declared_by: None,
+                reason: reason.clone(),
+                workers: self.settings.workers,
+                running: tracker.running.len(),
+                queued: tracker.queue.due(now),
+                failing_keys,
+                slowed_keys,
+                work: Work {
+                    unfinished_seconds: running().sum(),
+                    longest_running_seconds: running().fold(0.0, f64::max),
+                    ..tracker.work.clone()
+                },
+            }
+        };
+        self.controllers.iter().map(status).collect()
+    }
+
+    /// What each controller is doing about `key`, and whether it knows such a key. A singleton's
+    /// key may be given as its controller's name.
+    pub fn reports(&self, key: &str) -> Vec<(KeyReport, bool)> {
+        let report = |controller: &Controller| {
+            let name = &controller.declared.name;
+            let singleton = controller.declared.primary.is_none() && key == name;
+            let key = if singleton { Key::default() } else { Key::from(key) };
+            let (tracker, now) = (controller.tracker.lock(), Instant::now());
+            let (place, memory) = (tracker.queue.place_of(&key), tracker.keys.get(&key));
+            let (state, next) = match place {
+                None => (KeyState::Idle, tracker.resync),
+                Some(Place::Timer(due)) if due > now => (KeyState::Delayed, Some(due)),
+                Some(Place::Timer(_) | Place::Lane { .. }) => (KeyState::Queued, None),
+                Some(Place::Held) if tracker.running.contains_key(&key) => {
+                    (KeyState::Running, None)
+                }
+                Some(Place::Held) => (KeyState::Parked, None),
+            };
+            let known = place.is_some() || self.exists(controller, &key);
+            let next = next.filter(|_| known).map(|due| due.saturating_duration_since(now));
+            let report = KeyReport {
+                controller: name.clone(),
+                key: key.to_string(),
+                state,
+                reason: self.gate.term().err().map(|closed| closed.to_string()),
+                next_in_seconds: next.map(|wait| wait.as_secs_f64()),
+                failures: memory.map_or(0, |memory| memory.failures),
+                slowed: memory.is_some_and(|memory| memory.pace.is_slowed(now)),
+                last_error: memory.and_then(|memory| memory.last_error.as_deref()).map(Into::into),
+                calls: Vec::new(),
+            };
+            (report, known)
+        };
+        self.controllers.iter().map(report).collect()
+    }
+
+    /// How many cached objects hold its controllers' finalizers.
+    pub fn finalizers_held(&self) -> usize {
+        let held = |controller: &Controller| {
+            let view = controller.declared.finalizer.as_ref().and(self.primary(controller))?;
+            Some(view.objects().iter().filter(|object| controller.holds(object)).count())
+        };
+        self.controllers.iter().filter_map(held).sum()
+    }
+}

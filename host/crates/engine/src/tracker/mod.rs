@@ -1,0 +1,282 @@
+//! All that one controller decides, with no I/O and no clock of its own: which keys an event
+//! wakes, which is called next, and what follows from a call's outcome.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_kube::informer::{Object, Origin};
+use berth_model::descriptor::Debounce;
+use berth_model::key::Key;
+use berth_model::status::Work;
+use berth_system::pace;
+use tokio::time::Instant;
+
+use super::causes::Causes;
+use super::memory::{Applied, Deletion, Memory};
+use super::own_writes::{Barrier, Hit, Written};
+use super::queue::{Queue, Taken};
+use super::reads::{Read, Reads};
+use super::triggers::Event;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
+/// A deletion that keeps failing gives way to a new object of its name after this many calls.
+const DELETION_ATTEMPTS: u32 = 5;
+
+#[derive(Default)]
+pub struct Tracker {
+    pub queue: Queue,
+    pub reads: Reads,
+    pub keys: HashMap<Key, Box<Memory>>,
+    /// When each call in flight began.
+    pub running: HashMap<Key, Instant>,
+    pub work: Work,
+    /// When all keys are next enqueued.
+    pub resync: Option<Instant>,
+    debounce: Option<Debounce>,
+}
+
+pub enum Next {
+    Call(Ticket),
+    /// The key is held until [`Tracker::unpark`].
+    Park(Taken, Vec<Barrier>),
+}
+
+/// A key's turn.
+#[derive(Default)]
+pub struct Ticket {
+    pub key: Key,
+    pub causes: Causes,
+    pub deletion: Option<Deletion>,
+    pub previous: Option<Arc<Object>>,
+    pub failures: u32,
+    pub cache_behind: bool,
+    pub woken_by: Option<(Arc<str>, Key)>,
+    pub applied: Applied,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done,
+    Requeue(Duration),
+    Error(String),
+    Terminal(String),
+    /// The gate closed.
+    Aborted,
+    /// There was nothing to call the plugin for.
+    Skipped,
+}
+
+/// How a turn ended.
+pub struct Ending {
+    pub outcome: Outcome,
+    /// The key has an object now.
+    pub exists: bool,
+    /// What to give as `previous` after a success.
+    pub previous: Option<Arc<Object>>,
+    /// It made a write that is not known to have changed nothing.
+    pub wrote: bool,
+    pub applied: Applied,
+}
+
+impl Tracker {
+    pub fn new(debounce: Option<Debounce>) -> Self {
+        Self { debounce, ..Self::default() }
+    }
+
+    pub fn memory(&mut self, key: &Key) -> &mut Memory {
+        self.keys.entry(key.clone()).or_default()
+    }
+
+    /// Wakes every key that `event` concerns, once.
+    pub fn observe(&mut self, event: &Event<'_>, now: Instant) {
+        let Event { source, watch, change, notable, .. } = *event;
+        let object = change.object();
+        let mut others = self.reads.affected(source, watch, change, notable);
+        others.extend(event.owners.iter().cloned());
+        others.sort_unstable();
+        others.dedup();
+        if event.primary && notable {
+            others.retain(|key| *key != object.key);
+            let causes = match (&change.old, &change.new) {
+                (None, _) if change.origin == Origin::FirstList => Causes::INITIAL,
+                (None, _) => Causes::ADDED,
+                (_, Some(_)) => Causes::MODIFIED,
+                (_, None) => Causes::DELETED,
+            };
+            if change.new.is_none() {
+                let deletion = Deletion { object: Some(object.clone()), seen: now };
+                self.memory(&object.key).add_deletion(deletion);
+            }
+            self.hit(&object.key, event, causes, now);
+        }
+        for key in others {
+            if self.hit(&key, event, Causes::DEPENDENCY, now) {
+                self.memory(&key).woken_by = Some((event.kind.clone(), object.key.clone()));
+            }
+        }
+    }
+
+    fn hit(&mut self, key: &Key, event: &Event<'_>, causes: Causes, now: Instant) -> bool {
+        if let Some(memory) = self.keys.get_mut(key).filter(|memory| !memory.writes.is_empty()) {
+            let hit = Hit { source: event.source, change: event.change.clone(), causes };
+            if memory.writes.filter(hit).is_none() {
+                return false;
+            }
+        }
+        self.wake(key, causes, now);
+        true
+    }
+
+    pub fn wake(&mut self, key: &Key, causes: Causes, now: Instant) {
+        self.work.adds += 1;
+        if causes.has_any(Causes::CHANGES) {
+            let earliest = self.keys.get(key).map_or(now, |memory| memory.pace.earliest(now));
+            self.queue.add_change(key, causes, self.debounce, earliest, now);
+        } else {
+            self.queue.add(key, causes, now);
+        }
+    }
+
+    pub fn wake_readers(&mut self, read: Read<'_>, now: Instant) {
+        for key in self.reads.readers(read) {
+            self.wake(&key, Causes::DEPENDENCY, now);
+        }
+    }
+
+    pub fn add_deletion(&mut self, key: &Key, deletion: Deletion, now: Instant) {
+        self.memory(key).add_deletion(deletion);
+        self.wake(key, Causes::DELETED, now);
+    }
+
+    /// Drops the deletions seen before `limit`, with their keys' turns if they have no object.
+    pub fn expire_deletions(&mut self, limit: Instant, exists: impl Fn(&Key) -> bool) {
+        self.keys.retain(|key, memory| {
+            let had_some = !memory.deletions.is_empty() && !self.running.contains_key(key);
+            memory.deletions.retain(|deletion| !had_some || deletion.seen >= limit);
+            let finished = had_some && memory.deletions.is_empty() && !exists(key);
+            if finished {
+                self.queue.forget(key);
+                self.reads.forget(key);
+            }
+            !finished
+        });
+    }
+
+    pub fn next(&mut self, now: Instant) -> Option<Next> {
+        let taken = self.queue.take(now)?;
+        let mut ticket =
+            Ticket { key: taken.key.clone(), causes: taken.causes, ..Ticket::default() };
+        if let Some(memory) = self.keys.get_mut(&taken.key) {
+            let caught_up = memory.writes.barriers.iter().all(Barrier::is_passed);
+            if !caught_up && !memory.behind {
+                return Some(Next::Park(taken, memory.writes.barriers.clone()));
+            }
+            memory.writes.clear(caught_up);
+            memory.behind = false;
+            memory.handling_deletion = !memory.deletions.is_empty();
+            ticket = Ticket {
+                deletion: memory.deletions.first().cloned(),
+                previous: memory.previous.clone(),
+                failures: memory.failures,
+                cache_behind: !caught_up,
+                woken_by: memory.woken_by.take(),
+                applied: std::mem::take(&mut memory.applied),
+                ..ticket
+            };
+        }
+        self.work.queue_seconds.observe(taken.waited.as_secs_f64());
+        self.running.insert(taken.key, now);
+        Some(Next::Call(ticket))
+    }
+
+    pub fn unpark(&mut self, taken: &Taken, behind: bool, now: Instant) {
+        self.memory(&taken.key).behind = behind;
+        self.queue.release(&taken.key, Some((taken.causes, now)), now);
+    }
+
+    pub fn end_write(&mut self, key: &Key, written: Vec<Written>, now: Instant) {
+        for hit in self.memory(key).writes.end(written) {
+            self.wake(key, hit.causes, now);
+        }
+    }
+
+    /// Ends a turn. Says whether the key is slowed down from now on.
+    pub fn finish(&mut self, ticket: &Ticket, ending: Ending, now: Instant) -> bool {
+        let Ticket { key, causes, .. } = ticket;
+        let Ending { ref outcome, exists, previous, wrote, applied } = ending;
+        // A call that was cut short may have left a write unanswered.
+        let unanswered = std::mem::take(&mut self.memory(key).writes.if_unanswered);
+        self.end_write(key, unanswered, now);
+        self.count(key, outcome, now);
+
+        let mut memory = self.keys.remove(key).unwrap_or_default();
+        let slowed = wrote && causes.has_any(Causes::CHANGES) && memory.pace.count(now);
+        (memory.applied, memory.handling_deletion) = (applied, false);
+        match outcome {
+            Outcome::Error(message) | Outcome::Terminal(message) => {
+                memory.failures = memory.failures.saturating_add(1);
+                memory.last_error = Some(message.as_str().into());
+            }
+            Outcome::Done | Outcome::Requeue(_) => {
+                (memory.failures, memory.last_error) = (0, None);
+                memory.previous = previous;
+            }
+            Outcome::Aborted | Outcome::Skipped => {}
+        }
+        let earliest = memory.not_before.take().unwrap_or(now);
+        let mut again = match outcome {
+            Outcome::Requeue(after) => Some((Causes::REQUEUE, earliest.max(now + *after))),
+            Outcome::Error(_) => {
+                let backoff = pace::backoff(FIRST_BACKOFF, LONGEST_BACKOFF, memory.failures);
+                Some((*causes | Causes::REQUEUE, earliest.max(now + backoff)))
+            }
+            Outcome::Aborted => Some((*causes, now)),
+            Outcome::Done | Outcome::Terminal(_) | Outcome::Skipped => None,
+        };
+        self.reads.settle(key, !matches!(outcome, Outcome::Done | Outcome::Requeue(_)));
+
+        let gives_way = exists
+            && (memory.failures >= DELETION_ATTEMPTS || matches!(outcome, Outcome::Requeue(_)));
+        if ticket.deletion.is_some() && (again.is_none() || gives_way) {
+            // A newer version of the plugin may have taken the deletions over by now.
+            memory.deletions.drain(..memory.deletions.len().min(1));
+            // The next object of this name starts afresh, but it too sees these writes.
+            *memory =
+                Memory { deletions: memory.deletions, writes: memory.writes, ..Memory::default() };
+            self.reads.forget(key);
+            again = match memory.deletions.is_empty() {
+                true => exists.then_some((Causes::ADDED, now)),
+                false => Some((Causes::DELETED, now)),
+            };
+        }
+        let ended = !exists && again.is_none() && memory.deletions.is_empty();
+        if ended && (ticket.deletion.is_some() || *outcome == Outcome::Skipped) {
+            self.reads.forget(key);
+        } else if !memory.is_empty() {
+            self.keys.insert(key.clone(), memory);
+        }
+        self.queue.release(key, again, now);
+        slowed
+    }
+
+    fn count(&mut self, key: &Key, outcome: &Outcome, now: Instant) {
+        let started = self.running.remove(key).unwrap_or(now);
+        let work = &mut self.work;
+        match outcome {
+            Outcome::Done => work.done += 1,
+            Outcome::Requeue(_) => work.requeued += 1,
+            Outcome::Error(_) => (work.errors, work.retries) = (work.errors + 1, work.retries + 1),
+            Outcome::Terminal(_) => {
+                (work.errors, work.terminal_errors) = (work.errors + 1, work.terminal_errors + 1);
+            }
+            Outcome::Aborted => work.aborted += 1,
+            Outcome::Skipped => return,
+        }
+        work.call_seconds.observe((now - started).as_secs_f64());
+    }
+}
+
+#[cfg(test)]
+mod tests;

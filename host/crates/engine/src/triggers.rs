@@ -1,0 +1,64 @@
+//! What a change in a watch means for one controller.
+
+use std::sync::Arc;
+
+use berth_kube::informer::{Change, Object};
+use berth_model::child;
+use berth_model::descriptor::{Controller, Watch};
+use berth_model::key::Key;
+use berth_model::kind::{self, Kind};
+
+use super::reads::Source;
+
+pub struct Event<'a> {
+    pub source: Source,
+    pub watch: &'a Watch,
+    pub kind: &'a Arc<str>,
+    pub change: &'a Change,
+    /// It passes the watch's change filter.
+    pub notable: bool,
+    /// The watch is the controller's primary.
+    pub primary: bool,
+    /// The keys whose child the object is or was.
+    pub owners: Vec<Key>,
+}
+
+/// Whether `change` passes the watch's filter.
+pub fn is_notable(watch: &Watch, change: &Change) -> bool {
+    let (Some(filter), Some(old), Some(new)) = (&watch.changes, &change.old, &change.new) else {
+        return true;
+    };
+    let fields_differ = || {
+        let (old, new) = (old.json(), new.json());
+        filter.fields.iter().any(|path| path.values(&old) != path.values(&new))
+    };
+    old.deleting != new.deleting
+        || (filter.generation && old.generation != new.generation)
+        || (filter.labels && old.labels != new.labels)
+        || (!filter.fields.is_empty() && fields_differ())
+}
+
+/// Whether `change` adds or removes the controller's finalizer, which no filter may hide.
+pub fn moves_finalizer(controller: &Controller, change: &Change) -> bool {
+    let (Some(finalizer), Some(old), Some(new)) = (&controller.finalizer, &change.old, &change.new)
+    else {
+        return false;
+    };
+    old.has_finalizer(finalizer) != new.has_finalizer(finalizer)
+}
+
+/// The key that `object` is marked as the child of, by this plugin and controller. That is enough
+/// to wake the key, and proves nothing.
+pub fn marked_owner(plugin: &str, controller: &str, object: &Object) -> Option<Key> {
+    let label = object.labels.get(child::OWNER_LABEL)?;
+    child::key(plugin, controller, label, &object.metadata().annotations.owner_key?)
+}
+
+/// The name and UID of `object`'s controlling owner, if that is of the kind `primary`.
+pub fn controlling_owner(primary: &Kind, object: &Object) -> Option<(String, String)> {
+    let mut owners = object.metadata().owner_references.into_iter();
+    let owner = owners.find(|owner| owner.controller)?;
+    let same =
+        owner.kind == primary.kind() && kind::group_of(&owner.api_version) == primary.group();
+    same.then_some((owner.name, owner.uid))
+}

@@ -1,0 +1,198 @@
+//! Calling the keys of a set while its gate is open.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use berth_model::key::Key;
+use berth_system::pace;
+use berth_system::task::vital;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::causes::Causes;
+use super::job::Job;
+use super::outsiders;
+use super::own_writes::Barrier;
+use super::queue::Taken;
+use super::set::{Controller, ControllerSet};
+use super::tracker::Next;
+
+/// How long a key waits to see its own writes.
+const LONGEST_PARKING: Duration = Duration::from_secs(5);
+/// How long a standby keeps a deletion that the leader may have died before handling.
+const DELETIONS_KEPT: Duration = Duration::from_secs(300);
+/// With this many keys remembered behind a closed gate, a leader too drops old deletions.
+const MAX_WAITING_KEYS: usize = 100_000;
+
+#[async_trait]
+pub trait Reconciler: Send + Sync {
+    /// Calls the plugin, and finishes the job.
+    async fn reconcile(self: Arc<Self>, job: Arc<Job>);
+
+    /// The keys of the objects that hold the controller's finalizer and that its selectors no
+    /// longer admit. It keeps trying until it knows.
+    async fn find_unselected(self: Arc<Self>, set: Arc<ControllerSet>, position: usize)
+    -> Vec<Key>;
+}
+
+/// Dropping it cuts the calls in flight short.
+pub struct Workers {
+    controllers: JoinSet<()>,
+    _upkeep: JoinSet<()>,
+    stop: CancellationToken,
+}
+
+impl Workers {
+    pub fn start(set: &Arc<ControllerSet>, reconciler: Arc<dyn Reconciler>) -> Self {
+        let (mut controllers, mut upkeep) = (JoinSet::new(), JoinSet::new());
+        let (io, stop) = (&set.environment.io, CancellationToken::new());
+        for position in 0..set.controllers.len() {
+            // Beside its calls, so that one follows another without a change of thread.
+            let drive = drive(set.clone(), position, reconciler.clone(), stop.clone());
+            controllers.spawn_on(vital("workers", drive), &set.environment.guests);
+            upkeep.spawn_on(vital("outsiders", outsiders::follow(set.clone(), position)), io);
+        }
+        upkeep.spawn_on(vital("rights", set.clone().recheck_rights()), io);
+        let (set, mut changes) = (set.clone(), set.environment.members.clone());
+        let follow = async move {
+            changes.mark_changed();
+            while changes.changed().await.is_ok() {
+                set.follow_members();
+            }
+        };
+        upkeep.spawn_on(vital("members", follow), io);
+        Self { controllers, _upkeep: upkeep, stop }
+    }
+
+    /// Starts no more calls, and waits for those in flight.
+    pub async fn finish(&mut self) {
+        self.stop.cancel();
+        while self.controllers.join_next().await.is_some() {}
+    }
+}
+
+async fn drive(
+    set: Arc<ControllerSet>,
+    position: usize,
+    reconciler: Arc<dyn Reconciler>,
+    stop: CancellationToken,
+) {
+    let controller = &set.controllers[position];
+    let mut changes = set.gate.changes();
+    let (mut calls, mut parked, mut unselected) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+    let (mut was_open, mut last_term) = (false, None);
+    let next_resync = || {
+        let due = set.settings.resync.map(|period| Instant::now() + pace::jitter(period));
+        controller.tracker.lock().resync = due;
+        due
+    };
+    let mut resync = next_resync();
+    let mut tidying = tokio::time::interval(DELETIONS_KEPT / 5);
+    loop {
+        let term = set.gate.admit();
+        // The lease may have been lost and won again between two looks.
+        if term.is_some() && (!was_open || term != last_term) {
+            let first = std::mem::replace(&mut last_term, term) != term;
+            open(&set, controller, first);
+            if first && controller.declared.finalizer.is_some() {
+                let search = reconciler.clone().find_unselected(set.clone(), position);
+                unselected.spawn_on(vital("finalizers", search), &set.environment.io);
+            }
+        }
+        was_open = term.is_some();
+        let mut timer = None;
+        while let Some(term) = term.filter(|_| calls.len() < set.settings.workers) {
+            let mut tracker = controller.tracker.lock();
+            let Some(next) = tracker.next(Instant::now()) else {
+                timer = tracker.queue.next_timer();
+                break;
+            };
+            drop(tracker);
+            match next {
+                Next::Park(taken, barriers) => {
+                    drop(parked.spawn(vital("parking", park(taken, barriers))))
+                }
+                Next::Call(ticket) => {
+                    let job = Arc::new(Job::new(set.clone(), position, ticket, term));
+                    calls.spawn(reconciler.clone().reconcile(job));
+                }
+            }
+        }
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => break,
+            Some(_) = calls.join_next() => {}
+            Some(Ok((taken, behind))) = parked.join_next() => {
+                controller.update(|tracker, now| tracker.unpark(&taken, behind, now));
+            }
+            Some(Ok(keys)) = unselected.join_next() => {
+                keys.iter().for_each(|key| controller.suspect_deletion(key));
+            }
+            () = until(resync) => {
+                set.enqueue_all(controller, Causes::RESYNC);
+                resync = next_resync();
+            }
+            _ = tidying.tick(), if !was_open => tidy(&set, controller),
+            () = changes.next() => {}
+            () = until(timer) => {}
+            () = controller.stirred.notified(), if was_open => {}
+        }
+    }
+    while calls.join_next().await.is_some() {}
+}
+
+/// `first`: for the first time in this term, so that nothing is known of what others did before.
+fn open(set: &ControllerSet, controller: &Controller, first: bool) {
+    if first {
+        set.enqueue_all(controller, Causes::INITIAL);
+    }
+    let owned = controller.declared.owns.iter().map(|position| &set.views[*position]);
+    for informer in owned.flat_map(|view| view.all_informers()).filter(|i| i.is_synced()) {
+        set.find_orphans(controller, &informer);
+    }
+    let queued = controller.tracker.lock().queue.due(Instant::now());
+    tracing::info!(
+        plugin = set.plugin,
+        controller = controller.declared.name,
+        queued,
+        "gate opened"
+    );
+}
+
+fn tidy(set: &ControllerSet, controller: &Controller) {
+    let Some(limit) = Instant::now().checked_sub(DELETIONS_KEPT) else { return };
+    let mut tracker = controller.tracker.lock();
+    let overfull = tracker.keys.len() > MAX_WAITING_KEYS;
+    if overfull {
+        tracing::warn!(
+            plugin = set.plugin,
+            "too many deletions wait behind the gate; dropping old ones"
+        );
+    }
+    if overfull || set.gate.is_standby() {
+        tracker.expire_deletions(limit, |key| set.exists(controller, key));
+        for key in controller.orphaning.keys() {
+            if !tracker.keys.contains_key(&key) && !set.exists(controller, &key) {
+                controller.orphaning.forget(&key, None);
+            }
+        }
+    }
+}
+
+async fn park(taken: Taken, barriers: Vec<Barrier>) -> (Taken, bool) {
+    let all = async {
+        for barrier in &barriers {
+            barrier.passed().await;
+        }
+    };
+    (taken, tokio::time::timeout(LONGEST_PARKING, all).await.is_err())
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => tokio::time::sleep_until(time.into()).await,
+        None => std::future::pending().await,
+    }
+}

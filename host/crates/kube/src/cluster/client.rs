@@ -1,0 +1,322 @@
+//! One API server: its connections and credentials.
+
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use berth_model::status::{Reason, RequestCount};
+use berth_model::text;
+use http::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
+use kube::client::ClientBuilder;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use tower::util::MapRequestLayer;
+
+use super::discovery::Discovery;
+use super::health::Health;
+use super::impersonation::Impersonation;
+use super::source::{Error, Source};
+use super::warnings::{self, Warned};
+use super::{Failure, Request, Response};
+
+const RENEWAL_GAP: Duration = Duration::from_secs(1);
+/// Client certificates, token files and kubeconfigs are replaced on disk before the old ones expire.
+const LONGEST_USE: Duration = Duration::from_secs(600);
+/// A Status may quote a request several times over, and that has up to 3 MiB.
+const MAX_STATUS: usize = 16 << 20;
+
+pub struct Cluster {
+    member: Option<String>,
+    source: Source,
+    /// An error only for a member, and then for good: a mended file makes a new `Cluster`.
+    link: Result<Mutex<Link>, Error>,
+    /// The runtime that drives connections, so that busy plugins cannot delay them.
+    io: Io,
+    counts: Mutex<BTreeMap<(String, Option<u16>), u64>>,
+    down: AtomicBool,
+    recovered: Notify,
+    /// About the host's own requests.
+    warned: Warned,
+    pub(super) discovery: Discovery,
+    /// Only of a member whose kubeconfig is usable.
+    pub(super) health: Option<Health>,
+}
+
+struct Link {
+    client: kube::Client,
+    url: http::Uri,
+    made: Instant,
+}
+
+#[derive(Clone)]
+struct Io(Handle);
+
+impl hyper::rt::Executor<Pin<Box<dyn Future<Output = ()> + Send>>> for Io {
+    fn execute(&self, task: Pin<Box<dyn Future<Output = ()> + Send>>) {
+        self.0.spawn(task);
+    }
+}
+
+impl Cluster {
+    /// Reads the configuration. It sends nothing, so an unreachable cluster is no error here.
+    pub async fn connect(mut source: Source) -> Result<Arc<Self>, Error> {
+        let link = link(&mut source, &Io(Handle::current())).await?;
+        Ok(Self::new(None, source, Ok(link), None))
+    }
+
+    /// `source` stays unpinned: a member is whatever its file says now.
+    pub(super) async fn join(member: String, source: Source, health: Health) -> Arc<Self> {
+        match link(&mut source.clone(), &Io(Handle::current())).await {
+            Ok(link) => Self::new(Some(member), source, Ok(link), Some(health)),
+            Err(error) => Self::unusable(member, source, error),
+        }
+    }
+
+    pub(super) fn unusable(member: String, source: Source, error: Error) -> Arc<Self> {
+        Self::new(Some(member), source, Err(error), None)
+    }
+
+    fn new(
+        member: Option<String>,
+        source: Source,
+        link: Result<Link, Error>,
+        health: Option<Health>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            link: link.map(Mutex::new),
+            member,
+            source,
+            health,
+            io: Io(Handle::current()),
+            counts: Mutex::default(),
+            down: AtomicBool::new(false),
+            recovered: Notify::new(),
+            warned: Warned::default(),
+            discovery: Discovery::default(),
+        })
+    }
+
+    /// A cluster whose `client` is answered within the process.
+    pub fn in_memory(client: kube::Client) -> Arc<Self> {
+        // There are no credentials to renew, and the user's must never be read in their place.
+        let source = Source { kubeconfig: Some("/dev/null".into()), context: None };
+        let link = Link { client, url: http::Uri::default(), made: Instant::now() };
+        Self::new(None, source, Ok(link), None)
+    }
+
+    /// Whether [`Self::in_memory`] made it.
+    pub fn is_in_memory(&self) -> bool {
+        self.link.as_ref().is_ok_and(|link| link.lock().url.authority().is_none())
+    }
+
+    /// The same cluster, over connections of its own.
+    pub async fn separate(&self) -> Result<Arc<Self>, Error> {
+        Self::connect(self.source.clone()).await
+    }
+
+    pub(super) fn io(&self) -> &Handle {
+        &self.io.0
+    }
+
+    pub fn member(&self) -> Option<&str> {
+        self.member.as_deref()
+    }
+
+    /// Why a member's kubeconfig cannot be used.
+    pub fn error(&self) -> Option<&Error> {
+        self.link.as_ref().err()
+    }
+
+    /// The namespace of the context, or of the Pod.
+    pub fn namespace(&self) -> String {
+        let link = self.link.as_ref().ok();
+        link.map_or("default".into(), |link| link.lock().client.default_namespace().to_owned())
+    }
+
+    /// `host:port`, without any credentials that the URL may have.
+    pub fn address(&self) -> String {
+        let url = self.link.as_ref().map(|link| link.lock().url.clone()).unwrap_or_default();
+        let authority = url.authority().map_or("", |authority| authority.as_str());
+        authority.rsplit('@').next().unwrap_or_default().to_owned()
+    }
+
+    /// Sends `request` once, and gives any answer but success as a failure.
+    pub async fn send(&self, request: &Request) -> Result<Response, Failure> {
+        let log = |warning: String| {
+            if self.warned.is_new(&warning) {
+                tracing::warn!(member = self.member(), warning, "the API server warns");
+            }
+        };
+        self.send_while(request, || true, log).await
+    }
+
+    /// Sends `request` and reads the code and up to `max_bytes` of the answer. All of it happens
+    /// where the connections are driven, so a caller on another runtime is woken only once.
+    pub async fn relay(
+        self: &Arc<Self>,
+        request: Request,
+        max_bytes: usize,
+        wanted: impl Fn() -> bool + Send + Sync + 'static,
+        warn: impl Fn(String) + Send + Sync + 'static,
+    ) -> Result<(u16, Vec<u8>), Failure> {
+        let cluster = self.clone();
+        let exchange = self.io.0.spawn(async move {
+            let response = cluster.send_while(&request, wanted, warn).await?;
+            Ok((response.code, response.bytes_within(max_bytes).await?))
+        });
+        AbortOnDropHandle::new(exchange).await.map_err(Failure::unreachable)?
+    }
+
+    /// `wanted` is asked before sending, and again after each wait for credentials.
+    async fn send_while(
+        &self,
+        request: &Request,
+        wanted: impl Fn() -> bool,
+        warn: impl Fn(String),
+    ) -> Result<Response, Failure> {
+        let link = self.link.as_ref();
+        let link = link.map_err(|error| Failure::unanswered(Reason::InvalidKubeconfig, error))?;
+        let client = || wanted().then(|| link.lock().client.clone()).ok_or_else(Failure::withdrawn);
+        self.renew(LONGEST_USE, request.timeout).await;
+        let mut result = self.exchange(&client()?, request, &warn).await;
+        let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
+        // After silence the pooled connections are suspect, and after 401 the credentials.
+        if matches!(code, None | Some(401)) {
+            self.renew(RENEWAL_GAP, request.timeout).await;
+        }
+        if code == Some(401) {
+            // Nothing was done, so even a write can be sent again.
+            result = self.exchange(&client()?, request, &warn).await;
+        }
+        result
+    }
+
+    /// Reconnects if the link is older than `age`. A credential helper may hang.
+    async fn renew(&self, age: Duration, timeout: Duration) {
+        if self.claim_renewal(age) {
+            tokio::time::timeout(timeout, self.reconnect()).await.ok();
+        }
+    }
+
+    /// Sends `request` and decodes the whole answer.
+    pub async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
+        let body = self.send(request).await?.bytes().await?;
+        serde_json::from_slice(&body).map_err(|error| Failure::garbled("answer", &error))
+    }
+
+    async fn exchange(
+        &self,
+        client: &kube::Client,
+        request: &Request,
+        warn: &impl Fn(String),
+    ) -> Result<Response, Failure> {
+        let timeout = request.timeout;
+        let http = request.to_http().map_err(Failure::unreachable)?;
+        let response = match tokio::time::timeout(timeout, client.send(http)).await {
+            Ok(Ok(response)) => Ok(response),
+            Ok(Err(error)) => Err(describe(&error)),
+            Err(_) => Err(format!("no answer within {} s", timeout.as_secs())),
+        };
+        let code = response.as_ref().ok().map(|response| response.status().as_u16());
+        *self.counts.lock().entry((request.method.to_string(), code)).or_default() += 1;
+        match code {
+            None | Some(401) => self.down.store(true, Ordering::Relaxed),
+            Some(200..300) if self.down.swap(false, Ordering::Relaxed) => {
+                self.recovered.notify_waiters();
+            }
+            Some(_) => {}
+        }
+        let unreachable = |cause| Failure::unreachable(format!("{}: {cause}", self.address()));
+        let (head, body) = response.map_err(unreachable)?.into_parts();
+        warnings::in_headers(&head.headers).into_iter().for_each(warn);
+        let response = Response { code: head.status.as_u16(), body, timeout };
+        if head.status.is_success() {
+            return Ok(response);
+        }
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
+        let status = response.bytes_within(MAX_STATUS).await.unwrap_or_default();
+        Err(Failure::from_status(code, &status, retry_after))
+    }
+
+    /// Whether the link is older than `age`. Of many callers, only the first hears yes.
+    fn claim_renewal(&self, age: Duration) -> bool {
+        self.link.as_ref().is_ok_and(|link| {
+            let mut link = link.lock();
+            let due = link.made.elapsed() >= age;
+            if due {
+                link.made = Instant::now();
+            }
+            due
+        })
+    }
+
+    /// Reads the credentials again and opens new connections. Open watches go on. Says whether
+    /// the configuration is still usable and still names the same server.
+    pub(super) async fn reconnect(&self) -> bool {
+        let Ok(current) = &self.link else { return false };
+        let Ok(new) = link(&mut self.source.clone(), &self.io).await else { return false };
+        let mut current = current.lock();
+        let same = current.url == new.url;
+        if same {
+            *current = new;
+        }
+        same
+    }
+
+    /// Resolves when a request next succeeds after the server was unreachable or refused us.
+    pub async fn recovered(&self) {
+        self.recovered.notified().await;
+    }
+
+    pub fn request_counts(&self) -> Vec<RequestCount> {
+        let host = self.address();
+        let count = |((method, code), count): (&(String, Option<u16>), &u64)| RequestCount {
+            member: self.member.clone(),
+            host: host.clone(),
+            method: method.clone(),
+            code: *code,
+            count: *count,
+        };
+        self.counts.lock().iter().map(count).collect()
+    }
+}
+
+async fn link(source: &mut Source, io: &Io) -> Result<Link, Error> {
+    let mut config = source.load().await?;
+    // Retries and deadlines are decided for each request, by those who know what it is for.
+    config.default_retry = false;
+    config.read_timeout = None;
+    config.connect_timeout = Some(Duration::from_secs(10));
+    let agent = concat!("berth/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+    let identity =
+        Impersonation::take(&mut config.auth_info).map_err(|cause| source.unusable(cause))?;
+    let layer = MapRequestLayer::new(move |request| identity.apply(request));
+    let (url, executor) = (config.cluster_url.clone(), io.clone());
+    // A credential helper may be run, and waited for, here.
+    let build =
+        move || ClientBuilder::try_from((config, executor)).map(|it| it.with_layer(&layer).build());
+    let client = io.0.spawn_blocking(build).await.map_err(|error| source.unusable(error))?;
+    let client = client.map_err(|error| source.unusable(describe(&error)))?;
+    Ok(Link { client, url, made: Instant::now() })
+}
+
+fn describe(error: &kube::Error) -> String {
+    use kube::client::AuthError;
+    let auth = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+        .find_map(|error| error.downcast_ref());
+    match auth {
+        // These quote the credential helper's output.
+        Some(AuthError::AuthExecRun { cmd, out }) => {
+            format!("its credential helper {cmd} failed: {}", out.status)
+        }
+        Some(AuthError::AuthExecParse(_)) => "its credential helper gave no credential".into(),
+        _ => text::chain(error),
+    }
+}

@@ -1,0 +1,144 @@
+//! One informer, as its readers and its own loop see it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use berth_model::status::{InformerState, InformerStatus};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::progress::Progress;
+use super::spec::Spec;
+use super::store::{Change, Store};
+use crate::cluster::Cluster;
+
+/// Hears of an informer's changes, on the informer's task: it must be quick and must not wait.
+pub trait Listener: Send + Sync {
+    /// The store already shows `change`.
+    fn changed(&self, informer: &Informer, change: &Change);
+    /// The informer's state, or its reason, is another now, or was for a moment.
+    fn state_changed(&self, informer: &Informer);
+}
+
+pub struct Informer {
+    pub spec: Spec,
+    pub cluster: Arc<Cluster>,
+    pub(super) store: RwLock<Store>,
+    pub(super) progress: Mutex<Progress>,
+    /// Replaced whole, so that listeners are called with no lock held.
+    pub(super) listeners: Mutex<Arc<[Arc<dyn Listener>]>>,
+    /// What discovery said before the last list.
+    pub(super) namespaced: AtomicBool,
+    /// The resourceVersion up to which changes are stored **and** dispatched.
+    cursor: AtomicU64,
+    rewinds: AtomicU64,
+    advanced: Notify,
+}
+
+impl Informer {
+    pub(super) fn new(cluster: Arc<Cluster>, spec: Spec, stale_after: Duration) -> Self {
+        Self {
+            spec,
+            cluster,
+            store: RwLock::default(),
+            progress: Mutex::new(Progress::new(stale_after, Instant::now())),
+            listeners: Mutex::default(),
+            namespaced: AtomicBool::new(true),
+            cursor: AtomicU64::new(0),
+            rewinds: AtomicU64::new(0),
+            advanced: Notify::new(),
+        }
+    }
+
+    /// Judged by the clock at this moment, so it is right even after the process was stopped.
+    pub fn is_synced(&self) -> bool {
+        self.progress.lock().state(Instant::now()) == InformerState::Synced
+    }
+
+    /// Whether it has ever been synced.
+    pub fn has_synced(&self) -> bool {
+        self.progress.lock().first_sync.is_some()
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        self.namespaced.load(Ordering::Relaxed)
+    }
+
+    /// The objects, which mean something only while [`Self::is_synced`].
+    pub fn store(&self) -> RwLockReadGuard<'_, Store> {
+        self.store.read()
+    }
+
+    /// Whether the listeners have heard of all changes up to `resource_version`.
+    pub fn has_passed(&self, resource_version: u64) -> bool {
+        self.cursor() >= resource_version
+    }
+
+    pub(super) fn cursor(&self) -> u64 {
+        self.cursor.load(Ordering::Acquire)
+    }
+
+    /// How often the cursor has gone back, as after a restore of etcd. Versions from before a
+    /// rewind mean nothing after it.
+    pub fn rewinds(&self) -> u64 {
+        self.rewinds.load(Ordering::Acquire)
+    }
+
+    /// Resolves at the next move of the cursor after this call.
+    pub fn advanced(&self) -> impl Future<Output = ()> {
+        self.advanced.notified()
+    }
+
+    /// Tells the listeners of `changes`, and only then moves the cursor.
+    pub(super) fn dispatch(&self, changes: &[Change], cursor: u64) {
+        let listeners = self.listeners.lock().clone();
+        for change in changes {
+            listeners.iter().for_each(|listener| listener.changed(self, change));
+        }
+        if self.cursor.swap(cursor, Ordering::AcqRel) > cursor {
+            self.rewinds.fetch_add(1, Ordering::Release);
+        }
+        self.advanced.notify_waiters();
+    }
+
+    /// Its line in `/readyz`.
+    pub fn check(&self) -> String {
+        match self.cluster.member() {
+            Some(member) => format!("federatedinformer-{member}-{}", self.spec.kind.qualified()),
+            None => format!("informer-{}", self.spec.kind.qualified()),
+        }
+    }
+
+    /// Without subscribers, whom it does not know.
+    pub fn status(&self) -> InformerStatus {
+        let text = |text: String| Some(text).filter(|text| !text.is_empty());
+        let (objects, bytes) = {
+            let store = self.store();
+            (store.len(), store.bytes() as u64)
+        };
+        let progress = self.progress.lock();
+        InformerStatus {
+            check: self.check(),
+            state: progress.state(Instant::now()),
+            reason: progress.failure.as_ref().map(|failure| failure.class()),
+            message: progress.failure.as_ref().map(|failure| failure.message.clone()),
+            member: self.cluster.member().map(str::to_owned),
+            api_version: self.spec.kind.api_version().to_owned(),
+            resource: self.spec.kind.resource().to_owned(),
+            namespace: text(self.spec.namespace.clone()),
+            label_selector: text(self.spec.labels.to_string()),
+            field_selector: text(self.spec.fields.to_string()),
+            metadata_only: self.spec.metadata_only,
+            objects,
+            bytes,
+            listed: progress.listing.map(|(listed, _)| listed),
+            expected: progress.listing.and_then(|(_, expected)| expected),
+            sync_seconds: progress.first_sync.map(|time| time.as_secs_f64()),
+            lists: progress.lists,
+            events: progress.events,
+            ..Default::default()
+        }
+    }
+}

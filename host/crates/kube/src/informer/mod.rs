@@ -1,0 +1,24 @@
+//! Shared caches of the cluster, kept by list and watch.
+
+mod announcer;
+mod catch_up;
+mod handle;
+mod listing;
+mod object;
+mod packer;
+mod packing;
+mod progress;
+mod reflector;
+mod registry;
+mod replay;
+mod spec;
+mod store;
+mod wire;
+
+pub use handle::{Informer, Listener};
+pub use object::{Form, Object};
+pub use packer::Packer;
+pub use registry::{Informers, Subscription};
+pub use spec::Spec;
+pub use store::{Change, Origin, Store, index_values};
+pub use wire::{Event, Events, Page};

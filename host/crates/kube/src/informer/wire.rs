@@ -1,0 +1,246 @@
+//! Reading pages of lists and streams of watch events.
+
+use std::fmt;
+
+use berth_model::path::Text;
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::object::{Form, Object};
+use crate::cluster::Failure;
+
+/// The longest watch event, in bytes. etcd's own limit is far lower.
+const MAX_EVENT: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Page {
+    pub items: Vec<Object>,
+    pub metadata: ListMetadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListMetadata {
+    pub resource_version: String,
+    /// Empty on the last page.
+    #[serde(rename = "continue")]
+    pub next: String,
+    pub remaining_item_count: Option<usize>,
+}
+
+impl Page {
+    pub fn parse(json: &[u8], form: Form<'_>) -> Result<Self, Failure> {
+        let mut json = serde_json::Deserializer::from_slice(json);
+        let page = de::Deserializer::deserialize_map(&mut json, PageOf(form));
+        page.map_err(|error| Failure::garbled("list", &error))
+    }
+
+    /// The token for the next page, if the start of this one has it, as for built-in kinds.
+    pub fn peek_next(start: &[u8]) -> Option<String> {
+        let head = &start[..memchr::memmem::find(start, b",\"items\":")?];
+        let empty = [head, b",\"items\":[]}"].concat();
+        let page = Self::parse(&empty, Form { kind: None, metadata_only: false }).ok()?;
+        Some(page.metadata.next).filter(|next| !next.is_empty())
+    }
+}
+
+struct PageOf<'a>(Form<'a>);
+
+impl<'de> Visitor<'de> for PageOf<'_> {
+    type Value = Page;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Page, M::Error> {
+        let (mut items, mut metadata) = (None, ListMetadata::default());
+        while let Some(Text(name)) = map.next_key()? {
+            match &*name {
+                "items" => items = Some(map.next_value_seed(ItemsOf(self.0))?),
+                "metadata" => metadata = map.next_value()?,
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        // Some other JSON, from a proxy say, must not pass for an empty list.
+        Ok(Page { items: items.ok_or_else(|| de::Error::missing_field("items"))?, metadata })
+    }
+}
+
+struct ItemsOf<'a>(Form<'a>);
+
+impl<'de> DeserializeSeed<'de> for ItemsOf<'_> {
+    type Value = Vec<Object>;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Vec<Object>, D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for ItemsOf<'_> {
+    type Value = Vec<Object>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("items")
+    }
+
+    fn visit_unit<E>(self) -> Result<Vec<Object>, E> {
+        Ok(Vec::new())
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Vec<Object>, S::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self.0).transpose()).collect()
+    }
+}
+
+pub enum Event {
+    Added(Object),
+    Modified(Object),
+    Deleted(Object),
+    /// Holds a resourceVersion.
+    Bookmark(Box<str>),
+}
+
+/// Cuts a watch stream into events, however it is cut into chunks.
+#[derive(Default)]
+pub struct Events {
+    /// The start of an event whose end is still to come.
+    partial: Vec<u8>,
+}
+
+impl Events {
+    /// Hands each event that `chunk` completes to `take`. The server's own errors end the stream.
+    pub fn feed(
+        &mut self,
+        mut chunk: &[u8],
+        form: Form<'_>,
+        mut take: impl FnMut(Event) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        while let Some(end) = memchr::memchr(b'\n', chunk) {
+            let mut begun = std::mem::take(&mut self.partial);
+            let line = if begun.is_empty() {
+                &chunk[..end]
+            } else {
+                begun.extend_from_slice(&chunk[..end]);
+                &begun
+            };
+            if !line.trim_ascii().is_empty() {
+                take(event(line, form)?)?;
+            }
+            chunk = &chunk[end + 1..];
+        }
+        self.partial.extend_from_slice(chunk);
+        if self.partial.len() > MAX_EVENT {
+            return Err(Failure::unreachable("a watch event is larger than 64 MiB"));
+        }
+        Ok(())
+    }
+
+    /// Whether the stream so far ends between two events.
+    pub fn is_whole(&self) -> bool {
+        self.partial.is_empty()
+    }
+}
+
+fn event(line: &[u8], form: Form<'_>) -> Result<Event, Failure> {
+    #[derive(Deserialize)]
+    struct Envelope<'a> {
+        #[serde(rename = "type")]
+        change: Change,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "UPPERCASE")]
+    enum Change {
+        Added,
+        Modified,
+        Deleted,
+        Bookmark,
+        Error,
+    }
+    let garbled = |error| Failure::garbled("watch event", &error);
+    // Nearly all events begin so, and their objects need not be passed over twice.
+    let after = |start: &str| line.strip_prefix(start.as_bytes());
+    let (change, json) = if let Some(json) = after(r#"{"type":"MODIFIED","object":"#) {
+        (Change::Modified, json)
+    } else if let Some(json) = after(r#"{"type":"ADDED","object":"#) {
+        (Change::Added, json)
+    } else {
+        let Envelope { change, object } = serde_json::from_slice(line).map_err(garbled)?;
+        (change, object.get().as_bytes())
+    };
+    let object = || Object::parse(json, form).map_err(garbled);
+    Ok(match change {
+        Change::Added => Event::Added(object()?),
+        Change::Modified => Event::Modified(object()?),
+        Change::Deleted => Event::Deleted(object()?),
+        Change::Bookmark => Event::Bookmark(object()?.resource_version),
+        Change::Error => return Err(Failure::from_status(None, json, None)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORM: Form<'static> = Form { kind: None, metadata_only: false };
+
+    #[test]
+    fn a_stream_reads_the_same_wherever_it_is_cut() {
+        let line = |n| format!(r#"{{"type":"ADDED","object":{{"metadata":{{"name":"é{n}"}}}}}}"#);
+        let stream = (0..5).map(|n| line(n) + "\r\n").collect::<String>();
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..200 {
+            let (mut events, mut names) = (Events::default(), String::new());
+            for chunk in stream.as_bytes().chunks(random.usize(1..stream.len())) {
+                let take = |event| {
+                    let Event::Added(object) = event else { panic!("only additions were sent") };
+                    names.push_str(object.key.as_str());
+                    Ok(())
+                };
+                events.feed(chunk, FORM, take).unwrap();
+            }
+            assert_eq!((names.as_str(), events.is_whole()), ("é0é1é2é3é4", true));
+        }
+    }
+
+    #[test]
+    fn an_event_reads_the_same_in_any_order_of_its_fields() {
+        let object = r#""object":{"metadata":{"name":"n"},"spec":{}}"#;
+        let read = |line: String| match event(line.as_bytes(), FORM) {
+            Ok(Event::Modified(object)) => object,
+            _ => panic!("{line} is a modification"),
+        };
+        let first = read(format!(r#"{{"type":"MODIFIED",{object},"more":1}}"#));
+        assert!(first == read(format!(r#"{{{object},"type":"MODIFIED"}}"#)));
+        assert!(event(br#"{"type":"MODIFIED","object":{"metadata":{}"#, FORM).is_err());
+    }
+
+    #[test]
+    fn the_start_of_a_page_gives_its_own_token_or_none() {
+        let item = r#"{"metadata":{"continue":"other"},"items":[]}"#;
+        let early = format!(r#"{{"kind":"L","metadata":{{"continue":"a"}},"items":[{item}]}}"#);
+        let late = format!(r#"{{"items":[{item}],"metadata":{{"continue":"a"}}}}"#);
+        for (page, last) in [(early, Some("a")), (late, None)] {
+            let peek = |length| Page::peek_next(&page.as_bytes()[..length]);
+            assert!((0..page.len()).filter_map(peek).all(|next| next == "a"));
+            assert_eq!(peek(page.len()).as_deref(), last);
+        }
+    }
+
+    #[test]
+    fn an_error_event_is_a_failure() {
+        let line = b"{\"type\":\"ERROR\",\"object\":{\"code\":410}}\n";
+        assert!(Events::default().feed(line, FORM, |_| Ok(())).unwrap_err().is_expired());
+    }
+
+    #[test]
+    fn only_a_list_passes_for_a_list_and_nothing_else_is_quoted() {
+        assert!(Page::parse(br#"{"items":null}"#, FORM).is_ok());
+        assert!(Page::parse(b"{}", FORM).is_err());
+        let failure = Page::parse(br#"{"items":"hunter2"}"#, FORM).err().unwrap();
+        assert!(!failure.message.contains("hunter2"));
+    }
+}

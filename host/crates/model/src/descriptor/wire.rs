@@ -1,0 +1,382 @@
+//! The descriptor as JSON, and the checks that turn it into the trusted form.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Changes, Debounce, Index, MAX_BYTES, Reach, Verb};
+use crate::kind::Kind;
+use crate::path::FieldPath;
+use crate::rule::{self, Rule};
+use crate::{json, name, text};
+
+/// The most watches, controllers, writes, rules, indexes of a watch, or namespaces of either.
+const MAX_ITEMS: usize = 256;
+const MAX_DEBOUNCE: Duration = Duration::from_secs(3600);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Descriptor {
+    version: Option<String>,
+    description: Option<String>,
+    watches: Vec<Watch>,
+    controllers: Vec<Controller>,
+    writes: Vec<Write>,
+    rules: Vec<Rule>,
+    handler: bool,
+    reuse: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Declaration {
+    name: String,
+    watches: Vec<Watch>,
+    controllers: Vec<Controller>,
+    writes: Vec<Write>,
+    parameters: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Watch {
+    name: String,
+    api_version: String,
+    kind: String,
+    resource: Option<String>,
+    cluster_scoped: bool,
+    namespaces: Option<Vec<String>>,
+    label_selector: Option<String>,
+    field_selector: Option<String>,
+    metadata_only: bool,
+    optional: bool,
+    members: bool,
+    changes: Option<Filter>,
+    indexes: Vec<NamedIndex>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Filter {
+    generation: bool,
+    labels: bool,
+    annotations: bool,
+    fields: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct NamedIndex {
+    name: String,
+    field: Option<String>,
+    label: Option<String>,
+    owner: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Controller {
+    name: String,
+    primary: Option<String>,
+    owns: Vec<String>,
+    finalizer: Option<Finalizer>,
+    previous: bool,
+    debounce: Option<Waits>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Finalizer {
+    Plugin,
+    Controller,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Waits {
+    quiet_ms: u64,
+    longest_ms: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Write {
+    api_version: String,
+    kind: String,
+    resource: Option<String>,
+    cluster_scoped: bool,
+    namespaces: Option<Vec<String>>,
+    members: bool,
+    subresource: Option<String>,
+    verbs: Vec<Verb>,
+}
+
+pub fn descriptor(plugin: &str, json: &str) -> Result<super::Descriptor, String> {
+    let wire: Descriptor = decode(json)?;
+    rule::check(&wire.rules).map_err(|error| format!("rules: {error}"))?;
+    let short = |text: Option<String>| text.map(|text| text::clip(&text, 256).into_owned());
+    let mut checked = super::Descriptor {
+        version: short(wire.version),
+        description: short(wire.description),
+        rules: each("rules", wire.rules, Ok)?,
+        handler: wire.handler,
+        reuse: wire.reuse,
+        ..Default::default()
+    };
+    extend(plugin, &mut checked, wire.watches, wire.controllers, wire.writes)?;
+    let idle = checked.controllers.is_empty() && !checked.handler;
+    require(!idle, "it declares neither a controller nor a handler")?;
+    Ok(checked)
+}
+
+pub fn declaration(
+    plugin: &str,
+    base: &super::Descriptor,
+    json: &str,
+) -> Result<super::Declaration, String> {
+    let wire: Declaration = decode(json)?;
+    dns_label("name", &wire.name)?;
+    let mut descriptor = super::Descriptor {
+        watches: base.watches.clone(),
+        writes: base.writes.clone(),
+        ..Default::default()
+    };
+    extend(plugin, &mut descriptor, wire.watches, wire.controllers, wire.writes)?;
+    Ok(super::Declaration { name: wire.name, descriptor, parameters: wire.parameters })
+}
+
+fn decode<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
+    require(json.len() <= MAX_BYTES, format_args!("it is larger than {} KiB", MAX_BYTES >> 10))?;
+    json::decode(json)
+}
+
+fn extend(
+    plugin: &str,
+    into: &mut super::Descriptor,
+    watches: Vec<Watch>,
+    controllers: Vec<Controller>,
+    writes: Vec<Write>,
+) -> Result<(), String> {
+    into.watches.extend(each("watches", watches, watch)?);
+    distinct("watches", into.watches.iter().map(|watch| &watch.name))?;
+    into.writes.extend(each("writes", writes, write)?);
+    into.controllers =
+        each("controllers", controllers, |wire| controller(plugin, wire, &into.watches))?;
+    distinct("controllers", into.controllers.iter().map(|controller| &controller.name))?;
+    let finalizers = Vec::from_iter(into.controllers.iter().filter_map(|controller| {
+        let kind = &into.watches[controller.primary?].reach.kind;
+        Some(format!("{} on {}", controller.finalizer.as_ref()?, kind.qualified()))
+    }));
+    distinct("finalizers", finalizers.iter())
+        .map_err(|error| format!("{error}; declare \"finalizer\": \"controller\""))
+}
+
+fn watch(wire: Watch) -> Result<super::Watch, String> {
+    let valid = name::is_dns_subdomain(&wire.name);
+    require(
+        valid,
+        format_args!("name {:?} must be lower-case letters, digits, - and .", wire.name),
+    )?;
+    let kind = Kind::new(&wire.api_version, &wire.kind, wire.resource.as_deref());
+    let indexes = each("indexes", wire.indexes, index)?;
+    distinct("indexes", indexes.iter().map(|(name, _)| name))?;
+    Ok(super::Watch {
+        name: wire.name,
+        reach: reach(kind, wire.cluster_scoped, wire.namespaces, wire.members)?,
+        labels: parse("labelSelector", &wire.label_selector.unwrap_or_default())?,
+        fields: parse("fieldSelector", &wire.field_selector.unwrap_or_default())?,
+        metadata_only: wire.metadata_only,
+        optional: wire.optional,
+        changes: wire.changes.map(changes).transpose()?,
+        indexes,
+    })
+}
+
+fn changes(wire: Filter) -> Result<Changes, String> {
+    let mut fields = each("changes.fields", wire.fields, |path| parse("path", &path))?;
+    fields.extend(wire.annotations.then(|| FieldPath::of(&["metadata", "annotations"])));
+    require(
+        wire.generation || wire.labels || !fields.is_empty(),
+        "changes names nothing; name some, or leave it out to mean all",
+    )?;
+    Ok(Changes { generation: wire.generation, labels: wire.labels, fields })
+}
+
+fn index(wire: NamedIndex) -> Result<(String, Index), String> {
+    require(!wire.name.is_empty(), "it needs a name")?;
+    let index = match (wire.field, wire.label, wire.owner) {
+        (Some(path), None, false) => Index::Field(parse("field", &path)?),
+        (None, Some(label), false) if name::is_qualified(&label) => Index::Label(label),
+        (None, Some(label), false) => return Err(format!("{label:?} is not a valid label name")),
+        (None, None, true) => Index::Field(FieldPath::of(&["metadata", "ownerReferences", "uid"])),
+        _ => return Err("it needs exactly one of field, label and owner".into()),
+    };
+    Ok((wire.name, index))
+}
+
+fn write(wire: Write) -> Result<super::Write, String> {
+    require(!wire.verbs.is_empty(), "it needs verbs")?;
+    if let Some(subresource) = &wire.subresource {
+        dns_label("subresource", subresource)?;
+        // These lead past the API to a workload, where neither grants nor dry runs hold.
+        let is_tunnel = ["attach", "exec", "portforward", "proxy"].contains(&subresource.as_str());
+        require(!is_tunnel, format_args!("plugins cannot use {subresource}; see allow.http"))?;
+    }
+    let kind = Kind::new(&wire.api_version, &wire.kind, wire.resource.as_deref());
+    Ok(super::Write {
+        reach: reach(kind, wire.cluster_scoped, wire.namespaces, wire.members)?,
+        subresource: wire.subresource,
+        verbs: wire.verbs,
+    })
+}
+
+fn reach(
+    kind: Result<Kind, impl Display>,
+    cluster_scoped: bool,
+    namespaces: Option<Vec<String>>,
+    members: bool,
+) -> Result<Reach, String> {
+    let kind = kind.map_err(|error| error.to_string())?;
+    // A list that config happened to leave empty must not widen the plugin's reach.
+    let is_empty = namespaces.as_ref().is_some_and(Vec::is_empty);
+    require(!is_empty, "namespaces is empty; name some, or leave it out to mean all")?;
+    let namespaces = namespaces.unwrap_or_default();
+    require(!cluster_scoped || namespaces.is_empty(), "a cluster-scoped kind has no namespaces")?;
+    let mut namespaces =
+        each("namespaces", namespaces, |name| dns_label("namespace", &name).map(|()| name))?;
+    namespaces.sort();
+    namespaces.dedup();
+    Ok(Reach { kind, cluster_scoped, namespaces, members })
+}
+
+fn controller(
+    plugin: &str,
+    wire: Controller,
+    watches: &[super::Watch],
+) -> Result<super::Controller, String> {
+    dns_label("name", &wire.name)?;
+    let find = |name: String| {
+        let position = watches.iter().position(|watch| watch.name == name);
+        position.ok_or_else(|| format!("no watch is named {name:?}"))
+    };
+    let primary = wire.primary.map(find).transpose()?;
+    match primary {
+        Some(primary) => require(
+            watches[primary].is_required(),
+            "its primary watch can be neither optional nor for members",
+        )?,
+        None => require(
+            wire.finalizer.is_none() && !wire.previous,
+            "a singleton has no object, so neither finalizer nor previous",
+        )?,
+    }
+    let finalizer = wire.finalizer.map(|form| match form {
+        Finalizer::Plugin => format!("berth.dev/{plugin}"),
+        Finalizer::Controller => format!("berth.dev/{plugin}.{}", wire.name),
+    });
+    require(
+        finalizer.as_deref().is_none_or(name::is_qualified),
+        "the plugin's and the controller's name together are too long for a finalizer (62)",
+    )?;
+    Ok(super::Controller {
+        name: wire.name,
+        primary,
+        owns: each("owns", wire.owns, find)?,
+        finalizer,
+        previous: wire.previous,
+        debounce: wire.debounce.map(debounce).transpose()?,
+    })
+}
+
+fn debounce(wire: Waits) -> Result<Debounce, String> {
+    let quiet = Duration::from_millis(wire.quiet_ms);
+    let longest = wire.longest_ms.map_or(MAX_DEBOUNCE.min(quiet * 10), Duration::from_millis);
+    require(
+        quiet <= longest && longest <= MAX_DEBOUNCE,
+        "debounce needs quietMs ≤ longestMs ≤ 1h",
+    )?;
+    Ok(Debounce { quiet, longest })
+}
+
+/// Checks a list's items, and puts the place before an error.
+fn each<A, B>(
+    field: &str,
+    items: Vec<A>,
+    check: impl Fn(A) -> Result<B, String>,
+) -> Result<Vec<B>, String> {
+    require(items.len() <= MAX_ITEMS, format_args!("{field} has more than {MAX_ITEMS} entries"))?;
+    let place = |at, error: String| format!("{field}[{at}]: {}", text::clip(&error, 512));
+    items.into_iter().enumerate().map(|(at, item)| check(item).map_err(|e| place(at, e))).collect()
+}
+
+fn distinct<'a>(field: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    let mut seen = std::collections::BTreeSet::new();
+    match names.find(|name| !seen.insert(*name)) {
+        Some(name) => Err(format!("{field}: {:?} stands twice", text::clip(name, 512))),
+        None => Ok(()),
+    }
+}
+
+fn parse<T: std::str::FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, String> {
+    text.parse().map_err(|error| format!("{field}: {error}"))
+}
+
+fn dns_label(field: &str, text: &str) -> Result<(), String> {
+    let shown = text::clip(text, 80);
+    require(name::is_dns_label(text), format_args!("{field} {shown:?} must be {}", name::DNS_LABEL))
+}
+
+fn require(holds: bool, otherwise: impl Display) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise.to_string()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn refusal(watch: Value, controllers: Value) -> String {
+        let mut base = json!({"name": "pods", "apiVersion": "v1", "kind": "Pod"});
+        base.as_object_mut().unwrap().extend(watch.as_object().unwrap().clone());
+        let json = json!({"watches": [base], "controllers": controllers}).to_string();
+        descriptor("demo", &json).unwrap_err()
+    }
+
+    #[test]
+    fn a_refusal_names_the_place() {
+        let one = || json!([{"name": "main", "primary": "pods"}]);
+        let finalizing = |name| json!({"name": name, "primary": "pods", "finalizer": "plugin"});
+        for (error, expected) in [
+            (refusal(json!({"lables": 1}), one()), "watches[0].lables: unknown field"),
+            (refusal(json!({"labelSelector": "a b"}), one()), "watches[0]: labelSelector: \"a b\""),
+            (refusal(json!({"namespaces": []}), one()), "watches[0]: namespaces is empty"),
+            (
+                refusal(json!({"changes": {"labels": false}}), one()),
+                "watches[0]: changes names nothing",
+            ),
+            (refusal(json!({"optional": true}), one()), "controllers[0]: its primary watch"),
+            (
+                refusal(json!({"name": "other"}), one()),
+                "controllers[0]: no watch is named \"pods\"",
+            ),
+            (refusal(json!({}), json!([])), "it declares neither"),
+            (refusal(json!({}), json!([finalizing("a"), finalizing("b")])), "finalizers: "),
+        ] {
+            assert!(error.starts_with(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_declaration_may_use_the_plugins_watches() {
+        let base = r#"{"watches":[{"name":"pods","apiVersion":"v1","kind":"Pod"}],"handler":true}"#;
+        let json = r#"{"name":"x","controllers":[{"name":"c","primary":"pods","finalizer":"controller"}]}"#;
+        let declared = declaration("demo", &descriptor("demo", base).unwrap(), json).unwrap();
+        assert_eq!(
+            declared.descriptor.controllers[0].finalizer.as_deref(),
+            Some("berth.dev/demo.c")
+        );
+    }
+}

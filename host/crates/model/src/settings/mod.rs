@@ -1,0 +1,178 @@
+//! A plugin's settings: the content of `NAME.yaml`.
+
+mod http;
+mod level;
+mod parse;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+pub use self::http::HttpGrant;
+pub use self::level::Level;
+use crate::file;
+use crate::rule::Rule;
+
+/// The size of the largest settings file, which is also that of the largest ConfigMap.
+pub const MAX_BYTES: usize = 1 << 20;
+
+/// What the operator decides about one plugin.
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    /// A file name in the plugin directories. Default: `NAME.wasm`.
+    pub module: Option<String>,
+    /// The only module to run, as `sha256:` and lower-case hex.
+    pub sha256: Option<String>,
+    /// Handed to the plugin. Never logged or served.
+    pub config: Map<String, Value>,
+    /// Further keys of the config, none of which is in `config`.
+    pub config_from: BTreeMap<String, ConfigSource>,
+    /// Sorted and without repeats. Empty means all namespaces.
+    pub namespaces: Vec<String>,
+    /// Calls at a time. Default: 4.
+    pub workers: usize,
+    /// How often every key is called without a change. Default: 10 hours.
+    pub resync: Option<Duration>,
+    /// Default: info.
+    pub log_level: Level,
+    /// Whether the plugin fails no readiness check.
+    pub optional: bool,
+    pub paused: bool,
+    /// Whether the plugin adds no new finalizers.
+    pub retire: bool,
+    /// Whether writes go as server-side dry runs.
+    pub dry_run: bool,
+    /// Whom API calls impersonate.
+    pub service_account: Option<ServiceAccount>,
+    pub limits: Limits,
+    pub handler: Handler,
+    pub allow: Allow,
+}
+
+/// Where a config value is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigSource {
+    pub file: PathBuf,
+}
+
+/// Displays as `namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+/// What one call may use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// In bytes. Default: 64Mi.
+    pub memory: u64,
+    /// Default: 2 seconds.
+    pub cpu: Duration,
+    /// Default: 30 seconds.
+    pub timeout: Duration,
+    /// Finite and above zero. Default: no limit.
+    pub writes_per_second: Option<f64>,
+}
+
+/// How the plugin's HTTP handler is served.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Handler {
+    /// Whether callers need no token.
+    pub public: bool,
+    /// Whether it answers from stale stores.
+    pub serve_stale: bool,
+}
+
+/// The plugin's grants.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Allow {
+    /// `None` only if the key is absent: an empty or null `rules` grants nothing.
+    pub rules: Option<Vec<Rule>>,
+    pub members: bool,
+    pub http: Vec<HttpGrant>,
+}
+
+impl Settings {
+    /// Parses the content of `file`. Relative paths in it start at the directory of `file`.
+    pub fn parse(file: &Path, bytes: &[u8]) -> Result<Self, file::Error> {
+        parse::settings(file, bytes)
+    }
+}
+
+impl ServiceAccount {
+    /// Its name as a user of the API.
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            module: None,
+            sha256: None,
+            config: Map::new(),
+            config_from: BTreeMap::new(),
+            namespaces: Vec::new(),
+            workers: 4,
+            resync: Some(Duration::from_hours(10)),
+            log_level: Level::Info,
+            optional: false,
+            paused: false,
+            retire: false,
+            dry_run: false,
+            service_account: None,
+            limits: Limits::default(),
+            handler: Handler::default(),
+            allow: Allow::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("module", &self.module)
+            .field("sha256", &self.sha256)
+            .field("config", &format_args!("<hidden>"))
+            .field("config_from", &self.config_from)
+            .field("namespaces", &self.namespaces)
+            .field("workers", &self.workers)
+            .field("resync", &self.resync)
+            .field("log_level", &self.log_level)
+            .field("optional", &self.optional)
+            .field("paused", &self.paused)
+            .field("retire", &self.retire)
+            .field("dry_run", &self.dry_run)
+            .field("service_account", &self.service_account)
+            .field("limits", &self.limits)
+            .field("handler", &self.handler)
+            .field("allow", &self.allow)
+            .finish()
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory: 64 << 20,
+            cpu: Duration::from_secs(2),
+            timeout: Duration::from_secs(30),
+            writes_per_second: None,
+        }
+    }
+}
+
+impl fmt::Display for ServiceAccount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}

@@ -1,0 +1,126 @@
+//! Compiles modules and runs them within their limits.
+//!
+//! A [`Sandbox`] loads bytes into a [`Module`]; a [`Runner`] calls one under a plugin's limits; a
+//! [`Host`] answers what the guest asks during one call.
+
+mod admission;
+mod cache;
+mod child;
+mod compile;
+mod engine;
+mod host;
+mod idle;
+mod imports;
+mod instance;
+mod ledger;
+mod loader;
+mod meter;
+mod module;
+mod output;
+mod runner;
+mod session;
+mod threads;
+mod ticker;
+mod trap;
+mod turns;
+mod wasi;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::admission::Admission;
+pub use self::child::serve as serve_compile;
+pub use self::engine::Layout;
+pub use self::host::Host;
+pub use self::loader::LoadError;
+use self::loader::Loader;
+pub use self::module::Module;
+pub use self::runner::{Run, Runner};
+use self::threads::Threads;
+use self::ticker::Ticker;
+pub use self::trap::{Cause, Trap};
+use self::turns::Turns;
+
+/// The largest module that is loaded.
+pub const MAX_MODULE_BYTES: u64 = 128 << 20;
+
+/// The most that the arguments of one call, or its result, may hold, in either direction.
+pub const MAX_VALUE_BYTES: usize = 8 << 20;
+
+/// What all plugins of a host share.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Where compiled modules are kept. Default: the user's cache directory, or else a private
+    /// temporary one.
+    pub cache_dir: Option<PathBuf>,
+    /// The most memory that all instances may hold together, in bytes.
+    pub max_memory: u64,
+}
+
+/// Why the sandbox could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start the WebAssembly engine: {0:#}")]
+    Engine(wasmtime::Error),
+    #[error("cannot start the threads that run plugins: {0}")]
+    Threads(#[from] io::Error),
+}
+
+/// The engine, its threads and its compile cache.
+#[derive(Clone)]
+pub struct Sandbox {
+    machine: Arc<Machine>,
+    loader: Arc<Loader>,
+}
+
+/// What running guests share. It lives as long as any module does.
+struct Machine {
+    threads: Threads,
+    ticker: Ticker,
+    turns: Arc<Turns>,
+    admission: Arc<Admission>,
+}
+
+impl Sandbox {
+    pub fn new(options: Options) -> Result<Self, Error> {
+        let (engine, layout) = engine::for_running().map_err(Error::Engine)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let machine = Arc::new(Machine {
+            // Guests that compute at length get `cores` turns, which leaves a thread for the rest.
+            threads: Threads::start(cores + 1)?,
+            turns: Turns::new(cores),
+            ticker: Ticker::start(engine.clone())?,
+            admission: Admission::new(options.max_memory, engine::SLOTS),
+        });
+        let loader = Loader::new(&engine, layout, options.cache_dir, cores);
+        Ok(Self { machine, loader: Arc::new(loader.map_err(Error::Engine)?) })
+    }
+
+    /// The runtime on which to await a [`Runner`]. Its threads have a low priority.
+    pub fn threads(&self) -> &Handle {
+        self.machine.threads.handle()
+    }
+
+    /// The bytes of memories and tables that all instances hold now.
+    pub fn memory_in_use(&self) -> u64 {
+        self.machine.admission.in_use()
+    }
+
+    /// Compiles a module or finds it compiled. Dropping the future stops the compiler.
+    pub async fn load(&self, wasm: Bytes) -> Result<Module, LoadError> {
+        let Self { machine, loader } = self.clone();
+        let task = self.threads().spawn(async move { loader.load(wasm, machine).await });
+        AbortOnDropHandle::new(task).await?
+    }
+}
+
+/// The name of a module's content: `sha256:` and 64 hexadecimal digits.
+pub fn digest(wasm: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(wasm)))
+}

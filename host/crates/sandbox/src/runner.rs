@@ -1,0 +1,129 @@
+//! Calls a module within one plugin's limits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_model::call::Message;
+use berth_model::settings::Limits;
+use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower};
+
+use super::admission::Tenant;
+use super::idle::Idle;
+use super::imports::WireMessage;
+use super::instance::Instance;
+use super::session::Session;
+use super::turns::Share;
+use super::{Cause, Host, Machine, Module, Trap};
+
+/// How long the host gets to log what a guest printed last.
+const LAST_LINES: Duration = Duration::from_secs(1);
+
+/// One version of one plugin. Its calls have one share of the memory and the cores between them.
+///
+/// Await its futures on [`Sandbox::threads`](super::Sandbox::threads).
+/// Dropping one stops the guest.
+pub struct Runner {
+    module: Module,
+    limits: Limits,
+    tenant: Tenant,
+    share: Arc<Share>,
+    /// Present if instances are reused.
+    idle: Option<Idle<Instance>>,
+}
+
+/// The outcome of a call, and its cost.
+#[derive(Debug)]
+pub struct Run<T> {
+    pub result: Result<T, Trap>,
+    /// CPU time of the guest, without that of its host calls.
+    pub cpu: Duration,
+    /// Bytes of the instance's memories and tables at the end.
+    pub memory: u64,
+}
+
+impl Runner {
+    pub(super) fn new(module: Module, limits: Limits, reuse: bool) -> Self {
+        let Machine { admission, threads, turns, .. } = module.machine();
+        let tenant = admission.tenant();
+        Self {
+            limits,
+            tenant,
+            share: Arc::new(turns.share()),
+            idle: reuse.then(|| Idle::new(threads.handle(), admission.contention(), tenant)),
+            module,
+        }
+    }
+
+    /// Gives the descriptor, or the plugin's objection to the config.
+    pub async fn describe(&self, config: &str, host: Arc<dyn Host>) -> Run<Result<String, String>> {
+        let export = ("plugin", Some(&self.module.exports().describe));
+        self.run(export, (config,), config.len(), host).await.map(|(described,)| described)
+    }
+
+    pub async fn reconcile(&self, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        let export = ("reconciler", self.module.exports().reconcile.as_ref());
+        self.run(export, (request,), request.len(), host).await.map(|(answer,)| answer)
+    }
+
+    pub async fn handle(&self, request: Message, host: Arc<dyn Host>) -> Run<Message> {
+        let export = ("handler", self.module.exports().handle.as_ref());
+        let bytes = request.head.len() + request.body.len();
+        let run = self.run(export, (WireMessage::from(request),), bytes, host).await;
+        run.map(|(response,): (WireMessage,)| response.into())
+    }
+
+    async fn run<P, R>(
+        &self,
+        (interface, export): (&str, Option<&ComponentExportIndex>),
+        params: P,
+        bytes: usize,
+        host: Arc<dyn Host>,
+    ) -> Run<R>
+    where
+        P: ComponentNamedList + Lower + Send + Sync,
+        R: ComponentNamedList + Lift + Send + Sync + 'static,
+    {
+        let prepared = Trap::check_size("the request", bytes).and_then(|()| {
+            let missing = || format!("the module does not export berth:plugin/{interface}");
+            Ok((export.ok_or_else(|| Trap::new(Cause::Other, missing()))?, self.instance()?))
+        });
+        let (export, mut instance) = match prepared {
+            Ok(prepared) => prepared,
+            Err(trap) => return Run { result: Err(trap), cpu: Duration::ZERO, memory: 0 },
+        };
+
+        let Limits { cpu, timeout, .. } = self.limits;
+        let session = Arc::new(Session::new(host, cpu, timeout, self.share.clone()));
+        let call = instance.call(&session, self.module.linked(), export, params);
+        let result = session.supervise(&self.module.machine().ticker, call).await;
+        let (cpu, memory) = (session.cpu(), instance.memory());
+        match &self.idle {
+            Some(idle) if result.is_ok() => idle.put(instance),
+            _ => drop(instance),
+        }
+
+        session.output.lock().finish();
+        if session.output.lock().has_unsent() {
+            // Lines that a stuck host does not take are lost; the result is not.
+            let _ = tokio::time::timeout(LAST_LINES, session.log_output()).await;
+        }
+        let explain = |error| Trap::explain(&error, session.output.lock().last_words());
+        Run { result: result.map_err(explain), cpu, memory }
+    }
+
+    fn instance(&self) -> Result<Instance, Trap> {
+        if let Some(instance) = self.idle.as_ref().and_then(Idle::take) {
+            return Ok(instance);
+        }
+        let (admission, limit) = (&self.module.machine().admission, self.limits.memory);
+        let claim = admission.claim(self.tenant, limit);
+        let claim = claim.ok_or_else(|| Trap::never_fits(limit, admission.capacity()))?;
+        Ok(Instance::new(self.module.linked().0.engine(), claim, limit))
+    }
+}
+
+impl<T> Run<T> {
+    fn map<U>(self, convert: impl FnOnce(T) -> U) -> Run<U> {
+        Run { result: self.result.map(convert), cpu: self.cpu, memory: self.memory }
+    }
+}

@@ -1,0 +1,7 @@
+//! What several layers need of the process, its files and the clock. It knows nothing of plugins or clusters.
+
+pub mod directory;
+pub mod pace;
+pub mod read;
+pub mod task;
+pub mod tls;

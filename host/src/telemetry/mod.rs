@@ -1,0 +1,3 @@
+//! What the host tells the outside of its own work.
+
+pub mod trace;
