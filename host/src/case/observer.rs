@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use berth_model::call::{Call, Refusal, Reply};
 use berth_model::key::Key;
 use berth_model::protocol;
-use berth_runtime::calls::{Witness, Witnessed};
+use berth_runtime::{Intercepted, Interceptor};
 use berth_sandbox::{Host, Run, Trap};
 use parking_lot::Mutex;
 
@@ -36,8 +36,8 @@ struct Observed {
 }
 
 #[async_trait]
-impl Witness for Observer {
-    async fn reconcile(&self, call: Witnessed<'_>, host: Arc<dyn Host>) -> Run<String> {
+impl Interceptor for Observer {
+    async fn reconcile(&self, call: Intercepted<'_>, host: Arc<dyn Host>) -> Run<String> {
         let host = Arc::new(Observed { observer: self.clone(), host });
         let run = call.runner.reconcile(call.request, host).await;
         let mut seen = self.seen.lock();

@@ -3,17 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_engine::{ControllerSet, Environment, Job, Mode, Reconciler};
-use berth_kube::cluster::{Leadership, Members};
-use berth_kube::informer::Informers;
+use berth_capabilities::Config;
+use berth_engine::{ControllerSet, Job, Mode};
 use berth_model::grant;
 use berth_model::settings::{Allow, Limits, Settings};
-use berth_runtime::calls::{self, Caller, Config, Context};
+use berth_runtime::{Host, Loaded, Options, describe};
 use berth_sandbox::{Module, Sandbox};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::runtime::Handle;
-use tokio::sync::watch;
 
 use super::expect::{self, Expect};
 use super::file::Given;
@@ -57,8 +54,8 @@ impl Bench {
         let config = Arc::new(Config::load(&settings).map_err(refused)?);
         let guests = self.sandbox.threads().clone();
         let asked = (self.plugin.clone(), self.module.clone(), settings.clone(), config.clone());
-        let describe = async move { calls::describe(&asked.0, &asked.1, &asked.2, &asked.3).await };
-        let descriptor = guests.spawn(describe).await.map_err(refused)?.map_err(refused)?;
+        let described = async move { describe(&asked.0, &asked.1, &asked.2, &asked.3).await };
+        let descriptor = guests.spawn(described).await.map_err(refused)?.map_err(refused)?;
         grant::authorise(&descriptor, &settings, false).map_err(refused)?;
 
         let Scene { kinds, objects, controller, circumstances, time, seed } =
@@ -67,37 +64,31 @@ impl Bench {
         let stand_in =
             StandIn { kinds, objects, errors, time, owner: Value::Null, writes: Vec::new() };
         let stand_in = Arc::new(Mutex::new(stand_in));
-        let environment = Environment {
-            cluster: stand_in::connect(stand_in.clone()),
-            members: watch::channel(Members::default()).1,
-            informers: Informers::new(STALE_AFTER),
-            leadership: Leadership::always(),
-            io: Handle::current(),
-            guests: guests.clone(),
-        };
-        let set = ControllerSet::new(&self.plugin, descriptor, settings, environment);
+        let seen = Arc::new(Mutex::new(Seen::default()));
+        let observer = Observer { time: time.as_nanosecond() as u64, seed, seen: seen.clone() };
+        let mut options = Options::new(STALE_AFTER);
+        options.observers.interceptor = Some(Arc::new(observer));
+        let host = Host::new(stand_in::connect(stand_in.clone()), self.sandbox.clone(), options);
+        let loaded = Loaded { module: self.module.clone(), settings, config, descriptor };
+        let context = host.start(&self.plugin, loaded.into(), Arc::default());
+        let set = &context.plugin.set;
         // While a gate drains, a call may go on, and declared controllers begin none.
         set.gate.set_mode(Mode::Draining);
-        synced(&set).await?;
+        synced(set).await?;
         let primary = set.primary(&set.controllers[controller]).and_then(|view| view.get(&key));
         let primary = primary.or_else(|| circumstances.gone.clone());
         stand_in.lock().owner = primary.map(|object| object.uid.to_string()).into();
 
-        let context = Context::new(self.module.clone(), config, set.clone(), Arc::default(), None);
-        let seen = Arc::new(Mutex::new(Seen::default()));
-        let observer = Observer { time: time.as_nanosecond() as u64, seed, seen: seen.clone() };
-        context.witness.get_or_init(|| Arc::new(observer));
-        let job = Arc::new(Job::alone(&set, controller, circumstances).map_err(refused)?);
-        let caller = Arc::new(Caller { context: context.clone(), parameters: Value::Null });
-        guests.spawn(caller.reconcile(job)).await.map_err(refused)?;
-        context.declared.clear();
+        let job = Arc::new(Job::alone(set, controller, circumstances).map_err(refused)?);
+        guests.spawn(context.reconciler().reconcile(job)).await.map_err(refused)?;
+        context.plugin.declared.clear();
 
         let Seen { events, answer, trap, mut remarks } = std::mem::take(&mut *seen.lock());
         let after = Duration::from_millis(answer.as_ref().and_then(|it| it.after_ms).unwrap_or(0));
         let own_words =
             answer.is_some_and(|it| it.message.is_some()) || trap.as_ref().is_some_and(|it| it.own);
         let name = &set.controllers[controller].declared.name;
-        let answer = match context.account.calls(name, key.as_str()).pop() {
+        let answer = match context.plugin.account.calls(name, key.as_str()).pop() {
             Some(call) if call.result == "requeue" => expect::requeue(after),
             Some(call) if own_words => json!({call.result: call.message}),
             // A stored case must not depend on how this release words a failure.

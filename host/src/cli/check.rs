@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use berth_runtime::plugin::{Scanner, Survey};
+use berth_runtime::Survey;
+use berth_runtime::source::directory::Scanner;
 
 use super::options::{SandboxOptions, switch};
 use super::screen::{Screen, Tone};
@@ -41,8 +42,8 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 async fn check(args: Args) -> Result<ExitCode, Unusable> {
-    let scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
-    let survey = Survey::of(&args.sandbox.start()?, scanner, args.require_grants).await;
+    let mut scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
+    let survey = Survey::of(&args.sandbox.start()?, scanner.scan(), args.require_grants).await;
     let mut screen = Screen::for_stdout();
     for (name, loaded) in &survey.plugins {
         screen.line(match loaded {

@@ -8,7 +8,7 @@ use berth_controlplane::{ControlPlane, Options};
 use berth_kube::cluster::{Cluster, Source};
 
 use super::Unusable;
-use super::run::{Host, HostOptions, Signals};
+use super::run::{HostOptions, Process, Signals};
 use crate::project::Project;
 
 const EXAMPLES: &str = "\
@@ -37,7 +37,7 @@ pub fn run(mut args: Args) -> ExitCode {
     super::block_on(async {
         let mut signals = Signals::listen()?;
         if !args.host.plugins.is_empty() {
-            let host = Host::bind(args.host).await?;
+            let host = Process::bind(args.host).await?;
             return serve(host, args.write_kubeconfig, None, &mut signals).await;
         }
         let project = Project::find(Path::new("."));
@@ -45,7 +45,7 @@ pub fn run(mut args: Args) -> ExitCode {
             project.map_err(|error| format!("{error}, and --plugins DIR runs modules"))?;
         let plugins = tempfile::Builder::new().prefix("berth-dev-plugins-").tempdir()?;
         args.host.plugins.push(plugins.path().to_owned());
-        let host = Host::bind(args.host).await?;
+        let host = Process::bind(args.host).await?;
         tokio::select! {
             Err(error) = project.keep_settings(plugins.path()) => Err(error)?,
             Err(error) = project.keep_built(plugins.path()) => Err(error)?,
@@ -55,7 +55,7 @@ pub fn run(mut args: Args) -> ExitCode {
 }
 
 async fn serve(
-    host: Host,
+    host: Process,
     write_kubeconfig: Option<PathBuf>,
     project: Option<&Project>,
     signals: &mut Signals,

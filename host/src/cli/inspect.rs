@@ -7,7 +7,8 @@ use berth_model::descriptor::{self, Reach};
 use berth_model::rule::{self, Rule};
 use berth_model::settings::Settings;
 use berth_model::{grant, text};
-use berth_runtime::plugin::{Loaded, load_one};
+use berth_runtime::source::directory;
+use berth_runtime::{Loaded, load};
 use serde::Serialize;
 
 use super::options::SandboxOptions;
@@ -105,7 +106,12 @@ async fn inspect(args: Args) -> Result<ExitCode, Unusable> {
     for file in [&args.module].into_iter().chain(&args.settings) {
         file.metadata().map_err(|error| format!("{}: {error}", file.display()))?;
     }
-    let (name, loaded) = match load_one(&args.sandbox.start()?, args.module, args.settings).await {
+    let sandbox = args.sandbox.start()?;
+    let loaded = async {
+        let (name, release) = directory::single(args.module, args.settings)?;
+        load(&sandbox, &name, &release).await.map(|loaded| (name, loaded))
+    };
+    let (name, loaded) = match loaded.await {
         Ok(loaded) => loaded,
         Err(fault) => {
             eprintln!("error: {}", text::printable(&fault.message));

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::io::IsTerminal;
 
+use berth_capabilities::log;
 use berth_model::text::printable;
-use berth_runtime::calls;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -39,7 +39,7 @@ impl LogOptions {
         let colour = std::io::stderr().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|v| v.is_empty());
         // Libraries stay silent: kube logs whole responses, which may hold Secrets.
-        let targets = [("berth", self.log_level), (calls::log::TARGET, LevelFilter::TRACE)];
+        let targets = [("berth", self.log_level), (log::TARGET, LevelFilter::TRACE)];
         let lines = Lines { format: self.log_format, colour };
         stderr::install(move |dropped| lines.gap(dropped));
         let layer = tracing_subscriber::fmt::layer()

@@ -7,7 +7,8 @@ use berth_kube::cluster::LeaseName;
 use berth_model::rbac::Plan;
 use berth_model::settings::ServiceAccount;
 use berth_model::{name, text};
-use berth_runtime::plugin::{Loaded, Scanner, Survey};
+use berth_runtime::source::directory::Scanner;
+use berth_runtime::{Loaded, Survey};
 
 use super::Unusable;
 use super::options::SandboxOptions;
@@ -105,8 +106,8 @@ pub fn run(args: Args) -> ExitCode {
 
 /// None if a plugin is refused: applying a part of the rules would take the rest from a running host.
 async fn plan(args: &Args) -> Result<Option<Plan>, Unusable> {
-    let scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
-    let survey = Survey::of(&args.sandbox.start()?, scanner, false).await;
+    let mut scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
+    let survey = Survey::of(&args.sandbox.start()?, scanner.scan(), false).await;
     for problem in &survey.problems {
         eprintln!("warning: {}", text::printable(problem));
     }

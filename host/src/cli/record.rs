@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use berth_model::name;
-use berth_runtime::calls::Witness;
+use berth_runtime::Interceptor;
 
 use super::Unusable;
 use super::options::switch;
@@ -33,7 +33,7 @@ fn plugin(text: &str) -> Result<String, String> {
 
 impl RecordOptions {
     /// `plugins` are the host's plugin directories.
-    pub fn start(&self, plugins: &[PathBuf]) -> Result<Option<Arc<dyn Witness>>, Unusable> {
+    pub fn start(&self, plugins: &[PathBuf]) -> Result<Option<Arc<dyn Interceptor>>, Unusable> {
         let Some(directory) = self.record.clone() else { return Ok(None) };
         let resolved = |path: &PathBuf| path.canonicalize().ok();
         if resolved(&directory)

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::process::ExitCode;
 
+use berth_capabilities::finalizers;
 use berth_kube::cluster::{Cluster, Failure, Request};
 use berth_kube::informer::{Object, Spec};
 use berth_model::descriptor::is_finalizer_of;
 use berth_model::text::printable;
 use berth_model::{child, name};
-use berth_runtime::calls::{finalizers_patch, holders};
 use futures_util::StreamExt;
 use http::Method;
 
@@ -108,7 +108,11 @@ async fn list(cluster: &Cluster, spec: &Spec, plugin: &str) -> Result<Vec<Object
     let mut attempt = 0;
     loop {
         attempt += 1;
-        match holders(cluster, spec, |finalizer| is_finalizer_of(plugin, finalizer)).await {
+        match finalizers::list_objects(cluster, spec, |finalizer| {
+            is_finalizer_of(plugin, finalizer)
+        })
+        .await
+        {
             Err(failure) if attempt < ATTEMPTS && matches!(failure.code, Some(410 | 429)) => {
                 tokio::time::sleep(failure.retry_after.unwrap_or_default()).await;
             }
@@ -135,7 +139,7 @@ async fn release(
                 break;
             }
             let patch = request(Method::PATCH).query("fieldManager", child::field_manager(plugin));
-            match cluster.send(&finalizers_patch(patch, &object, &others, None)).await {
+            match cluster.send(&finalizers::patch(patch, &object, &others, None)).await {
                 Ok(_) => break,
                 Err(failure) if attempt < ATTEMPTS && matches!(failure.code, Some(422 | 429)) => {
                     tokio::time::sleep(failure.retry_after.unwrap_or_default()).await;

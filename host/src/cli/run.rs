@@ -5,16 +5,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use berth_engine::Environment;
 use berth_kube::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members, Source};
-use berth_kube::informer::Informers;
 use berth_model::history::KeyReport;
 use berth_model::quantity;
 use berth_model::status::Snapshot;
-use berth_runtime::plugin::{Scanner, Shared, Supervisor};
+use berth_runtime::source::directory::{Directories, Scanner};
+use berth_runtime::{Host, Observers, Options, Supervisor};
 use berth_system::{directory, task};
 use tokio::net::TcpListener;
-use tokio::runtime::Handle;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -100,7 +98,7 @@ fn stale_after(text: &str) -> Result<Duration, String> {
 pub fn run(args: Args) -> ExitCode {
     super::block_on(async {
         let mut signals = Signals::listen()?;
-        Host::bind(args.host).await?.run(args.cluster.into(), &mut signals).await
+        Process::bind(args.host).await?.run(args.cluster.into(), &mut signals).await
     })
 }
 
@@ -122,14 +120,14 @@ impl Signals {
 }
 
 /// A host that has checked all it can without a cluster.
-pub struct Host {
+pub struct Process {
     options: HostOptions,
     listener: TcpListener,
     handlers: HandlerPort,
     scanner: Scanner,
 }
 
-impl Host {
+impl Process {
     pub async fn bind(options: HostOptions) -> Result<Self, Unusable> {
         let scanner = Scanner::new(&options.plugins)?;
         options.members_dir.as_deref().map(directory::files).transpose()?;
@@ -153,21 +151,18 @@ impl Host {
         };
         let (sandbox, tracer) = (options.sandbox.start()?, Tracer::from_env()?.map(Arc::new));
         let (members_sender, members) = watch::channel(Members::default());
-        let environment = Environment {
-            cluster: cluster.clone(),
-            members,
-            informers: Informers::new(options.stale_after),
-            leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
-            io: Handle::current(),
-            guests: sandbox.threads().clone(),
-        };
-        let supervisor = Supervisor::new(Shared {
-            environment,
-            sandbox,
+        let observers = Observers {
             tracer: tracer.clone().map(|tracer| tracer as _),
-            recorder: options.record.start(&options.plugins)?,
+            interceptor: options.record.start(&options.plugins)?,
+        };
+        let host = Options {
+            stale_after: options.stale_after,
+            leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
+            members,
             require_grants: options.require_grants,
-        });
+            observers,
+        };
+        let supervisor = Supervisor::new(Host::new(cluster.clone(), sandbox, host));
 
         let (address, version) = (listener.local_addr()?, env!("CARGO_PKG_VERSION"));
         tracing::info!(%address, version, cluster = cluster.address(), "listening");
@@ -180,7 +175,7 @@ impl Host {
         }
         tasks.spawn(super::heap::keep_trimmed());
         let members = options.members_dir.map(|path| MemberDirectory::new(path, members_sender));
-        tasks.spawn(supervisor.clone().follow(scanner, members));
+        tasks.spawn(supervisor.clone().follow(Directories::new(scanner), members));
         tokio::select! {
             () = signals.next() => {}
             // Half a host must not go on answering that it is alive.

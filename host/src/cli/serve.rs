@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use berth_kube::cluster::Cluster;
-use berth_runtime::plugin::Supervisor;
+use berth_runtime::Supervisor;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use berth_runtime::calls::{Context, Witness, Witnessed};
+use berth_capabilities::Plugin;
+use berth_runtime::{Intercepted, Interceptor};
 use berth_sandbox::{Cause, Host, Run};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -43,7 +44,7 @@ impl Recorder {
         Ok(Self { options, shelf, said: Default::default() })
     }
 
-    async fn save(&self, context: &Context, recording: Recording, all: bool) -> Result<(), String> {
+    async fn save(&self, context: &Plugin, recording: Recording, all: bool) -> Result<(), String> {
         let plugin = &context.set.plugin;
         let (controller, key) = recording.subject();
         let module = context.settings().module.clone().unwrap_or_else(|| format!("{plugin}.wasm"));
@@ -61,13 +62,13 @@ impl Recorder {
 }
 
 #[async_trait]
-impl Witness for Recorder {
-    async fn reconcile(&self, call: Witnessed<'_>, host: Arc<dyn Host>) -> Run<String> {
-        let Witnessed { context, runner, request } = call;
+impl Interceptor for Recorder {
+    async fn reconcile(&self, call: Intercepted<'_>, host: Arc<dyn Host>) -> Run<String> {
+        let Intercepted { plugin: context, module, runner, request } = call;
         let (plugin, settings) = (&context.set.plugin, context.settings());
         let (all, reuses) = (self.options.all.contains(plugin), context.set.descriptor.reuse);
         // Only a fresh instance is sure to replay alike. That is worth its cost when asked for.
-        let fresh = (all && reuses).then(|| context.module.runner(settings.limits, false));
+        let fresh = (all && reuses).then(|| module.runner(settings.limits, false));
         let reused = reuses && fresh.is_none();
 
         let (time, tape) = (Timestamp::now(), Arc::new(Tape::new(host)));
@@ -94,7 +95,7 @@ impl Witness for Recorder {
                 format: FORMAT.into(),
                 version: VERSION,
                 plugin: plugin.clone(),
-                module: context.module.digest().into(),
+                module: module.digest().into(),
                 time,
                 reused,
                 limits: settings.limits.into(),

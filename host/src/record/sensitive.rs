@@ -1,6 +1,6 @@
 //! Which calls are recorded only on request.
 
-use berth_runtime::calls::Context;
+use berth_capabilities::Plugin;
 use serde::Deserialize;
 
 use super::format::{Returned, Step, Text};
@@ -32,12 +32,12 @@ impl Telling {
 
 /// What the call touched that must not reach a disk unasked.
 pub fn touched(
-    context: &Context,
+    plugin: &Plugin,
     request: &str,
     notes: &Notes,
     reused: bool,
 ) -> Option<&'static str> {
-    let settings = context.settings();
+    let settings = plugin.settings();
     // A reused instance may remember all that the plugin can reach, and a run-time controller may
     // have been given it.
     let inherits = reused || has_parameters(request);
@@ -47,7 +47,7 @@ pub fn touched(
     if inherits && !settings.allow.http.is_empty() {
         return Some(HTTP);
     }
-    if inherits && reaches_secrets(context) {
+    if inherits && reaches_secrets(plugin) {
         return Some(SECRETS);
     }
     in_call(request, &notes.steps)
@@ -61,9 +61,9 @@ fn has_parameters(request: &str) -> bool {
     !matches!(serde_json::from_str(request), Ok(Declared { parameters: None }))
 }
 
-fn reaches_secrets(context: &Context) -> bool {
-    let declared = context.declared.sets().into_iter().map(|(_, set)| set);
-    declared.chain([context.set.clone()]).any(|set| {
+fn reaches_secrets(plugin: &Plugin) -> bool {
+    let declared = plugin.declared.sets().into_iter().map(|(_, set)| set);
+    declared.chain([plugin.set.clone()]).any(|set| {
         let mut writes = set.descriptor.writes.iter();
         set.descriptor.watches.iter().any(|watch| watch.reach.kind.is_secret())
             || writes

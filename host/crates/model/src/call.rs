@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The most that the arguments of one call, or its result, may hold, in either direction.
+pub const MAX_VALUE_BYTES: usize = 8 << 20;
+
 /// One call of an import. Fields hold the JSON text as the plugin gave it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Call {

@@ -1,4 +1,23 @@
-//! Plugins: where they come from, their versions and life cycle, and the calls of their exports.
+//! Running plugins: where they come from, their life cycle, and the calls of their exports.
 
-pub mod calls;
-pub mod plugin;
+mod context;
+mod exports;
+mod fault;
+mod guest;
+mod hints;
+mod host;
+mod lifecycle;
+mod load;
+mod router;
+pub mod source;
+mod supervisor;
+mod survey;
+
+pub use self::context::{Context, Observers, Tracer};
+pub use self::exports::describe::describe;
+pub use self::exports::handle::{Unanswered, User};
+pub use self::guest::{Intercepted, Interceptor};
+pub use self::host::{Host, Options};
+pub use self::load::{Loaded, load};
+pub use self::supervisor::Supervisor;
+pub use self::survey::Survey;

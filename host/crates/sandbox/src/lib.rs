@@ -29,6 +29,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use berth_model::call::MAX_VALUE_BYTES;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
@@ -49,9 +50,6 @@ use self::turns::Turns;
 
 /// The largest module that is loaded.
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;
-
-/// The most that the arguments of one call, or its result, may hold, in either direction.
-pub const MAX_VALUE_BYTES: usize = 8 << 20;
 
 /// What all plugins of a host share.
 #[derive(Clone, Debug)]

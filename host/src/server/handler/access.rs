@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_kube::cluster::{Cluster, Request};
-use berth_runtime::calls::User;
+use berth_runtime::User;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, Method};

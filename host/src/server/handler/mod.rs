@@ -12,9 +12,9 @@ use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use berth_capabilities::MAX_BODY;
 use berth_kube::cluster::Cluster;
-use berth_runtime::calls::{Context, MAX_BODY};
-use berth_runtime::plugin::Supervisor;
+use berth_runtime::{Context, Supervisor};
 use http::HeaderValue;
 use http::header::X_CONTENT_TYPE_OPTIONS;
 use http_body_util::BodyExt;
@@ -70,7 +70,13 @@ async fn answer(State(handlers): State<Arc<Handlers>>, request: Request) -> Resp
                 context.report_failed_request(&cause);
             }
             let response = answer.into_response();
-            *context.account.usage().responses.entry(response.status().as_u16()).or_default() += 1;
+            *context
+                .plugin
+                .account
+                .usage()
+                .responses
+                .entry(response.status().as_u16())
+                .or_default() += 1;
             response
         }
     };
@@ -87,7 +93,7 @@ impl Handlers {
         for _ in 0..2 {
             let running = self.supervisor.running(name).ok_or(Rejection::NoHandler)?;
             let context = running.ok_or(Rejection::Closed)?;
-            if !context.set.descriptor.handler {
+            if !context.plugin.set.descriptor.handler {
                 return Err(Rejection::NoHandler);
             }
             let token = context.serving.token();
@@ -109,7 +115,7 @@ impl Handlers {
         if has_dot_segment(head.uri.path()) {
             return Err(Rejection::DotSegment);
         }
-        let identity = match context.settings().handler.public {
+        let identity = match context.plugin.settings().handler.public {
             true => None,
             false => Some(self.access.check(&head).await?),
         };
@@ -120,7 +126,7 @@ impl Handlers {
 
         // The call goes on if its caller leaves, so that no series of writes is cut in half.
         let called = context.clone();
-        let call = context.set.environment.guests.spawn(async move {
+        let call = context.plugin.set.environment.guests.spawn(async move {
             let _held = (in_flight, room);
             called.handle(request, identity.as_ref().map(|identity| &identity.user)).await
         });

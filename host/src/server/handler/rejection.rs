@@ -1,7 +1,8 @@
 //! The answers that the host gives in a plugin's place.
 
 use axum::response::{IntoResponse, Response};
-use berth_runtime::calls::{MAX_BODY, Unanswered};
+use berth_capabilities::MAX_BODY;
+use berth_runtime::Unanswered;
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 

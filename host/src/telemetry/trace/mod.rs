@@ -75,7 +75,7 @@ impl Tracer {
     }
 }
 
-impl berth_runtime::calls::Tracer for Tracer {
+impl berth_runtime::Tracer for Tracer {
     /// Never blocks.
     fn export(&self, plugin: &str, call: &CallRecord) {
         let at = |seconds| {
@@ -169,7 +169,7 @@ mod tests {
     use std::sync::Arc;
 
     use berth_model::history::Step;
-    use berth_runtime::calls::Tracer as _;
+    use berth_runtime::Tracer as _;
     use berth_system::tls;
     use hyper::body::Incoming;
     use hyper::server::conn::http1;

@@ -1,0 +1,146 @@
+//! Which watches and informers answer for a query or an address.
+
+use std::sync::Arc;
+
+use berth_engine::{Read, Source, View};
+use berth_kube::informer::{Informer, Object};
+use berth_model::call::CallError;
+use berth_model::protocol::Query;
+
+use super::Cache;
+use crate::address::Address;
+use crate::steps::Note;
+
+/// The stores behind a query.
+pub(super) struct Stores<'a> {
+    pub view: &'a View,
+    pub source: Source,
+    pub informers: Vec<Arc<Informer>>,
+    /// Empty for all, and for a cluster-scoped kind.
+    pub namespace: &'a str,
+}
+
+impl Cache {
+    pub(super) fn stores<'a>(
+        &'a self,
+        query: &'a Query,
+        note: &mut Note,
+    ) -> Result<Stores<'a>, CallError> {
+        let member = query.member.as_deref();
+        let position = self.find_watch(query)?;
+        let view = &self.scope.set.views[position];
+        let place = member.map(|member| format!("{member}: ")).unwrap_or_default();
+        note.subject = format!("{place}{} ", view.watch.reach.kind.kind());
+        let mut informers = self.usable(position, member)?;
+        let namespace = query.namespace.as_deref().filter(|_| informers[0].is_namespaced());
+        let namespace = namespace.unwrap_or_default();
+        if !namespace.is_empty() {
+            informers =
+                vec![view.informer(member, namespace).ok_or_else(|| self.unseen(view, namespace))?];
+        }
+        Ok(Stores { view, source: Source::new(position, member), informers, namespace })
+    }
+
+    fn unseen(&self, view: &View, namespace: &str) -> CallError {
+        let confinement = &self.scope.set.settings.namespaces;
+        if !confinement.is_empty() && !confinement.iter().any(|allowed| allowed == namespace) {
+            return CallError::not_granted(format!(
+                "{namespace:?} is not among the plugin's namespaces"
+            ));
+        }
+        let watch = &view.watch.name;
+        CallError::not_declared(format!("add the namespace {namespace:?} to the watch {watch:?}"))
+    }
+
+    /// A watch's informers in one cluster, at least one, if they may be read.
+    pub(crate) fn usable(
+        &self,
+        position: usize,
+        member: Option<&str>,
+    ) -> Result<Vec<Arc<Informer>>, CallError> {
+        let view = &self.scope.set.views[position];
+        if member.is_some() {
+            self.scope.require_members()?;
+        }
+        // The gate answers for the required ones.
+        if !view.watch.is_required() {
+            self.scope.subscribe(Read::State(Source::new(position, member)));
+            if let Some(denial) = view.denial() {
+                return Err(CallError::not_synced(format!(
+                    "its serviceAccount is refused: {denial}"
+                )));
+            }
+        }
+        let informers = view.informers(member);
+        let unsynced = (!view.watch.is_required()).then(|| view.unsynced(member)).flatten();
+        let unsynced = unsynced.and_then(|informer| informer.status().explanation());
+        match unsynced {
+            Some(message) => Err(CallError::not_synced(message)),
+            None if informers.is_empty() => Err(CallError::not_synced(format!(
+                "there is no member {:?}",
+                member.unwrap_or_default()
+            ))),
+            None => Ok(informers),
+        }
+    }
+
+    fn find_watch(&self, query: &Query) -> Result<usize, CallError> {
+        let in_members = query.member.is_some();
+        let api_version = query.api_version.as_deref().unwrap_or_default();
+        let kind = query.kind.as_deref().unwrap_or_default();
+        let watches = self.scope.set.descriptor.watches.iter().enumerate();
+        let mut found = watches.filter(|(_, watch)| match &query.watch {
+            Some(name) => watch.name == *name,
+            None => watch.reach.kind.is(api_version, kind) && watch.reach.members == in_members,
+        });
+        match (found.next(), found.next(), &query.watch) {
+            (Some((position, watch)), None, _) if watch.reach.members == in_members => Ok(position),
+            (Some((_, watch)), None, _) => Err(CallError::bad_request(format!(
+                "a query has `member` exactly if its watch, {:?}, is for members",
+                watch.name
+            ))),
+            (Some((_, first)), Some((_, second)), _) => Err(CallError::bad_request(format!(
+                "both {:?} and {:?} watch {kind}; name the watch to read",
+                first.name, second.name
+            ))),
+            (None, _, Some(name)) => {
+                Err(CallError::not_declared(format!("declare a watch {name:?}")))
+            }
+            (None, _, None) => Err(CallError::not_declared(format!(
+                "{kind} is not watched; declare a watch of {api_version} {kind}{} in describe",
+                if in_members { " for members" } else { "" }
+            ))),
+        }
+    }
+
+    /// The watches that would hold the object at `address`, each with its informer.
+    pub(crate) fn covering(&self, address: &Address) -> Vec<(usize, Arc<Informer>)> {
+        let (member, namespace) = (address.cluster.member(), address.key.namespace());
+        let views = self.scope.set.views.iter().enumerate();
+        let of_kind = views.filter(|(_, view)| view.watch.reach.kind.same_resource(&address.kind));
+        of_kind.filter_map(|(at, view)| Some((at, view.informer(member, namespace)?))).collect()
+    }
+
+    /// The object at `address` in a synced store, whole if some store has it so, and whether it is.
+    pub(crate) fn cached(&self, address: &Address) -> Option<(Arc<Object>, bool)> {
+        let synced =
+            self.covering(address).into_iter().filter(|(_, informer)| informer.is_synced());
+        let found = synced.filter_map(|(_, informer)| {
+            let whole = !informer.spec.metadata_only && informer.spec.kind == address.kind;
+            Some((informer.store().get(&address.key)?.clone(), whole))
+        });
+        found.max_by_key(|(_, whole)| *whole)
+    }
+
+    /// Call it before a look at the cache that decides about a write.
+    pub(crate) fn subscribe_to(&self, address: &Address) {
+        let primary = self.scope.job.as_ref().filter(|job| job.ticket.key == address.key);
+        let primary = primary.and_then(|job| job.controller().declared.primary);
+        for (position, _) in self.covering(address).iter().filter(|(at, _)| Some(*at) != primary) {
+            self.scope.subscribe(Read::Get(
+                Source::new(*position, address.cluster.member()),
+                &address.key,
+            ));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! How a plugin's requests reach an API server: as whom they are sent, and when.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use berth_engine::Read;
+use berth_kube::cluster::{Failure, Request};
+use berth_model::call::{CallError, MAX_VALUE_BYTES, Refusal};
+use tokio::time::Instant;
+
+use crate::address::Address;
+use crate::scope::Scope;
+
+/// Twice what a plugin can be handed, as `managedFields` are still in it. The host's memory for
+/// it counts against no plugin's limit.
+const MAX_REPLY: usize = 2 * MAX_VALUE_BYTES;
+/// How often a request is sent again after a 429.
+const RETRIES: usize = 10;
+
+/// The code and the body of a success.
+pub type Answer = Result<(u16, Vec<u8>), Failure>;
+
+/// All of a call's reads from API servers and writes to them pass through one.
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Sends a request as the plugin, with the gate open, and reads the answer.
+    async fn send(&self, address: &Address, request: Request) -> Result<Answer, Refusal>;
+
+    /// Whether a body is wanted as the plugin gave it, without what only a real server needs.
+    fn is_verbatim(&self, address: &Address) -> bool;
+}
+
+/// The transport to the address's cluster.
+pub struct Client {
+    pub scope: Arc<Scope>,
+}
+
+#[async_trait]
+impl Transport for Client {
+    async fn send(&self, address: &Address, request: Request) -> Result<Answer, Refusal> {
+        for attempt in 0.. {
+            let answer = self.send_once(address, request.clone()).await?;
+            let Err(Failure { code, retry_after: Some(wait), .. }) = answer else {
+                return Ok(answer);
+            };
+            // After a 429 nothing was done. A member must not hold up a call that serves others.
+            if code != Some(429)
+                || attempt == RETRIES
+                || address.cluster.member().is_some()
+                || self.scope.started.elapsed() + wait > self.scope.set.settings.limits.timeout / 2
+            {
+                self.scope.job.iter().for_each(|job| job.not_before(Instant::now() + wait));
+                return Ok(answer);
+            }
+            self.scope.pause(wait).await;
+        }
+        unreachable!("the last attempt returns")
+    }
+
+    /// A test case is shown the bodies.
+    fn is_verbatim(&self, address: &Address) -> bool {
+        address.cluster.is_in_memory()
+    }
+}
+
+impl Client {
+    async fn send_once(&self, address: &Address, request: Request) -> Result<Answer, Refusal> {
+        let settings = &self.scope.set.settings;
+        let request = match address.cluster.member() {
+            Some(_) => request,
+            None => (request.user(settings.service_account.as_ref().map(|account| account.user())))
+                .timeout(settings.limits.timeout + Duration::from_secs(1)),
+        };
+        let _share = self.scope.plugin.requests.acquire().await;
+        let openings = address.cluster.openings();
+        let turn = address.cluster.turn(request.lane()).await;
+        if let (Err(_), Some(job), Some(member)) =
+            (&turn, &self.scope.job, address.cluster.member())
+        {
+            job.subscribe(Read::Turn(member));
+            if address.cluster.openings() != openings {
+                job.controller().wake(&job.ticket.key);
+            }
+        }
+        self.scope.check()?;
+        let (asked, told) = (self.scope.clone(), self.scope.clone());
+        let (is_open, warn) = (move || asked.check().is_ok(), move |warning| told.warn(warning));
+        let exchange = address.cluster.relay(request, MAX_REPLY, is_open, warn);
+        let answer = async { turn?.run(exchange).await };
+        Ok(answer.await.map_err(|failure: Failure| {
+            if failure.reason == "KindNotServed" {
+                address.cluster.forget(&address.kind);
+            }
+            if address.kind.is_secret() { failure.without_values() } else { failure }
+        }))
+    }
+}
+
+/// Hands a server's failure to the plugin.
+pub fn surface<T>(answer: Result<T, Failure>) -> Result<T, Refusal> {
+    Ok(answer.map_err(CallError::from)?)
+}

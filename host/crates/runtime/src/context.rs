@@ -1,0 +1,59 @@
+//! One version of a plugin that can be called: its code, and what its calls share.
+
+use std::sync::Arc;
+
+use berth_capabilities::{Plugin, Scope};
+use berth_model::history::CallRecord;
+use berth_model::settings::Level;
+use berth_sandbox::{Cause, Run};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+use crate::guest::{Guest, Interceptor};
+
+/// How many small requests its handler may have in hand. A large one takes several places.
+const HANDLER_PLACES: usize = 256;
+
+/// Is told of each reconcile that has ended.
+pub trait Tracer: Send + Sync {
+    /// It must not block.
+    fn export(&self, plugin: &str, call: &CallRecord);
+}
+
+/// Who sees the reconciles of all plugins.
+#[derive(Clone, Default)]
+pub struct Observers {
+    pub tracer: Option<Arc<dyn Tracer>>,
+    pub interceptor: Option<Arc<dyn Interceptor>>,
+}
+
+pub struct Context {
+    pub plugin: Arc<Plugin>,
+    /// The requests that its handler is answering.
+    pub serving: TaskTracker,
+    pub places: Arc<Semaphore>,
+    pub(crate) guest: Box<dyn Guest>,
+    pub(crate) observers: Observers,
+}
+
+impl Context {
+    pub(crate) fn new(
+        plugin: Arc<Plugin>,
+        guest: Box<dyn Guest>,
+        observers: Observers,
+    ) -> Arc<Self> {
+        let places = Arc::new(Semaphore::new(HANDLER_PLACES));
+        Arc::new(Self { plugin, serving: TaskTracker::new(), places, guest, observers })
+    }
+}
+
+/// Counts what a call has used, and logs where it trapped.
+pub(crate) fn charge<T>(scope: &Scope, run: &Run<T>) {
+    let trap = run.result.as_ref().err();
+    scope.plugin.account.charge(run.cpu, run.memory, trap.map(|trap| trap.cause.as_str()));
+    let failure = trap.filter(|trap| trap.cause != Cause::Aborted);
+    if let Some(backtrace) = failure.and_then(|trap| trap.backtrace.as_ref()) {
+        scope.log(Level::Debug, "trapped", &json!({"backtrace": backtrace}).to_string());
+    }
+}

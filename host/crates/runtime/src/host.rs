@@ -1,0 +1,71 @@
+//! What every plugin of a process is run with. `berth run`, `dev` and `test` all begin here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_capabilities::{Account, Plugin};
+use berth_engine::{ControllerSet, Environment};
+use berth_kube::cluster::{Cluster, Leadership, Members};
+use berth_kube::informer::Informers;
+use berth_sandbox::Sandbox;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::context::{Context, Observers};
+use crate::load::{Loaded, Loader, Runnable};
+
+pub struct Options {
+    /// How far a cache may be behind its API server.
+    pub stale_after: Duration,
+    pub leadership: Leadership,
+    pub members: watch::Receiver<Members>,
+    /// Whether settings without `allow.rules` grant nothing.
+    pub require_grants: bool,
+    pub observers: Observers,
+}
+
+impl Options {
+    /// For a host that always leads, and has no member clusters.
+    pub fn new(stale_after: Duration) -> Self {
+        Self {
+            stale_after,
+            leadership: Leadership::always(),
+            members: watch::channel(Members::default()).1,
+            require_grants: false,
+            observers: Observers::default(),
+        }
+    }
+}
+
+pub struct Host {
+    pub(crate) environment: Environment,
+    pub(crate) loader: Box<dyn Loader>,
+    pub(crate) require_grants: bool,
+    observers: Observers,
+}
+
+impl Host {
+    /// Call it on the runtime that is to serve the watches.
+    pub fn new(cluster: Arc<Cluster>, sandbox: Sandbox, options: Options) -> Self {
+        Self::with_loader(cluster, sandbox.threads().clone(), Box::new(sandbox), options)
+    }
+
+    pub(crate) fn with_loader(
+        cluster: Arc<Cluster>,
+        guests: Handle,
+        loader: Box<dyn Loader>,
+        options: Options,
+    ) -> Self {
+        let Options { stale_after, leadership, members, require_grants, observers } = options;
+        let (informers, io) = (Informers::new(stale_after), Handle::current());
+        let environment = Environment { cluster, members, informers, leadership, io, guests };
+        Self { environment, loader, require_grants, observers }
+    }
+
+    /// Starts a plugin's informers. Its gate is a candidate's, and nothing calls it yet.
+    pub fn start(&self, name: &str, loaded: Runnable, account: Arc<Account>) -> Arc<Context> {
+        let Loaded { module, settings, config, descriptor } = loaded;
+        let set = ControllerSet::new(name, descriptor, settings, self.environment.clone());
+        Context::new(Plugin::new(set, config, account), module, self.observers.clone())
+    }
+}

@@ -1,0 +1,145 @@
+//! Plugins and their informers, as the status shows them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use berth_engine::{ControllerSet, Obstacle};
+use berth_kube::informer::Informer;
+use berth_model::history::KeyReport;
+use berth_model::key::Key;
+use berth_model::status::{Candidate, InformerStatus, PluginState, PluginStatus};
+
+use super::slot::{Slot, Stage, State};
+use crate::context::Context;
+
+/// Each informer that some plugin uses, by its address in memory.
+#[derive(Default)]
+pub struct InformerTable(HashMap<*const Informer, InformerStatus>);
+
+impl InformerTable {
+    /// Notes that `context` uses its informers, and gives their statuses as it sees them.
+    fn add(&mut self, context: &Context, optional: bool) -> Vec<InformerStatus> {
+        let mut own = Self::default();
+        for (_, set) in sets(context) {
+            for view in set.views.iter() {
+                for informer in view.all_informers() {
+                    let optional = optional || view.watch.optional;
+                    let shared = self.note(&informer, optional, || informer.status());
+                    own.note(&informer, optional, || InformerStatus {
+                        subscribers: Vec::new(),
+                        ..shared.clone()
+                    });
+                    if !shared.subscribers.contains(&set.plugin) {
+                        shared.subscribers.push(set.plugin.clone());
+                    }
+                }
+            }
+        }
+        own.into_sorted()
+    }
+
+    fn note(
+        &mut self,
+        informer: &Arc<Informer>,
+        optional: bool,
+        status: impl FnOnce() -> InformerStatus,
+    ) -> &mut InformerStatus {
+        let entry = self.0.entry(Arc::as_ptr(informer));
+        let entry = entry.or_insert_with(|| InformerStatus { optional: true, ..status() });
+        entry.optional &= optional;
+        entry
+    }
+
+    pub fn into_sorted(self) -> Vec<InformerStatus> {
+        fn order(status: &InformerStatus) -> impl Ord {
+            let InformerStatus { member, check, api_version, namespace, .. } = status;
+            let selectors = (&status.label_selector, &status.field_selector);
+            (member, check, api_version, namespace, selectors, status.metadata_only)
+        }
+        let mut statuses = Vec::from_iter(self.0.into_values());
+        statuses.sort_by(|a, b| order(a).cmp(&order(b)));
+        statuses
+    }
+}
+
+/// The descriptor's set, and each run-time one with the key that declares it.
+fn sets(context: &Context) -> impl Iterator<Item = (Option<Key>, Arc<ControllerSet>)> {
+    let declared = context.plugin.declared.sets().into_iter().map(|(key, set)| (Some(key), set));
+    [(None, context.plugin.set.clone())].into_iter().chain(declared)
+}
+
+impl Slot {
+    /// None once it has been removed and has stopped.
+    pub fn status(&self, informers: &mut InformerTable) -> Option<PluginStatus> {
+        let State { running, candidate, optional, sync_time } = self.state.lock().clone();
+        let sync_seconds = sync_time.map(|time| time.as_secs_f64());
+        let mut status = PluginStatus {
+            name: self.name.clone(),
+            optional,
+            sync_seconds,
+            ..self.account.status()
+        };
+        if let Some(Stage::Syncing(context)) = candidate.as_ref().map(|candidate| &candidate.stage)
+        {
+            informers.add(context, true);
+        }
+        let Some(context) = running else {
+            if let Stage::Refused(fault) = candidate?.stage {
+                status.state = PluginState::Failed;
+                status.reason = Some(format!("{:?}", fault.reason));
+                status.last_error = Some(fault.message.clone());
+                status.message = Some(fault.message);
+            }
+            return Some(status);
+        };
+        status.candidate = candidate.map(|candidate| {
+            let (error, reason) = match candidate.stage {
+                Stage::Loading => (None, Some("loading".to_owned())),
+                Stage::Syncing(context) => {
+                    (None, context.plugin.set.gate.obstacle().map(|it| it.reason))
+                }
+                Stage::Refused(fault) => (Some(fault.message), None),
+            };
+            Candidate { digest: candidate.digest, error, reason }
+        });
+        describe_running(&mut status, &context, informers);
+        Some(status)
+    }
+
+    pub fn why(&self, key: &str) -> Vec<KeyReport> {
+        let Some(context) = self.state.lock().running.clone() else { return Vec::new() };
+        let reports = sets(&context).flat_map(|(_, set)| set.reports(key));
+        let with_calls = reports.filter_map(|(report, known)| {
+            let calls = self.account.calls(&report.controller, &report.key);
+            (known || !calls.is_empty()).then_some(KeyReport { calls, ..report })
+        });
+        with_calls.collect()
+    }
+}
+
+fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mut InformerTable) {
+    let (set, settings) = (&context.plugin.set, context.plugin.settings());
+    let (state, obstacle) = set.gate.state();
+    status.state = state;
+    if let Some(Obstacle { reason, cause }) = obstacle {
+        (status.reason, status.message) = (Some(reason), cause);
+    }
+    status.digest = Some(context.guest.digest().to_owned());
+    status.version.clone_from(&set.descriptor.version);
+    status.dry_run = settings.dry_run;
+    status.metrics = context.plugin.metrics.lock().all();
+    status.informers =
+        informers.add(context, status.optional || status.state == PluginState::Paused);
+    status.finalizers_remaining =
+        settings.retire.then(|| sets(context).map(|(_, set)| set.finalizers_held()).sum());
+    for (declared_by, set) in sets(context) {
+        set.controllers.iter().for_each(|it| it.kept.summarise(&mut status.kept));
+        for mut controller in set.statuses() {
+            controller.declared_by = declared_by.as_ref().map(Key::to_string);
+            status.queued += controller.queued;
+            status.failing_keys += controller.failing_keys;
+            status.slowed_keys += controller.slowed_keys;
+            status.controllers.push(controller);
+        }
+    }
+}

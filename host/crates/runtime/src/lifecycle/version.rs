@@ -1,0 +1,94 @@
+//! One version of a plugin, from its first subscription to its last call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_capabilities::Plugin;
+use berth_engine::{Gate, Mode, Obstacle, Workers};
+use berth_system::task::vital;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::context::Context;
+use crate::source::Release;
+
+/// A plugin that waits says so after the first of these, and then at the second.
+const REMINDERS: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
+const EVENTS_FLUSH: Duration = Duration::from_secs(1);
+
+/// Dropping it cuts its calls short and releases its informers.
+pub struct Version {
+    pub context: Arc<Context>,
+    pub release: Release,
+    /// When its loading began.
+    pub began: Instant,
+    workers: Workers,
+    _upkeep: JoinSet<()>,
+}
+
+impl Version {
+    /// It is not called until its gate's mode says so.
+    pub fn start(context: Arc<Context>, release: Release, began: Instant) -> Self {
+        let mut upkeep = JoinSet::new();
+        let plugin = context.plugin.clone();
+        upkeep.spawn(vital("events", async move {
+            tokio::join!(plugin.events.deliver(&plugin.set), remind(&plugin));
+        }));
+        Self {
+            workers: Workers::start(&context.plugin.set, context.reconciler()),
+            context,
+            release,
+            began,
+            _upkeep: upkeep,
+        }
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.context.plugin.set.gate
+    }
+
+    /// Resolves when its caches may be read.
+    pub async fn synced(&self) {
+        let mut changes = self.gate().changes();
+        while self.context.plugin.set.gate.synced().is_err() {
+            changes.next().await;
+        }
+    }
+
+    /// Starts no more reconciles, and waits for those in flight. Its handler is still served.
+    pub async fn drain(&mut self) {
+        if self.gate().mode() == Mode::Running {
+            self.gate().set_mode(Mode::Draining);
+        }
+        self.workers.finish().await;
+        let plugin = &self.context.plugin;
+        plugin.declared.finish().await;
+        tokio::time::timeout(EVENTS_FLUSH, plugin.events.flush(&plugin.set)).await.ok();
+    }
+
+    /// Waits for the requests that its handler is answering.
+    pub async fn retire(self) {
+        self.context.serving.close();
+        self.context.serving.wait().await;
+    }
+}
+
+impl Drop for Version {
+    fn drop(&mut self) {
+        self.gate().set_mode(Mode::Stopped);
+        self.context.plugin.declared.clear();
+    }
+}
+
+async fn remind(plugin: &Plugin) {
+    tokio::time::sleep(REMINDERS.0).await;
+    loop {
+        let set = &plugin.set;
+        if let Some(Obstacle { reason, cause }) = set.gate.obstacle() {
+            let candidate = Some(true).filter(|_| set.gate.mode() == Mode::Candidate);
+            tracing::warn!(plugin = set.plugin, candidate, reason, cause, "plugin is waiting");
+        }
+        plugin.declared.tidy();
+        tokio::time::sleep(REMINDERS.1).await;
+    }
+}

@@ -1,0 +1,66 @@
+//! One plugin's module and settings, as files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use berth_capabilities::Config;
+use berth_model::name;
+use berth_model::settings::{self, Settings};
+use berth_system::read;
+
+use crate::fault::{Fault, Reason};
+use crate::source::{Blob, Content, Release};
+
+pub struct ModuleFile(pub PathBuf);
+
+#[async_trait]
+impl Blob for ModuleFile {
+    fn place(&self) -> String {
+        self.0.display().to_string()
+    }
+
+    async fn fetch(&self) -> Result<Vec<u8>, Fault> {
+        read_module(&self.0)
+    }
+}
+
+fn read_module(file: &Path) -> Result<Vec<u8>, Fault> {
+    let bytes = read::file(file, berth_sandbox::MAX_MODULE_BYTES as usize);
+    bytes.map_err(|error| Reason::InvalidModule.because(error))
+}
+
+pub fn read_digest(file: &Path) -> Result<String, Fault> {
+    read_module(file).map(|bytes| berth_sandbox::digest(&bytes))
+}
+
+pub fn read_settings(file: &Path) -> Result<Arc<Settings>, Fault> {
+    let bytes = read::file(file, settings::MAX_BYTES);
+    let settings = bytes.and_then(|bytes| Settings::parse(file, &bytes));
+    settings.map(Arc::new).map_err(|error| Reason::InvalidSettings.because(error))
+}
+
+/// One module outside any directory, and the name that it would run under. Without a
+/// `settings_file` it takes the one beside the module, if there is one.
+pub fn single(
+    module_file: PathBuf,
+    settings_file: Option<PathBuf>,
+) -> Result<(String, Release), Fault> {
+    let beside = ["yaml", "yml"].map(|extension| module_file.with_extension(extension));
+    let settings_file = settings_file.or_else(|| beside.into_iter().find(|file| file.exists()));
+    let settings = settings_file.as_deref().map(read_settings).transpose()?;
+    let settings = settings.unwrap_or_default();
+    let settings_file = settings_file.unwrap_or_else(|| module_file.with_extension("yaml"));
+    let config = Config::load(&settings);
+    let config =
+        config.map_err(|error| Reason::InvalidSettings.at(settings_file.display(), error))?.into();
+
+    let named = if settings.module.is_some() { &settings_file } else { &module_file };
+    // Cargo writes `my_plugin.wasm` for the crate `my-plugin`.
+    let stem = named.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
+    let name = if name::is_dns_label(&stem) { stem } else { "plugin".to_owned() };
+    let (digest, settings_place) =
+        (read_digest(&module_file)?, settings_file.display().to_string());
+    let content = Content { module: Arc::new(ModuleFile(module_file)), digest, config };
+    Ok((name, Release { settings_place, settings: Ok(settings), content: Ok(content) }))
+}
