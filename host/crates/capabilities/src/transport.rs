@@ -101,3 +101,43 @@ impl Client {
 pub fn surface<T>(answer: Result<T, Failure>) -> Result<T, Refusal> {
     Ok(answer.map_err(CallError::from)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use http::Method;
+
+    use super::*;
+    use crate::fixture::Fixture;
+
+    /// Sends a request to a server that keeps answering `code` with Retry-After. Gives the second
+    /// at which each attempt arrived.
+    async fn attempts(code: u16, retry_after: u16) -> Vec<u64> {
+        let fixture = Fixture::start("limits: {timeout: 20s}").await;
+        let (call, set) = (fixture.call().await, &fixture.plugin.set);
+        fixture.server.react(move |request| {
+            let mut response = berth_fake::status(code, "Busy");
+            response.headers_mut().insert("retry-after", retry_after.into());
+            (request.method == Method::DELETE).then_some(response)
+        });
+        let (cluster, kind) =
+            (set.environment.cluster.clone(), set.views[1].watch.reach.kind.clone());
+        let address = Address { cluster, kind, key: "n/x".into(), subresource: String::new() };
+        let (client, started) = (Client { scope: call.scope.clone() }, Instant::now());
+        let answer = client.send(&address, address.request(Method::DELETE)).await.unwrap();
+        assert_eq!(answer.unwrap_err().code, Some(code));
+        let sent =
+            fixture.server.take_requests().into_iter().filter(|it| it.method == Method::DELETE);
+        sent.map(|request| (request.at - started).as_secs()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_429_is_sent_again_when_the_server_says_within_half_the_timeout() {
+        assert_eq!(attempts(429, 4).await, [0, 4, 8]);
+        assert_eq!(attempts(429, 11).await, [0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_that_may_have_had_an_effect_is_not_sent_again() {
+        assert_eq!(attempts(503, 1).await, [0]);
+    }
+}

@@ -97,7 +97,7 @@ impl Request {
         if self.method == Method::GET { Lane::Read } else { Lane::Write }
     }
 
-    pub(super) fn to_http(&self) -> Result<http::Request<Body>, http::Error> {
+    pub fn to_http(&self) -> Result<http::Request<Body>, http::Error> {
         let mut request = http::Request::builder()
             .method(&self.method)
             .uri(&self.uri)

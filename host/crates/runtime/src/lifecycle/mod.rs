@@ -1,5 +1,7 @@
 //! One plugin's life: each new release is readied while the old version runs.
 
+#[cfg(test)]
+mod fixture;
 mod report;
 mod slot;
 #[cfg(test)]
