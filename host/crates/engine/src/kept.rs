@@ -10,18 +10,18 @@ use berth_model::text::EXAMPLES;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::reads::hash;
+use crate::reads::hash;
 
 #[derive(Default)]
 pub struct KeptObjects {
     /// By the key that they belong to, and their UID.
     entries: Mutex<BTreeMap<Key, BTreeMap<Box<str>, Entry>>>,
     /// An outsider has come or gone, or may have changed.
-    pub(super) stirred: Notify,
+    pub(crate) stirred: Notify,
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub reason: KeptReason,
     /// `Kind namespace/name`, after its member if it has one.
     pub name: String,
@@ -30,7 +30,7 @@ pub(super) struct Entry {
 
 /// An owner that no watch of the plugin holds, and whose deletion must be noticed all the same.
 #[derive(Clone)]
-pub(super) struct Outsider {
+pub(crate) struct Outsider {
     /// A watch that does hold it.
     pub spec: Arc<Spec>,
     /// Its [`standing`] when it was judged.
@@ -38,7 +38,7 @@ pub(super) struct Outsider {
 }
 
 /// Stands for all that matters about an outsider.
-pub(super) fn standing(object: &Object) -> u64 {
+pub(crate) fn standing(object: &Object) -> u64 {
     hash((&object.uid, object.deleting, &object.finalizers))
 }
 
@@ -51,7 +51,7 @@ impl Outsider {
 }
 
 impl KeptObjects {
-    pub(super) fn add(
+    pub(crate) fn add(
         &self,
         key: &Key,
         informer: &Informer,
@@ -70,12 +70,19 @@ impl KeptObjects {
         self.add(&owner.key, informer, owner, KeptReason::NotSelected, outsider);
     }
 
-    pub(super) fn put(&self, key: &Key, uid: &str, entry: Entry) {
+    /// An owner that has the controller's finalizer, and that the plugin may not be called for.
+    pub(crate) fn add_out_of_scope(&self, informer: &Informer, owner: &Object) {
+        let reason =
+            if owner.deleting { KeptReason::DeletionBlocked } else { KeptReason::OutOfScope };
+        self.add(&owner.key, informer, owner, reason, Some(Outsider::new(informer, owner)));
+    }
+
+    pub(crate) fn put(&self, key: &Key, uid: &str, entry: Entry) {
         self.entries.lock().entry(key.clone()).or_default().insert(uid.into(), entry);
         self.stirred.notify_one();
     }
 
-    pub(super) fn remove(&self, key: &Key, uid: &str) {
+    pub(crate) fn remove(&self, key: &Key, uid: &str) {
         let mut entries = self.entries.lock();
         if let Some(of_key) = entries.get_mut(key)
             && of_key.remove(uid).is_some()
@@ -86,29 +93,29 @@ impl KeptObjects {
     }
 
     /// The UID of the key's own object, if that is kept as not selected.
-    pub(super) fn unselected(&self, key: &Key) -> Option<Box<str>> {
+    pub(crate) fn unselected(&self, key: &Key) -> Option<Box<str>> {
         let entries = self.entries.lock();
         let mut of_key = entries.get(key)?.iter();
         of_key.find(|(_, entry)| entry.reason == KeptReason::NotSelected).map(|it| it.0.clone())
     }
 
     /// The key has an object again, whose calls judge anew.
-    pub(super) fn clear(&self, key: &Key) {
+    pub(crate) fn clear(&self, key: &Key) {
         if self.entries.lock().remove(key).is_some() {
             self.stirred.notify_one();
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.entries.lock().is_empty()
     }
 
-    pub(super) fn reason(&self, key: &Key, uid: &str) -> Option<KeptReason> {
+    pub(crate) fn reason(&self, key: &Key, uid: &str) -> Option<KeptReason> {
         Some(self.entries.lock().get(key)?.get(uid)?.reason)
     }
 
     /// Each with its key and its UID.
-    pub(super) fn outsiders(&self) -> Vec<(Key, Box<str>, Entry)> {
+    pub(crate) fn outsiders(&self) -> Vec<(Key, Box<str>, Entry)> {
         let mut outsiders = Vec::new();
         for (key, of_key) in &*self.entries.lock() {
             let found = of_key.iter().filter(|(_, entry)| entry.outsider.is_some());

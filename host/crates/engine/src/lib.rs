@@ -1,20 +1,17 @@
 //! Decides which key is reconciled when: triggers, queue, gate and workers.
 
-mod alone;
 mod causes;
-mod children;
+mod controller;
 mod gate;
 mod job;
 mod kept;
 mod kinship;
-mod membership;
 mod memory;
 mod orphaning;
 mod outsiders;
 mod own_writes;
 mod queue;
 mod reads;
-mod report;
 mod rights;
 mod set;
 mod tracker;
@@ -22,16 +19,14 @@ mod triggers;
 mod view;
 mod workers;
 
-pub use alone::Circumstances;
 pub use causes::Causes;
-pub use children::Child;
 pub use gate::{Closed, Export, Gate, Mode, Obstacle};
-pub use job::Job;
+pub use job::{Circumstances, Job};
 pub use kinship::{Claim, Proof};
 pub use orphaning::Orphans;
 pub use own_writes::{Effect, OwnWrites, Written};
 pub use reads::{Read, Reads, Source, hash};
-pub use set::{ControllerSet, Environment};
+pub use set::{Child, ControllerSet, Environment};
 pub use tracker::{Ending, Next, Outcome, Tracker};
 pub use triggers::{controlling_owner, marked_owner};
 pub use view::View;

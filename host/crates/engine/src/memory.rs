@@ -8,7 +8,7 @@ use berth_kube::informer::Object;
 use berth_model::key::Key;
 use tokio::time::Instant;
 
-use super::own_writes::OwnWrites;
+use crate::own_writes::OwnWrites;
 
 /// Deletions kept for one key. Past it, the newest replaces the one before.
 const MAX_DELETIONS: usize = 8;

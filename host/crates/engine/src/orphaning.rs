@@ -6,7 +6,7 @@ use berth_kube::informer::{Change, Object};
 use berth_model::key::Key;
 use parking_lot::Mutex;
 
-use super::kinship::Claim;
+use crate::kinship::Claim;
 
 /// Their UIDs, until all their children have lost their marks. The garbage collector soon takes
 /// the sign of it off the owner, and a member cluster may be down for long.
@@ -25,7 +25,7 @@ pub struct Orphans {
 }
 
 impl Orphaning {
-    pub(super) fn observe(&self, change: &Change) {
+    pub(crate) fn observe(&self, change: &Change) {
         change.sides().for_each(|side| self.note_if_orphaning(side));
     }
 
@@ -45,7 +45,7 @@ impl Orphaning {
         self.0.lock().get(key).cloned().unwrap_or_default()
     }
 
-    pub(super) fn keys(&self) -> Vec<Key> {
+    pub(crate) fn keys(&self) -> Vec<Key> {
         self.0.lock().keys().cloned().collect()
     }
 
@@ -56,7 +56,7 @@ impl Orphaning {
         all.extend(kept.map(|uid| (key.clone(), vec![uid])));
     }
 
-    pub(super) fn inherit(&self, older: &Self) {
+    pub(crate) fn inherit(&self, older: &Self) {
         for (key, uids) in std::mem::take(&mut *older.0.lock()) {
             uids.iter().for_each(|uid| self.note(&key, uid));
         }

@@ -9,14 +9,15 @@ use berth_kube::informer::{Change, Informer, Listener, Object};
 use berth_model::key::Key;
 use berth_model::status::KeptReason;
 
-use super::kept::{Entry, Outsider, standing};
-use super::set::{Controller, ControllerSet};
+use crate::controller::Controller;
+use crate::kept::standing;
+use crate::set::ControllerSet;
 
 /// Between two looks at all of a controller's outsiders.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Never resolves.
-pub(super) async fn follow(set: Arc<ControllerSet>, position: usize) {
+pub(crate) async fn follow(set: Arc<ControllerSet>, position: usize) {
     let (controller, environment) = (&set.controllers[position], &set.environment);
     let listener = Arc::new(Stir { set: Arc::downgrade(&set), position });
     let mut subscriptions = HashMap::new();
@@ -36,7 +37,7 @@ pub(super) async fn follow(set: Arc<ControllerSet>, position: usize) {
             let now = informer.store().get(&key).cloned();
             if synced && now.as_deref().map(standing) != Some(outsider.standing) {
                 controller.kept.remove(&key, &uid);
-                set.judge_again(controller, informer, &key, now.as_deref());
+                judge_again(&set, controller, informer, &key, now.as_deref());
                 // It may have been the last.
                 controller.kept.stirred.notify_one();
             }
@@ -46,47 +47,19 @@ pub(super) async fn follow(set: Arc<ControllerSet>, position: usize) {
     }
 }
 
-impl ControllerSet {
-    fn judge_again(
-        &self,
-        controller: &Controller,
-        informer: &Informer,
-        key: &Key,
-        now: Option<&Object>,
-    ) {
-        if self.primary(controller).is_some_and(|view| view.could_hold(key)) {
-            controller.suspect_deletion(key);
-        } else if let Some(object) = now.filter(|object| controller.holds(object)) {
-            // The plugin may not be called for it, so only a person can release it.
-            report(controller, informer, object);
-        }
+fn judge_again(
+    set: &ControllerSet,
+    controller: &Controller,
+    informer: &Informer,
+    key: &Key,
+    now: Option<&Object>,
+) {
+    if set.primary(controller).is_some_and(|view| view.could_hold(key)) {
+        controller.suspect_deletion(key);
+    } else if let Some(object) = now.filter(|object| controller.holds(object)) {
+        // The plugin may not be called for it, so only a person can release it.
+        controller.kept.add_out_of_scope(informer, object);
     }
-
-    /// Reports the owners that `older`, the version before, had in scope and this one has not.
-    pub(super) fn inherit_scope(&self, controller: &Controller, older: &Self, old: &Controller) {
-        let Some((view, old_view)) = self.primary(controller).zip(older.primary(old)) else {
-            return;
-        };
-        for (key, uid, entry) in
-            old.kept.outsiders().into_iter().filter(|it| !view.could_hold(&it.0))
-        {
-            let reason = entry.reason.max(KeptReason::OutOfScope);
-            controller.kept.put(&key, &uid, Entry { reason, ..entry });
-        }
-        for object in old_view.objects().into_iter().filter(|it| !view.could_hold(&it.key)) {
-            let Some(informer) = old_view.informer(None, object.key.namespace()) else { continue };
-            if controller.holds(&object) {
-                report(controller, &informer, &object);
-            } else if !older.children(old, &object.key, |_| true).is_empty() {
-                controller.kept.add(&object.key, &informer, &object, KeptReason::OutOfScope, None);
-            }
-        }
-    }
-}
-
-fn report(controller: &Controller, informer: &Informer, owner: &Object) {
-    let reason = if owner.deleting { KeptReason::DeletionBlocked } else { KeptReason::OutOfScope };
-    controller.kept.add(&owner.key, informer, owner, reason, Some(Outsider::new(informer, owner)));
 }
 
 struct Stir {

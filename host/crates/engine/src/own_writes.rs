@@ -8,8 +8,8 @@ use berth_model::json;
 use berth_model::key::Key;
 use serde_json::Value;
 
-use super::causes::Causes;
-use super::reads::Source;
+use crate::causes::Causes;
+use crate::reads::Source;
 
 /// More events than this during one write simply wake the key.
 const MAX_HELD: usize = 64;

@@ -7,7 +7,7 @@ use berth_model::descriptor::Debounce;
 use berth_model::key::Key;
 use tokio::time::Instant;
 
-use super::causes::Causes;
+use crate::causes::Causes;
 
 #[derive(Default)]
 pub struct Queue {

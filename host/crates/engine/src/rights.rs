@@ -9,75 +9,71 @@ use berth_system::pace;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::reads::{Read, Source};
-use super::set::ControllerSet;
-use super::view::View;
+use crate::reads::{Read, Source};
+use crate::set::ControllerSet;
+use crate::view::View;
 
 const WHILE_ALLOWED: Duration = Duration::from_secs(15);
 const WHILE_DENIED: Duration = Duration::from_secs(3);
 
-impl ControllerSet {
-    pub(super) async fn recheck_rights(self: Arc<Self>) {
-        let Some(account) = &self.settings.service_account else { return };
-        loop {
-            let review = self.review(&account.user()).await;
-            let asked = review.as_ref().err().and_then(|failure| failure.retry_after);
-            let denial = match review {
-                Ok(denial) => denial,
-                // An outage changes no rights, and closes the gate by staleness.
-                Err(failure) if failure.code != Some(403) && self.gate.rights().is_ok() => None,
-                Err(failure) => Some(failure.message),
-            };
-            let denied = denial.is_some() || self.views.iter().any(|view| view.denial().is_some());
-            let pause = if denied { WHILE_DENIED } else { WHILE_ALLOWED };
-            self.gate.set_denial(denial);
-            tokio::time::sleep(pace::jitter(pause).max(asked.unwrap_or_default())).await;
-        }
+/// Never resolves if the plugin has a service account.
+pub(crate) async fn recheck(set: Arc<ControllerSet>) {
+    let Some(account) = &set.settings.service_account else { return };
+    loop {
+        let review = review(&set, &account.user()).await;
+        let asked = review.as_ref().err().and_then(|failure| failure.retry_after);
+        let denial = match review {
+            Ok(denial) => denial,
+            // An outage changes no rights, and closes the gate by staleness.
+            Err(failure) if failure.code != Some(403) && set.gate.rights().is_ok() => None,
+            Err(failure) => Some(failure.message),
+        };
+        let denied = denial.is_some() || set.views.iter().any(|view| view.denial().is_some());
+        let pause = if denied { WHILE_DENIED } else { WHILE_ALLOWED };
+        set.gate.set_denial(denial);
+        tokio::time::sleep(pace::jitter(pause).max(asked.unwrap_or_default())).await;
     }
+}
 
-    /// Notes the denials of optional watches, and gives that of a required one.
-    async fn review(&self, user: &str) -> Result<Option<String>, Failure> {
-        for (position, view) in self.views.iter().enumerate() {
-            if view.watch.reach.members {
-                continue;
-            }
-            let denial = self.denial(view, user).await?;
-            if !view.watch.optional && denial.is_some() {
-                return Ok(denial);
-            }
-            if std::mem::replace(&mut *view.denial.lock(), denial.clone()) != denial {
-                let state = Read::State(Source::new(position, None));
-                for controller in &self.controllers {
-                    controller.update(|tracker, now| tracker.wake_readers(state, now));
-                }
+/// Notes the denials of optional watches, and gives that of a required one.
+async fn review(set: &ControllerSet, user: &str) -> Result<Option<String>, Failure> {
+    for (position, view) in set.views.iter().enumerate() {
+        if view.watch.reach.members {
+            continue;
+        }
+        let denial = denial(set, view, user).await?;
+        if !view.watch.optional && denial.is_some() {
+            return Ok(denial);
+        }
+        if std::mem::replace(&mut *view.denial.lock(), denial.clone()) != denial {
+            let state = Read::State(Source::new(position, None));
+            for controller in &set.controllers {
+                controller.update(|tracker, now| tracker.wake_readers(state, now));
             }
         }
-        Ok(None)
     }
+    Ok(None)
+}
 
-    async fn denial(&self, view: &View, user: &str) -> Result<Option<String>, Failure> {
-        for spec in view.specs() {
-            for verb in ["list", "watch"] {
-                let review = json!({"spec": {"resourceAttributes": {
-                    "verb": verb, "group": spec.kind.group(), "resource": spec.kind.resource(),
-                    "namespace": spec.namespace, "name": spec.fields.name(),
-                }}});
-                let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-                let request = Request::new(Method::POST, path.into()).json(&review);
-                let request = request.user(Some(user.to_owned())).timeout(WHILE_ALLOWED);
-                let answer: Value = self.environment.cluster.fetch(&request).await?;
-                if answer["status"]["allowed"] != true {
-                    let place = match spec.namespace.as_str() {
-                        "" => "across the cluster".to_owned(),
-                        namespace => format!("in the namespace {namespace}"),
-                    };
-                    return Ok(Some(format!(
-                        "it may not {verb} {} {place}",
-                        spec.kind.qualified()
-                    )));
-                }
+async fn denial(set: &ControllerSet, view: &View, user: &str) -> Result<Option<String>, Failure> {
+    for spec in view.specs() {
+        for verb in ["list", "watch"] {
+            let review = json!({"spec": {"resourceAttributes": {
+                "verb": verb, "group": spec.kind.group(), "resource": spec.kind.resource(),
+                "namespace": spec.namespace, "name": spec.fields.name(),
+            }}});
+            let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+            let request = Request::new(Method::POST, path.into()).json(&review);
+            let request = request.user(Some(user.to_owned())).timeout(WHILE_ALLOWED);
+            let answer: Value = set.environment.cluster.fetch(&request).await?;
+            if answer["status"]["allowed"] != true {
+                let place = match spec.namespace.as_str() {
+                    "" => "across the cluster".to_owned(),
+                    namespace => format!("in the namespace {namespace}"),
+                };
+                return Ok(Some(format!("it may not {verb} {} {place}", spec.kind.qualified())));
             }
         }
-        Ok(None)
     }
+    Ok(None)
 }

@@ -8,7 +8,7 @@ use berth_model::descriptor::{Controller, Watch};
 use berth_model::key::Key;
 use berth_model::kind::{self, Kind};
 
-use super::reads::Source;
+use crate::reads::Source;
 
 pub struct Event<'a> {
     pub source: Source,

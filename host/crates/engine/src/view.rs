@@ -13,25 +13,25 @@ use parking_lot::{Mutex, RwLock};
 
 pub struct View {
     pub watch: Watch,
-    pub(super) kind_name: Arc<str>,
+    pub(crate) kind_name: Arc<str>,
     /// One informer for each, in each cluster. A single empty one stands for all.
     namespaces: Vec<String>,
     /// The settings' namespaces: a kind that was declared cluster-scoped may not be.
     confinement: Vec<String>,
-    pub(super) indexes: Vec<Index>,
-    pub(super) denial: Mutex<Option<String>>,
+    pub(crate) indexes: Vec<Index>,
+    pub(crate) denial: Mutex<Option<String>>,
     /// By member; the host's cluster has the empty name.
-    pub(super) subscriptions: RwLock<BTreeMap<String, Vec<Subscription>>>,
+    pub(crate) subscriptions: RwLock<BTreeMap<String, Vec<Subscription>>>,
 }
 
 /// The index that finds a key's children.
-pub(super) fn children_index() -> Index {
+pub(crate) fn children_index() -> Index {
     Index::Label(child::OWNER_LABEL.into())
 }
 
 impl View {
     /// One for each of the descriptor's watches, in their order.
-    pub(super) fn all(descriptor: &Descriptor, settings: &Settings) -> Arc<[Self]> {
+    pub(crate) fn all(descriptor: &Descriptor, settings: &Settings) -> Arc<[Self]> {
         (0..descriptor.watches.len()).map(|at| Self::new(descriptor, at, settings)).collect()
     }
 
@@ -54,7 +54,7 @@ impl View {
         }
     }
 
-    pub(super) fn specs(&self) -> impl Iterator<Item = Spec> {
+    pub(crate) fn specs(&self) -> impl Iterator<Item = Spec> {
         self.namespaces.iter().map(|namespace| Spec {
             kind: self.watch.reach.kind.clone(),
             namespace: namespace.clone(),

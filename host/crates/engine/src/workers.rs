@@ -11,13 +11,14 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::causes::Causes;
-use super::job::Job;
-use super::outsiders;
-use super::own_writes::Barrier;
-use super::queue::Taken;
-use super::set::{Controller, ControllerSet};
-use super::tracker::Next;
+use crate::causes::Causes;
+use crate::controller::Controller;
+use crate::job::Job;
+use crate::own_writes::Barrier;
+use crate::queue::Taken;
+use crate::set::ControllerSet;
+use crate::tracker::Next;
+use crate::{outsiders, rights};
 
 /// How long a key waits to see its own writes.
 const LONGEST_PARKING: Duration = Duration::from_secs(5);
@@ -54,7 +55,7 @@ impl Workers {
             controllers.spawn_on(vital("workers", drive), &set.environment.guests);
             upkeep.spawn_on(vital("outsiders", outsiders::follow(set.clone(), position)), io);
         }
-        upkeep.spawn_on(vital("rights", set.clone().recheck_rights()), io);
+        upkeep.spawn_on(vital("rights", rights::recheck(set.clone())), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
         let follow = async move {
             changes.mark_changed();

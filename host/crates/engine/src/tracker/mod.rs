@@ -12,12 +12,12 @@ use berth_model::status::Work;
 use berth_system::pace;
 use tokio::time::Instant;
 
-use super::causes::Causes;
-use super::memory::{Applied, Deletion, Memory};
-use super::own_writes::{Barrier, Hit, Written};
-use super::queue::{Queue, Taken};
-use super::reads::{Read, Reads};
-use super::triggers::Event;
+use crate::causes::Causes;
+use crate::memory::{Applied, Deletion, Memory};
+use crate::own_writes::{Barrier, Hit, Written};
+use crate::queue::{Queue, Taken};
+use crate::reads::{Read, Reads};
+use crate::triggers::Event;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);

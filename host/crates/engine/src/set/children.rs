@@ -8,9 +8,10 @@ use berth_model::child;
 use berth_model::key::Key;
 use berth_model::status::KeptReason;
 
-use super::kinship::{Claim, Parent, Proof};
-use super::set::{Controller, ControllerSet};
-use super::view::{View, children_index};
+use super::ControllerSet;
+use crate::controller::Controller;
+use crate::kinship::{Claim, Parent, Proof};
+use crate::view::{View, children_index};
 
 #[derive(Clone)]
 pub struct Child {
@@ -99,7 +100,7 @@ impl ControllerSet {
     }
 
     /// Looks at each child in `informer` whose key has no object.
-    pub(super) fn find_orphans(&self, controller: &Controller, informer: &Informer) {
+    pub(crate) fn find_orphans(&self, controller: &Controller, informer: &Informer) {
         let ours =
             |child: &&Arc<Object>| child.labels.get(child::PLUGIN_LABEL) == Some(&self.plugin);
         let children = Vec::from_iter(informer.store().list("").filter(ours).cloned());

@@ -6,11 +6,12 @@ use berth_kube::informer::Object;
 use berth_model::key::Key;
 use tokio::time::Instant;
 
-use super::job::Job;
-use super::memory::Deletion;
-use super::set::ControllerSet;
-use super::tracker::{Next, Ticket, Tracker};
-use super::{Causes, Closed};
+use super::Job;
+use crate::causes::Causes;
+use crate::gate::Closed;
+use crate::memory::Deletion;
+use crate::set::ControllerSet;
+use crate::tracker::{Next, Ticket, Tracker};
 
 /// What the tracker would otherwise know of the key.
 pub struct Circumstances {

@@ -5,8 +5,9 @@ use berth_model::key::Key;
 use berth_model::status::{ControllerStatus, Work};
 use tokio::time::Instant;
 
-use super::queue::Place;
-use super::set::{Controller, ControllerSet};
+use super::ControllerSet;
+use crate::controller::Controller;
+use crate::queue::Place;
 
 impl ControllerSet {
     pub fn statuses(&self) -> Vec<ControllerStatus> {

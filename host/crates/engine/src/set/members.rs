@@ -3,10 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use berth_kube::cluster::Cluster;
 use tokio::time::Instant;
 
-use super::reads::{Read, Source};
-use super::set::{ControllerSet, Member};
+use super::ControllerSet;
+use crate::reads::{Read, Source};
+
+#[derive(Clone)]
+pub struct Member {
+    pub cluster: Arc<Cluster>,
+    /// Since when its watches have been synced, or why they are not.
+    pub ready: Result<Instant, String>,
+    /// The cluster's count when those who wait for a turn were last woken.
+    openings: u64,
+}
 
 impl ControllerSet {
     pub fn members(&self) -> BTreeMap<String, Member> {
@@ -18,7 +28,7 @@ impl ControllerSet {
     }
 
     /// Brings the subscriptions in line with the members that there are now.
-    pub(super) fn follow_members(self: &Arc<Self>) {
+    pub(crate) fn follow_members(self: &Arc<Self>) {
         if !self.settings.allow.members {
             return;
         }

@@ -1,17 +1,21 @@
 //! One key's turn, as the code that calls the plugin sees it.
 
+mod one_shot;
+
 use std::sync::Arc;
 
 use berth_kube::informer::Object;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::gate::Export;
-use super::memory::Applied;
-use super::own_writes::Written;
-use super::reads::Read;
-use super::set::{Controller, ControllerSet};
-use super::tracker::{Ending, Outcome, Ticket};
+pub use self::one_shot::Circumstances;
+use crate::controller::Controller;
+use crate::gate::Export;
+use crate::memory::Applied;
+use crate::own_writes::Written;
+use crate::reads::Read;
+use crate::set::ControllerSet;
+use crate::tracker::{Ending, Outcome, Ticket};
 
 pub struct Job {
     pub set: Arc<ControllerSet>,
@@ -31,7 +35,7 @@ struct Progress {
 }
 
 impl Job {
-    pub(super) fn new(set: Arc<ControllerSet>, position: usize, ticket: Ticket, term: u64) -> Self {
+    pub(crate) fn new(set: Arc<ControllerSet>, position: usize, ticket: Ticket, term: u64) -> Self {
         let progress = Mutex::new(Some(Progress::default()));
         Self { set, position, ticket, started: Instant::now(), term, progress }
     }

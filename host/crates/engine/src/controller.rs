@@ -1,0 +1,56 @@
+//! One controller of a set, and what it knows of its keys.
+
+use berth_kube::informer::Object;
+use berth_model::descriptor;
+use berth_model::key::Key;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::causes::Causes;
+use crate::kept::KeptObjects;
+use crate::memory::Deletion;
+use crate::orphaning::Orphaning;
+use crate::tracker::Tracker;
+
+pub struct Controller {
+    pub declared: descriptor::Controller,
+    pub kept: KeptObjects,
+    pub orphaning: Orphaning,
+    pub(crate) tracker: Mutex<Tracker>,
+    /// Its tracker may have a key that is due, or an earlier timer.
+    pub(crate) stirred: Notify,
+}
+
+impl Controller {
+    pub(crate) fn new(declared: &descriptor::Controller) -> Self {
+        Self {
+            declared: declared.clone(),
+            kept: KeptObjects::default(),
+            orphaning: Orphaning::default(),
+            tracker: Mutex::new(Tracker::new(declared.debounce)),
+            stirred: Notify::new(),
+        }
+    }
+
+    /// Changes the tracker, and has the workers look at it.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Tracker, Instant) -> T) -> T {
+        let result = change(&mut self.tracker.lock(), Instant::now());
+        self.stirred.notify_one();
+        result
+    }
+
+    pub fn wake(&self, key: &Key) {
+        self.update(|tracker, now| tracker.wake(key, Causes::DEPENDENCY, now));
+    }
+
+    /// Whether `object` has its finalizer.
+    pub fn holds(&self, object: &Object) -> bool {
+        self.declared.finalizer.as_ref().is_some_and(|finalizer| object.has_finalizer(finalizer))
+    }
+
+    /// Gives a key that has no object a turn, which finds out what has become of it.
+    pub(crate) fn suspect_deletion(&self, key: &Key) {
+        self.update(|it, now| it.add_deletion(key, Deletion { object: None, seen: now }, now));
+    }
+}
