@@ -19,7 +19,7 @@ pub struct Controller {
     pub orphaning: Orphaning,
     pub(crate) tracker: Mutex<Tracker>,
     /// Its tracker may have a key that is due, or an earlier timer.
-    pub(crate) stirred: Notify,
+    pub(crate) wakeup: Notify,
 }
 
 impl Controller {
@@ -29,14 +29,14 @@ impl Controller {
             kept: KeptObjects::default(),
             orphaning: Orphaning::default(),
             tracker: Mutex::new(Tracker::new(declared.debounce)),
-            stirred: Notify::new(),
+            wakeup: Notify::new(),
         }
     }
 
     /// Changes the tracker, and has the workers look at it.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Tracker, Instant) -> T) -> T {
         let result = change(&mut self.tracker.lock(), Instant::now());
-        self.stirred.notify_one();
+        self.wakeup.notify_one();
         result
     }
 

@@ -16,8 +16,8 @@ use crate::reads::hash;
 pub struct KeptObjects {
     /// By the key that they belong to, and their UID.
     entries: Mutex<BTreeMap<Key, BTreeMap<Box<str>, Entry>>>,
-    /// An outsider has come or gone, or may have changed.
-    pub(crate) stirred: Notify,
+    /// An excluded owner has come or gone, or may have changed.
+    pub(crate) changed: Notify,
 }
 
 #[derive(Clone)]
@@ -25,28 +25,28 @@ pub(crate) struct Entry {
     pub reason: KeptReason,
     /// `Kind namespace/name`, after its member if it has one.
     pub name: String,
-    pub outsider: Option<Outsider>,
+    pub excluded: Option<Excluded>,
 }
 
 /// An owner that no watch of the plugin holds, and whose deletion must be noticed all the same.
 #[derive(Clone)]
-pub(crate) struct Outsider {
+pub(crate) struct Excluded {
     /// A watch that does hold it.
     pub spec: Arc<Spec>,
-    /// Its [`standing`] when it was judged.
-    pub standing: u64,
+    /// Its [`fingerprint`] when it was judged.
+    pub fingerprint: u64,
 }
 
-/// Stands for all that matters about an outsider.
-pub(crate) fn standing(object: &Object) -> u64 {
+/// Stands for all that matters about an excluded owner.
+pub(crate) fn fingerprint(object: &Object) -> u64 {
     hash((&object.uid, object.deleting, &object.finalizers))
 }
 
-impl Outsider {
+impl Excluded {
     /// `informer` would hold `object`, but for its selectors.
     pub fn new(informer: &Informer, object: &Object) -> Self {
         let spec = Spec { metadata_only: true, ..informer.spec.unselected() };
-        Self { spec: spec.into(), standing: standing(object) }
+        Self { spec: spec.into(), fingerprint: fingerprint(object) }
     }
 }
 
@@ -57,29 +57,29 @@ impl KeptObjects {
         informer: &Informer,
         object: &Object,
         reason: KeptReason,
-        outsider: Option<Outsider>,
+        excluded: Option<Excluded>,
     ) {
         let place = informer.cluster.member().map(|it| format!("{it}: ")).unwrap_or_default();
         let name = format!("{place}{} {}", informer.spec.kind.kind(), object.key);
-        self.put(key, &object.uid, Entry { reason, name, outsider });
+        self.put(key, &object.uid, Entry { reason, name, excluded });
     }
 
     /// An owner that is outside the selectors of `informer`.
     pub fn add_unselected(&self, informer: &Informer, owner: &Object) {
-        let outsider = Some(Outsider::new(informer, owner));
-        self.add(&owner.key, informer, owner, KeptReason::NotSelected, outsider);
+        let excluded = Some(Excluded::new(informer, owner));
+        self.add(&owner.key, informer, owner, KeptReason::NotSelected, excluded);
     }
 
     /// An owner that has the controller's finalizer, and that the plugin may not be called for.
     pub(crate) fn add_out_of_scope(&self, informer: &Informer, owner: &Object) {
         let reason =
             if owner.deleting { KeptReason::DeletionBlocked } else { KeptReason::OutOfScope };
-        self.add(&owner.key, informer, owner, reason, Some(Outsider::new(informer, owner)));
+        self.add(&owner.key, informer, owner, reason, Some(Excluded::new(informer, owner)));
     }
 
     pub(crate) fn put(&self, key: &Key, uid: &str, entry: Entry) {
         self.entries.lock().entry(key.clone()).or_default().insert(uid.into(), entry);
-        self.stirred.notify_one();
+        self.changed.notify_one();
     }
 
     pub(crate) fn remove(&self, key: &Key, uid: &str) {
@@ -102,7 +102,7 @@ impl KeptObjects {
     /// The key has an object again, whose calls judge anew.
     pub(crate) fn clear(&self, key: &Key) {
         if self.entries.lock().remove(key).is_some() {
-            self.stirred.notify_one();
+            self.changed.notify_one();
         }
     }
 
@@ -115,13 +115,13 @@ impl KeptObjects {
     }
 
     /// Each with its key and its UID.
-    pub(crate) fn outsiders(&self) -> Vec<(Key, Box<str>, Entry)> {
-        let mut outsiders = Vec::new();
+    pub(crate) fn excluded(&self) -> Vec<(Key, Box<str>, Entry)> {
+        let mut owners = Vec::new();
         for (key, of_key) in &*self.entries.lock() {
-            let found = of_key.iter().filter(|(_, entry)| entry.outsider.is_some());
-            outsiders.extend(found.map(|(uid, entry)| (key.clone(), uid.clone(), entry.clone())));
+            let found = of_key.iter().filter(|(_, entry)| entry.excluded.is_some());
+            owners.extend(found.map(|(uid, entry)| (key.clone(), uid.clone(), entry.clone())));
         }
-        outsiders
+        owners
     }
 
     /// Adds its objects to `summary`, which has one item for each reason.

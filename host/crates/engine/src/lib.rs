@@ -2,14 +2,14 @@
 
 mod causes;
 mod controller;
+mod excluded;
 mod gate;
 mod job;
 mod kept;
-mod kinship;
 mod memory;
 mod orphaning;
-mod outsiders;
 mod own_writes;
+mod ownership;
 mod queue;
 mod reads;
 mod rights;
@@ -22,9 +22,9 @@ mod workers;
 pub use causes::Causes;
 pub use gate::{Closed, Export, Gate, Mode, Obstacle};
 pub use job::{Circumstances, Job};
-pub use kinship::{Claim, Proof};
 pub use orphaning::Orphans;
 pub use own_writes::{Effect, OwnWrites, Written};
+pub use ownership::{Claim, Proof};
 pub use reads::{Read, Reads, Source, hash};
 pub use set::{Child, ControllerSet, Environment};
 pub use tracker::{Ending, Next, Outcome, Tracker};

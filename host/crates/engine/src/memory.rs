@@ -32,7 +32,7 @@ pub struct Memory {
     /// Its wait for its own writes ran out.
     pub behind: bool,
     pub applied: Applied,
-    pub pace: Pace,
+    pub limiter: RateLimiter,
     /// During a call: a server has asked it not to try again before this.
     pub not_before: Option<Instant>,
 }
@@ -55,7 +55,7 @@ impl Memory {
             && self.woken_by.is_none()
             && self.writes.is_empty()
             && self.applied.is_empty()
-            && self.pace.paid_until.is_none()
+            && self.limiter.paid_until.is_none()
     }
 
     pub fn add_deletion(&mut self, deletion: Deletion) {
@@ -74,12 +74,12 @@ impl Memory {
 
 /// Slows a key that answers change after change with a write, as those in a fight do.
 #[derive(Default)]
-pub struct Pace {
+pub struct RateLimiter {
     /// Each write buys an interval, on credit for up to `BURST` of them.
     paid_until: Option<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     /// Counts a write. Says whether it is the one that starts the slowing.
     pub fn count(&mut self, now: Instant) -> bool {
         let before = self.is_slowed(now);
@@ -108,13 +108,13 @@ mod tests {
 
     #[test]
     fn a_key_in_a_fight_gets_a_burst_and_then_a_call_a_second() {
-        let (mut pace, start) = (Pace::default(), Instant::now());
+        let (mut limiter, start) = (RateLimiter::default(), Instant::now());
         let (mut now, mut reports) = (start, 0);
         for _ in 0..51 {
-            now = pace.earliest(now);
-            reports += u32::from(pace.count(now));
+            now = limiter.earliest(now);
+            reports += u32::from(limiter.count(now));
         }
         assert_eq!(((now - start).as_secs(), reports), (30, 1));
-        assert!(!pace.is_slowed(now + Duration::from_secs(4)));
+        assert!(!limiter.is_slowed(now + Duration::from_secs(4)));
     }
 }

@@ -6,7 +6,7 @@ use berth_kube::informer::{Change, Object};
 use berth_model::key::Key;
 use parking_lot::Mutex;
 
-use crate::kinship::Claim;
+use crate::ownership::Claim;
 
 /// Their UIDs, until all their children have lost their marks. The garbage collector soon takes
 /// the sign of it off the owner, and a member cluster may be down for long.
@@ -85,7 +85,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::kinship::Proof;
+    use crate::ownership::Proof;
 
     #[test]
     fn a_deletion_orphans_all_children_but_those_of_the_next_object_of_its_name() {

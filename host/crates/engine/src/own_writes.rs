@@ -39,7 +39,7 @@ pub enum Effect {
 }
 
 /// An event that concerns a key.
-pub struct Hit {
+pub struct Trigger {
     pub source: Source,
     pub change: Change,
     pub causes: Causes,
@@ -62,7 +62,7 @@ pub struct OwnWrites {
     /// Events still to come, by their resourceVersion.
     echoes: HashMap<(Source, u64), (Box<str>, Effect)>,
     /// Present during a write: its event can arrive before its reply.
-    held: Option<Vec<Hit>>,
+    held: Option<Vec<Trigger>>,
     /// What stands for that write if its call is cut short.
     pub if_unanswered: Vec<Written>,
 }
@@ -84,7 +84,7 @@ impl OwnWrites {
     }
 
     /// Gives the events that came during the write and were not its echo.
-    pub fn end(&mut self, written: Vec<Written>) -> Vec<Hit> {
+    pub fn end(&mut self, written: Vec<Written>) -> Vec<Trigger> {
         self.if_unanswered = Vec::new();
         let mut passed = Vec::new();
         for write in written {
@@ -94,17 +94,17 @@ impl OwnWrites {
                 self.echoes.entry(id).or_insert((write.uid.clone(), write.effect.clone()));
                 passed.extend(write.informer.has_passed(version).then_some(id));
             }
-            self.bar(write);
+            self.add_barrier(write);
         }
         let held = self.held.take().unwrap_or_default();
-        let others = held.into_iter().filter(|hit| !self.take_echo(hit)).collect();
+        let others = held.into_iter().filter(|trigger| !self.take_echo(trigger)).collect();
         for id in passed {
             self.echoes.remove(&id);
         }
         others
     }
 
-    fn bar(&mut self, write: Written) {
+    fn add_barrier(&mut self, write: Written) {
         let (informer, rewinds) = (Arc::downgrade(&write.informer), write.informer.rewinds());
         self.barriers.retain(|old| !old.informer.ptr_eq(&informer) || old.rewinds == rewinds);
         let known = self.barriers.iter().position(|barrier| barrier.informer.ptr_eq(&informer));
@@ -119,25 +119,25 @@ impl OwnWrites {
         }
     }
 
-    /// Gives `hit` back if it must wake the key now.
-    pub fn filter(&mut self, hit: Hit) -> Option<Hit> {
-        if self.take_echo(&hit) {
+    /// Gives `trigger` back if it must wake the key now.
+    pub fn filter(&mut self, trigger: Trigger) -> Option<Trigger> {
+        if self.take_echo(&trigger) {
             return None;
         }
         match &mut self.held {
             Some(held) if held.len() < MAX_HELD => {
-                held.push(hit);
+                held.push(trigger);
                 None
             }
-            _ => Some(hit),
+            _ => Some(trigger),
         }
     }
 
-    fn take_echo(&mut self, hit: &Hit) -> bool {
-        let Change { old, new: Some(new), origin: Origin::Watch } = &hit.change else {
+    fn take_echo(&mut self, trigger: &Trigger) -> bool {
+        let Change { old, new: Some(new), origin: Origin::Watch } = &trigger.change else {
             return false;
         };
-        let id = (hit.source, new.resource_version.parse().unwrap_or(0));
+        let id = (trigger.source, new.resource_version.parse().unwrap_or(0));
         let Some((uid, effect)) = self.echoes.remove(&id) else { return false };
         if self.echoes.is_empty() {
             self.echoes = HashMap::new();

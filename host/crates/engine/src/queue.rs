@@ -13,8 +13,8 @@ use crate::causes::Causes;
 pub struct Queue {
     /// Only keys that are held, due or timed.
     entries: HashMap<Key, Entry>,
-    /// Real changes, requeues, and the rest; each by order of arrival.
-    lanes: [BTreeMap<u64, Key>; 3],
+    /// Due keys by priority: real changes, requeues, and the rest. Each is in order of arrival.
+    ready: [BTreeMap<u64, Key>; 3],
     timers: BTreeSet<(Instant, Key)>,
     arrivals: u64,
     turn: u8,
@@ -31,7 +31,7 @@ struct Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
-    Lane { lane: usize, arrival: u64 },
+    Ready { priority: usize, arrival: u64 },
     Timer(Instant),
     Held,
 }
@@ -61,7 +61,7 @@ impl Queue {
     ) {
         let fresh = Entry { causes, due: now, first_change: None, place: Place::Timer(now) };
         let entry = self.entries.entry(key.clone()).or_insert(fresh);
-        if matches!(entry.place, Place::Lane { .. }) {
+        if matches!(entry.place, Place::Ready { .. }) {
             entry.causes |= causes;
         } else {
             entry.causes = entry.causes.without(Causes::REQUEUE) | causes;
@@ -79,16 +79,16 @@ impl Queue {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
             self.place(&key, now);
         }
-        // One turn in eight goes to each lower lane, so that neither starves.
+        // One turn in eight goes to each lower priority, so that neither starves.
         let first = match self.turn % 8 {
             3 => 1,
             7 => 2,
             _ => 0,
         };
         let (_, key) =
-            [first, 0, 1, 2].into_iter().find_map(|lane| self.lanes[lane].pop_first())?;
+            [first, 0, 1, 2].into_iter().find_map(|priority| self.ready[priority].pop_first())?;
         self.turn = self.turn.wrapping_add(1);
-        let entry = self.entries.get_mut(&key).expect("a key in a lane has an entry");
+        let entry = self.entries.get_mut(&key).expect("a key that is ready has an entry");
         (entry.place, entry.first_change) = (Place::Held, None);
         let waited = now.saturating_duration_since(entry.due);
         Some(Taken { causes: std::mem::take(&mut entry.causes), key, waited })
@@ -126,21 +126,23 @@ impl Queue {
         }
     }
 
-    /// Moves a key to the lane or the timer that its entry calls for.
+    /// Gives a key the priority or the timer that its entry calls for.
     fn place(&mut self, key: &Key, now: Instant) {
         let entry = self.entries.get_mut(key).expect("only keys with an entry are placed");
-        let lanes = [Causes::CHANGES, Causes::REQUEUE];
-        let lane = lanes.iter().position(|causes| entry.causes.has_any(*causes)).unwrap_or(2);
+        let ranked = [Causes::CHANGES, Causes::REQUEUE];
+        let priority = ranked.iter().position(|causes| entry.causes.has_any(*causes)).unwrap_or(2);
         let new = match entry.place {
-            Place::Lane { lane: current, .. } if current == lane => return,
+            Place::Ready { priority: current, .. } if current == priority => return,
             _ if entry.due > now => Place::Timer(entry.due),
-            _ => Place::Lane { lane, arrival: self.arrivals },
+            _ => Place::Ready { priority, arrival: self.arrivals },
         };
         let old = std::mem::replace(&mut entry.place, new);
         self.vacate(key, old);
         self.arrivals += 1;
         match new {
-            Place::Lane { lane, arrival } => drop(self.lanes[lane].insert(arrival, key.clone())),
+            Place::Ready { priority, arrival } => {
+                drop(self.ready[priority].insert(arrival, key.clone()))
+            }
             Place::Timer(due) => drop(self.timers.insert((due, key.clone()))),
             Place::Held => {}
         }
@@ -148,7 +150,7 @@ impl Queue {
 
     fn vacate(&mut self, key: &Key, place: Place) {
         match place {
-            Place::Lane { lane, arrival } => drop(self.lanes[lane].remove(&arrival)),
+            Place::Ready { priority, arrival } => drop(self.ready[priority].remove(&arrival)),
             Place::Timer(due) => drop(self.timers.remove(&(due, key.clone()))),
             Place::Held => {}
         }
@@ -165,7 +167,7 @@ impl Queue {
     /// How many keys are due.
     pub fn due(&self, now: Instant) -> usize {
         let late = self.timers.iter().take_while(|(due, _)| *due <= now).count();
-        self.lanes.iter().map(BTreeMap::len).sum::<usize>() + late
+        self.ready.iter().map(BTreeMap::len).sum::<usize>() + late
     }
 }
 

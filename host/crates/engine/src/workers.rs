@@ -18,7 +18,7 @@ use crate::own_writes::Barrier;
 use crate::queue::Taken;
 use crate::set::ControllerSet;
 use crate::tracker::Next;
-use crate::{outsiders, rights};
+use crate::{excluded, rights};
 
 /// How long a key waits to see its own writes.
 const LONGEST_PARKING: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ impl Workers {
             // Beside its calls, so that one follows another without a change of thread.
             let drive = drive(set.clone(), position, reconciler.clone(), stop.clone());
             controllers.spawn_on(vital("workers", drive), &set.environment.guests);
-            upkeep.spawn_on(vital("outsiders", outsiders::follow(set.clone(), position)), io);
+            upkeep.spawn_on(vital("outsiders", excluded::follow(set.clone(), position)), io);
         }
         upkeep.spawn_on(vital("rights", rights::recheck(set.clone())), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
@@ -90,7 +90,7 @@ async fn drive(
         due
     };
     let mut resync = next_resync();
-    let mut tidying = tokio::time::interval(DELETIONS_KEPT / 5);
+    let mut expiry = tokio::time::interval(DELETIONS_KEPT / 5);
     loop {
         let term = set.gate.admit();
         // The lease may have been lost and won again between two looks.
@@ -135,10 +135,10 @@ async fn drive(
                 set.enqueue_all(controller, Causes::RESYNC);
                 resync = next_resync();
             }
-            _ = tidying.tick(), if !was_open => tidy(&set, controller),
+            _ = expiry.tick(), if !was_open => drop_old_deletions(&set, controller),
             () = changes.next() => {}
             () = until(timer) => {}
-            () = controller.stirred.notified(), if was_open => {}
+            () = controller.wakeup.notified(), if was_open => {}
         }
     }
     while calls.join_next().await.is_some() {}
@@ -162,7 +162,7 @@ fn open(set: &ControllerSet, controller: &Controller, first: bool) {
     );
 }
 
-fn tidy(set: &ControllerSet, controller: &Controller) {
+fn drop_old_deletions(set: &ControllerSet, controller: &Controller) {
     let Some(limit) = Instant::now().checked_sub(DELETIONS_KEPT) else { return };
     let mut tracker = controller.tracker.lock();
     let overfull = tracker.keys.len() > MAX_WAITING_KEYS;

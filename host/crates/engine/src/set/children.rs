@@ -10,7 +10,7 @@ use berth_model::status::KeptReason;
 
 use super::ControllerSet;
 use crate::controller::Controller;
-use crate::kinship::{Claim, Parent, Proof};
+use crate::ownership::{Claim, Parent, Proof};
 use crate::view::{View, children_index};
 
 #[derive(Clone)]
@@ -172,7 +172,7 @@ impl ControllerSet {
         // Its owner may have been reported for its sake alone.
         if let Some(uid) = controller.kept.unselected(&key).filter(|_| claim.is_none()) {
             controller.kept.remove(&key, &uid);
-            controller.kept.stirred.notify_one();
+            controller.kept.changed.notify_one();
             controller.suspect_deletion(&key);
         }
     }

@@ -59,7 +59,7 @@ impl Listener for EventHandler {
             let adds = tracker.work.adds;
             tracker.observe(&event, Instant::now());
             if tracker.work.adds != adds {
-                controller.stirred.notify_one();
+                controller.wakeup.notify_one();
             }
         }
     }

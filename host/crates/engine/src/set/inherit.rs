@@ -40,7 +40,7 @@ impl ControllerSet {
             return;
         };
         for (key, uid, entry) in
-            old.kept.outsiders().into_iter().filter(|it| !view.could_hold(&it.0))
+            old.kept.excluded().into_iter().filter(|it| !view.could_hold(&it.0))
         {
             let reason = entry.reason.max(KeptReason::OutOfScope);
             controller.kept.put(&key, &uid, Entry { reason, ..entry });

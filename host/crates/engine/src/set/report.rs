@@ -18,7 +18,7 @@ impl ControllerSet {
             let (mut failing_keys, mut slowed_keys) = (0, 0);
             for memory in tracker.keys.values() {
                 failing_keys += usize::from(memory.failures > 0);
-                slowed_keys += usize::from(memory.pace.is_slowed(now));
+                slowed_keys += usize::from(memory.limiter.is_slowed(now));
             }
             ControllerStatus {
                 name: controller.declared.name.clone(),
@@ -51,7 +51,7 @@ impl ControllerSet {
             let (state, next) = match place {
                 None => (KeyState::Idle, tracker.resync),
                 Some(Place::Timer(due)) if due > now => (KeyState::Delayed, Some(due)),
-                Some(Place::Timer(_) | Place::Lane { .. }) => (KeyState::Queued, None),
+                Some(Place::Timer(_) | Place::Ready { .. }) => (KeyState::Queued, None),
                 Some(Place::Held) if tracker.running.contains_key(&key) => {
                     (KeyState::Running, None)
                 }
@@ -66,7 +66,7 @@ impl ControllerSet {
                 reason: self.gate.term().err().map(|closed| closed.to_string()),
                 next_in_seconds: next.map(|wait| wait.as_secs_f64()),
                 failures: memory.map_or(0, |memory| memory.failures),
-                slowed: memory.is_some_and(|memory| memory.pace.is_slowed(now)),
+                slowed: memory.is_some_and(|memory| memory.limiter.is_slowed(now)),
                 last_error: memory.and_then(|memory| memory.last_error.as_deref()).map(Into::into),
                 calls: Vec::new(),
             };

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::causes::Causes;
 use crate::memory::{Applied, Deletion, Memory};
-use crate::own_writes::{Barrier, Hit, Written};
+use crate::own_writes::{Barrier, Trigger, Written};
 use crate::queue::{Queue, Taken};
 use crate::reads::{Read, Reads};
 use crate::triggers::Event;
@@ -109,19 +109,19 @@ impl Tracker {
                 let deletion = Deletion { object: Some(object.clone()), seen: now };
                 self.memory(&object.key).add_deletion(deletion);
             }
-            self.hit(&object.key, event, causes, now);
+            self.trigger(&object.key, event, causes, now);
         }
         for key in others {
-            if self.hit(&key, event, Causes::DEPENDENCY, now) {
+            if self.trigger(&key, event, Causes::DEPENDENCY, now) {
                 self.memory(&key).woken_by = Some((event.kind.clone(), object.key.clone()));
             }
         }
     }
 
-    fn hit(&mut self, key: &Key, event: &Event<'_>, causes: Causes, now: Instant) -> bool {
+    fn trigger(&mut self, key: &Key, event: &Event<'_>, causes: Causes, now: Instant) -> bool {
         if let Some(memory) = self.keys.get_mut(key).filter(|memory| !memory.writes.is_empty()) {
-            let hit = Hit { source: event.source, change: event.change.clone(), causes };
-            if memory.writes.filter(hit).is_none() {
+            let trigger = Trigger { source: event.source, change: event.change.clone(), causes };
+            if memory.writes.filter(trigger).is_none() {
                 return false;
             }
         }
@@ -132,7 +132,7 @@ impl Tracker {
     pub fn wake(&mut self, key: &Key, causes: Causes, now: Instant) {
         self.work.adds += 1;
         if causes.has_any(Causes::CHANGES) {
-            let earliest = self.keys.get(key).map_or(now, |memory| memory.pace.earliest(now));
+            let earliest = self.keys.get(key).map_or(now, |memory| memory.limiter.earliest(now));
             self.queue.add_change(key, causes, self.debounce, earliest, now);
         } else {
             self.queue.add(key, causes, now);
@@ -197,8 +197,8 @@ impl Tracker {
     }
 
     pub fn end_write(&mut self, key: &Key, written: Vec<Written>, now: Instant) {
-        for hit in self.memory(key).writes.end(written) {
-            self.wake(key, hit.causes, now);
+        for trigger in self.memory(key).writes.end(written) {
+            self.wake(key, trigger.causes, now);
         }
     }
 
@@ -212,7 +212,7 @@ impl Tracker {
         self.count(key, outcome, now);
 
         let mut memory = self.keys.remove(key).unwrap_or_default();
-        let slowed = wrote && causes.has_any(Causes::CHANGES) && memory.pace.count(now);
+        let slowed = wrote && causes.has_any(Causes::CHANGES) && memory.limiter.count(now);
         (memory.applied, memory.handling_deletion) = (applied, false);
         match outcome {
             Outcome::Error(message) | Outcome::Terminal(message) => {

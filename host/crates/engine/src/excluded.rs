@@ -10,36 +10,36 @@ use berth_model::key::Key;
 use berth_model::status::KeptReason;
 
 use crate::controller::Controller;
-use crate::kept::standing;
+use crate::kept::fingerprint;
 use crate::set::ControllerSet;
 
-/// Between two looks at all of a controller's outsiders.
+/// Between two looks at all of a controller's excluded owners.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// Never resolves.
 pub(crate) async fn follow(set: Arc<ControllerSet>, position: usize) {
     let (controller, environment) = (&set.controllers[position], &set.environment);
-    let listener = Arc::new(Stir { set: Arc::downgrade(&set), position });
+    let listener = Arc::new(EventHandler { set: Arc::downgrade(&set), position });
     let mut subscriptions = HashMap::new();
     loop {
-        controller.kept.stirred.notified().await;
+        controller.kept.changed.notified().await;
         let mut before = std::mem::take(&mut subscriptions);
-        for (key, uid, entry) in controller.kept.outsiders() {
-            let Some(outsider) = &entry.outsider else { continue };
-            let subscription = subscriptions.entry(outsider.spec.clone()).or_insert_with(|| {
-                before.remove(&outsider.spec).unwrap_or_else(|| {
-                    let (cluster, spec) = (&environment.cluster, (*outsider.spec).clone());
+        for (key, uid, entry) in controller.kept.excluded() {
+            let Some(excluded) = &entry.excluded else { continue };
+            let subscription = subscriptions.entry(excluded.spec.clone()).or_insert_with(|| {
+                before.remove(&excluded.spec).unwrap_or_else(|| {
+                    let (cluster, spec) = (&environment.cluster, (*excluded.spec).clone());
                     environment.informers.subscribe(cluster, spec, Vec::new(), listener.clone())
                 })
             });
             let informer = subscription.informer();
             let synced = informer.is_synced();
             let now = informer.store().get(&key).cloned();
-            if synced && now.as_deref().map(standing) != Some(outsider.standing) {
+            if synced && now.as_deref().map(fingerprint) != Some(excluded.fingerprint) {
                 controller.kept.remove(&key, &uid);
                 judge_again(&set, controller, informer, &key, now.as_deref());
                 // It may have been the last.
-                controller.kept.stirred.notify_one();
+                controller.kept.changed.notify_one();
             }
         }
         drop(before);
@@ -62,22 +62,22 @@ fn judge_again(
     }
 }
 
-struct Stir {
+struct EventHandler {
     set: Weak<ControllerSet>,
     position: usize,
 }
 
-impl Listener for Stir {
+impl Listener for EventHandler {
     fn changed(&self, _: &Informer, change: &Change) {
         let Some(set) = self.set.upgrade() else { return };
         let (controller, object) = (&set.controllers[self.position], change.object());
         if controller.kept.reason(&object.key, &object.uid) == Some(KeptReason::NotSelected) {
             controller.orphaning.observe(change);
         }
-        controller.kept.stirred.notify_one();
+        controller.kept.changed.notify_one();
     }
 
     fn state_changed(&self, _: &Informer) {
-        self.set.upgrade().inspect(|set| set.controllers[self.position].kept.stirred.notify_one());
+        self.set.upgrade().inspect(|set| set.controllers[self.position].kept.changed.notify_one());
     }
 }
