@@ -3,6 +3,8 @@
 mod causes;
 mod controller;
 mod excluded;
+#[cfg(test)]
+mod fixture;
 mod gate;
 mod job;
 mod kept;

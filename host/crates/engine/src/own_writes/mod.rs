@@ -214,3 +214,6 @@ impl Barrier {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

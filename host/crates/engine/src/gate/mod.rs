@@ -25,6 +25,9 @@ struct Version {
     mode: Mutex<Mode>,
     leadership: Leadership,
     changed: watch::Sender<()>,
+    /// Stands in for `leadership`, whose terms only a real elector can move.
+    #[cfg(test)]
+    elected: Mutex<Option<Option<u64>>>,
 }
 
 /// Where a version is in its life cycle.
@@ -81,7 +84,14 @@ impl Gate {
     /// The first gate of a version, which is a candidate.
     pub(crate) fn new(views: Arc<[View]>, settings: Arc<Settings>, leadership: Leadership) -> Self {
         let (mode, changed) = (Mutex::new(Mode::Candidate), watch::Sender::new(()));
-        Self::of(Arc::new(Version { mode, leadership, changed }), views, settings)
+        let version = Version {
+            mode,
+            leadership,
+            changed,
+            #[cfg(test)]
+            elected: Mutex::default(),
+        };
+        Self::of(Arc::new(version), views, settings)
     }
 
     /// A gate of the same version, for other views.
@@ -120,7 +130,7 @@ impl Gate {
     pub fn term(&self) -> Result<u64, Closed> {
         self.synced()?;
         self.serving()?;
-        self.version.leadership.term().ok_or(Closed::Standby)
+        self.version.term().ok_or(Closed::Standby)
     }
 
     /// The leader's term, if a reconcile may begin.
@@ -174,7 +184,7 @@ impl Gate {
     }
 
     pub fn is_standby(&self) -> bool {
-        self.version.leadership.term().is_none()
+        self.version.term().is_none()
     }
 
     pub fn mode(&self) -> Mode {
@@ -191,6 +201,13 @@ impl Gate {
         if std::mem::replace(&mut *self.denial.lock(), denial.clone()) != denial {
             self.announce();
         }
+    }
+
+    /// Makes this replica the leader in `term`, or without one a standby.
+    #[cfg(test)]
+    pub(crate) fn elect(&self, term: Option<u64>) {
+        *self.version.elected.lock() = Some(term);
+        self.announce();
     }
 
     pub(crate) fn announce(&self) {
@@ -223,6 +240,16 @@ impl Gate {
     }
 }
 
+impl Version {
+    fn term(&self) -> Option<u64> {
+        #[cfg(test)]
+        if let Some(term) = *self.elected.lock() {
+            return term;
+        }
+        self.leadership.term()
+    }
+}
+
 impl Changes {
     pub async fn next(&mut self) {
         tokio::select! {
@@ -231,3 +258,6 @@ impl Changes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
