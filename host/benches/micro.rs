@@ -9,7 +9,7 @@ use berth_kube::informer::{Change, Event, Events, Form, Object, Origin, Packer, 
 use berth_model::call::{Call, Refusal, Reply};
 use berth_model::descriptor::Descriptor;
 use berth_model::kind::Kind;
-use berth_sandbox::{Host, Options, Sandbox};
+use berth_sandbox::{Host, Options, Runner, Sandbox};
 use berth_tests::bench::pods;
 use serde_json::json;
 use tokio::time::Instant;
@@ -108,7 +108,7 @@ fn call(pods: &[Arc<Object>]) {
         format!(r#"{{{head},{rest},"key":{key},"object":{}}}"#, pod.json())
     }));
     for (instance, reuse) in [("fresh", false), ("reused", true)] {
-        let runner = module.runner(Default::default(), reuse);
+        let runner = Runner::new(module.clone(), Default::default(), reuse);
         time(&format!("dispatch: call a plugin in a {instance} instance"), || {
             sandbox.threads().block_on(async {
                 for request in &requests {

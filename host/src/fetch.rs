@@ -1,54 +1,26 @@
-//! A small HTTP and HTTPS client for addresses that the operator gave. It follows no redirect.
+//! The HTTP client for addresses that the operator gave. It uses no proxy, and follows no redirect.
 
 use std::time::Duration;
 
-use berth_system::tls::{self, Trust};
+use berth_system::tls::Trust;
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::{self};
-use hyper_util::rt::TokioExecutor;
+use http::Response;
+use http_body_util::{BodyExt, Limited};
+use reqwest::{Client, redirect};
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Tls(#[from] tls::Error),
-    #[error(transparent)]
-    Send(#[from] legacy::Error),
-    #[error("cannot read the answer")]
-    Receive(#[source] Box<dyn std::error::Error + Send + Sync>),
-    #[error("no answer within {}", humantime::format_duration(*.0))]
-    Timeout(Duration),
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+pub fn client(trust: &Trust, timeout: Duration) -> Result<Client, Error> {
+    let builder = Client::builder().tls_backend_preconfigured(trust.config()?).timeout(timeout);
+    Ok(builder.no_proxy().redirect(redirect::Policy::none()).build()?)
 }
 
-#[derive(Clone, Debug)]
-pub struct Client {
-    inner: legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    timeout: Duration,
-    max_answer_bytes: usize,
-}
-
-impl Client {
-    pub fn new(trust: &Trust, timeout: Duration, max_answer_bytes: usize) -> Result<Self, Error> {
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(trust.config()?)
-            .https_or_http()
-            .enable_http1()
-            .build();
-        let inner = legacy::Client::builder(TokioExecutor::new()).build(connector);
-        Ok(Self { inner, timeout, max_answer_bytes })
-    }
-
-    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Error> {
-        let exchange = async {
-            let (head, body) = self.inner.request(request.map(Full::new)).await?.into_parts();
-            let body = Limited::new(body, self.max_answer_bytes).collect().await;
-            Ok(Response::from_parts(head, body.map_err(Error::Receive)?.to_bytes()))
-        };
-        tokio::time::timeout(self.timeout, exchange)
-            .await
-            .map_err(|_| Error::Timeout(self.timeout))?
-    }
+/// Waits for the whole of an answer of at most `max_bytes`.
+pub async fn whole(
+    answer: impl Future<Output = reqwest::Result<reqwest::Response>>,
+    max_bytes: usize,
+) -> Result<Response<Bytes>, Error> {
+    // A URL may hold a token, and errors are logged.
+    let (head, body) = Response::from(answer.await.map_err(|it| it.without_url())?).into_parts();
+    Ok(Response::from_parts(head, Limited::new(body, max_bytes).collect().await?.to_bytes()))
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::file::{Case, Given, GivenError};
 use super::marks::{is_copy, unmark};
-use super::run::{self, Bench};
+use super::run::Harness;
 use crate::record::{Recording, Returned};
 
 #[derive(Debug, thiserror::Error)]
@@ -16,13 +16,13 @@ pub enum Error {
     #[error("a case cannot repeat {0}; `berth replay` without --to-test can")]
     NotEmulated(&'static str),
     #[error(transparent)]
-    Run(#[from] run::Error),
+    Run(#[from] super::Error),
 }
 
-/// The text of a case that gives what the recorded call saw, and expects what `bench` does with it.
-pub async fn from_recording(bench: &Bench, recording: &Recording) -> Result<String, Error> {
+/// The text of a case that gives what the recorded call saw, and expects what `harness` does with it.
+pub async fn from_recording(harness: &Harness, recording: &Recording) -> Result<String, Error> {
     let given = given(recording)?;
-    let expect = Some(bench.run(&given).await?.actual);
+    let expect = Some(harness.run(&given).await?.actual);
     let (controller, key) = recording.subject();
     let name = format!("{controller} {key} as recorded at {:.0}", recording.time);
     Ok(to_yaml(&Case { name, given, expect }))

@@ -1,4 +1,4 @@
-//! Gives a case's call its time and its random bytes, and notes what does not reach the stand-in.
+//! Gives a case's call its time and its random bytes, and notes what does not reach the fake server.
 
 use std::sync::Arc;
 

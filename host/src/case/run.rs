@@ -12,17 +12,18 @@ use berth_sandbox::{Module, Sandbox};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::Error;
 use super::expect::{self, Expect};
+use super::fake_server::{self, FakeServer};
 use super::file::Given;
+use super::fixture::Fixture;
 use super::observer::{Observer, Seen};
-use super::scene::Scene;
-use super::stand_in::{self, StandIn};
 
 /// No cache goes stale during a call, however long its timeout.
 const STALE_AFTER: Duration = Duration::from_hours(24);
 
 /// What cases run against.
-pub struct Bench {
+pub struct Harness {
     pub sandbox: Sandbox,
     pub module: Module,
     pub plugin: String,
@@ -35,20 +36,11 @@ pub struct Ran {
     pub remarks: Vec<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The case is at fault.
-    #[error("{field}: {message}")]
-    Given { field: String, message: String },
-    #[error("the host would not run the plugin: {0}")]
-    Refused(String),
-}
-
 fn refused(cause: impl ToString) -> Error {
     Error::Refused(cause.to_string())
 }
 
-impl Bench {
+impl Harness {
     pub async fn run(&self, given: &Given) -> Result<Ran, Error> {
         let settings = Arc::new(self.settings_for(given));
         let config = Arc::new(Config::load(&settings).map_err(refused)?);
@@ -58,17 +50,17 @@ impl Bench {
         let descriptor = guests.spawn(described).await.map_err(refused)?.map_err(refused)?;
         grant::authorise(&descriptor, &settings, false).map_err(refused)?;
 
-        let Scene { kinds, objects, controller, circumstances, time, seed } =
-            Scene::new(&self.plugin, &descriptor, given)?;
+        let Fixture { kinds, objects, controller, circumstances, time, seed } =
+            Fixture::new(&self.plugin, &descriptor, given)?;
         let (key, errors) = (circumstances.key.clone(), given.errors.clone());
-        let stand_in =
-            StandIn { kinds, objects, errors, time, owner: Value::Null, writes: Vec::new() };
-        let stand_in = Arc::new(Mutex::new(stand_in));
+        let server =
+            FakeServer { kinds, objects, errors, time, owner: Value::Null, writes: Vec::new() };
+        let server = Arc::new(Mutex::new(server));
         let seen = Arc::new(Mutex::new(Seen::default()));
         let observer = Observer { time: time.as_nanosecond() as u64, seed, seen: seen.clone() };
         let mut options = Options::new(STALE_AFTER);
         options.observers.interceptor = Some(Arc::new(observer));
-        let host = Host::new(stand_in::connect(stand_in.clone()), self.sandbox.clone(), options);
+        let host = Host::new(fake_server::connect(server.clone()), self.sandbox.clone(), options);
         let loaded = Loaded { module: self.module.clone(), settings, config, descriptor };
         let context = host.start(&self.plugin, loaded.into(), Arc::default());
         let set = &context.plugin.set;
@@ -77,7 +69,7 @@ impl Bench {
         synced(set).await?;
         let primary = set.primary(&set.controllers[controller]).and_then(|view| view.get(&key));
         let primary = primary.or_else(|| circumstances.gone.clone());
-        stand_in.lock().owner = primary.map(|object| object.uid.to_string()).into();
+        server.lock().owner = primary.map(|object| object.uid.to_string()).into();
 
         let job = Arc::new(Job::alone(set, controller, circumstances).map_err(refused)?);
         guests.spawn(context.reconciler().reconcile(job)).await.map_err(refused)?;
@@ -104,7 +96,7 @@ impl Bench {
                 "skipped".into()
             }
         };
-        let writes = std::mem::take(&mut stand_in.lock().writes);
+        let writes = std::mem::take(&mut server.lock().writes);
         Ok(Ran { actual: Expect { writes, events, answer }, remarks })
     }
 

@@ -8,7 +8,7 @@ use berth_controlplane::{ControlPlane, Options};
 use berth_kube::cluster::{Cluster, Source};
 
 use super::Unusable;
-use super::run::{HostOptions, Process, Signals};
+use super::process::{HostOptions, Process, Signals};
 use crate::project::Project;
 
 const EXAMPLES: &str = "\

@@ -8,9 +8,10 @@ mod dev;
 mod election;
 mod heap;
 mod inspect;
-mod logging;
+mod module;
 mod new;
 mod options;
+mod process;
 mod progress;
 mod rbac;
 mod record;
@@ -21,7 +22,6 @@ mod run;
 mod screen;
 mod serve;
 mod status;
-mod stderr;
 mod test;
 mod wait;
 mod why;
@@ -31,6 +31,8 @@ use std::process::ExitCode;
 
 use berth_model::text;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::telemetry::stderr;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use berth_model::text::{chain, printable};
 use berth_system::tls::Trust;
-use bytes::Bytes;
-use http::{Request, StatusCode};
+use http::StatusCode;
+use reqwest::Client;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::fetch::{self, Client};
+use crate::fetch;
 use crate::server::api::Refusal;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -60,7 +60,7 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(base: Url) -> Result<Self, Error> {
-        Ok(Self { base, client: Client::new(&Trust::default(), TIMEOUT, MAX_ANSWER_BYTES)? })
+        Ok(Self { base, client: fetch::client(&Trust::default(), TIMEOUT)? })
     }
 
     /// Reads the JSON at `path` under `/v1`.
@@ -75,12 +75,11 @@ impl Remote {
             url.query_pairs_mut().extend_pairs(query);
         }
         let foreign = |cause: String| Error::Foreign { url: self.base.clone(), cause };
-        let request = Request::get(url.as_str()).body(Bytes::new());
-        let answer = self.client.send(request.map_err(|it| foreign(it.to_string()))?).await;
+        let answer = fetch::whole(self.client.get(url).send(), MAX_ANSWER_BYTES).await;
         let answer = answer.map_err(|error| {
             // The last cause is the telling one, such as "Connection refused".
             let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |it| (*it).source());
+                std::iter::successors(Some(&*error as &dyn std::error::Error), |it| (*it).source());
             let cause = causes.last().map(ToString::to_string).unwrap_or_default();
             Error::NoAnswer { url: self.base.clone(), cause }
         })?;

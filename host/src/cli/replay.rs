@@ -8,9 +8,10 @@ use berth_model::settings::Settings;
 use berth_model::text::printable;
 
 use super::Unusable;
+use super::module::load;
 use super::options::SandboxOptions;
-use super::test::{indented, load};
-use crate::case::{self, Bench};
+use super::screen::indented;
+use crate::case::{self, Harness};
 use crate::record::{self, Recording};
 
 const EXAMPLES: &str = "\
@@ -48,8 +49,8 @@ pub fn run(args: Args) -> ExitCode {
         let module = load(&sandbox, &path).await?;
         if args.to_test {
             let settings = Settings { limits: recording.limits.into(), ..Settings::default() };
-            let bench = Bench { sandbox, module, plugin: recording.plugin.clone(), settings };
-            let case = case::from_recording(&bench, &recording).await;
+            let harness = Harness { sandbox, module, plugin: recording.plugin.clone(), settings };
+            let case = case::from_recording(&harness, &recording).await;
             super::print(&case.map_err(|error| format!("{}: {error}", args.file.display()))?);
             return Ok(ExitCode::SUCCESS);
         }

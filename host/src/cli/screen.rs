@@ -100,6 +100,11 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// Lines for the terminal, moved to the right.
+pub fn indented(text: &str, by: usize) -> String {
+    text.lines().map(|line| format!("{:by$}{}\n", "", printable(line))).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::Tone::*;

@@ -7,12 +7,13 @@ use std::time::Instant;
 use berth_model::settings::{self, Settings};
 use berth_model::text::printable;
 use berth_model::{diff, name, yaml};
-use berth_sandbox::{MAX_MODULE_BYTES, Module, Sandbox};
 use berth_system::{directory, read};
 
 use super::Unusable;
+use super::module::load;
 use super::options::SandboxOptions;
-use crate::case::{self, Bench, CaseFile, Expect};
+use super::screen::indented;
+use crate::case::{self, CaseFile, Expect, Harness};
 use crate::project::{self, Project};
 
 const ABOUT: &str = "\
@@ -86,11 +87,11 @@ pub fn run(args: Args) -> ExitCode {
             Err(format!("{}: a module's name is {}", path.display(), name::DNS_LABEL))?;
         }
         let sandbox = sandbox.start()?;
-        let bench = Bench { module: load(&sandbox, &path).await?, sandbox, plugin, settings };
+        let harness = Harness { module: load(&sandbox, &path).await?, sandbox, plugin, settings };
 
         let (started, mut tally) = (Instant::now(), Tally::default());
         for (path, file) in &files {
-            run_file(&bench, path, file, update, &mut tally).await?;
+            run_file(&harness, path, file, update, &mut tally).await?;
         }
         let Tally { passed, failed, updated } = tally;
         let updated = if update { format!(", {updated} updated") } else { String::new() };
@@ -123,7 +124,7 @@ fn read(paths: &[PathBuf]) -> Result<Vec<(PathBuf, CaseFile)>, Unusable> {
 }
 
 async fn run_file(
-    bench: &Bench,
+    harness: &Harness,
     path: &Path,
     file: &CaseFile,
     update: bool,
@@ -135,7 +136,7 @@ async fn run_file(
         let report = |word: &str, details: &str| {
             super::print(&format!("{word:<8}{}\n{}", printable(&title), indented(details, 8)));
         };
-        let ran = match bench.run(&case.given).await {
+        let ran = match harness.run(&case.given).await {
             Ok(ran) => ran,
             Err(case::Error::Given { field, message }) => Err(file.error(*line, &field, &message))?,
             Err(refusal) => {
@@ -176,14 +177,4 @@ async fn run_file(
         project::replace(path, file.updated(&changes)?.as_bytes())?;
     }
     Ok(())
-}
-
-pub async fn load(sandbox: &Sandbox, file: &Path) -> Result<Module, Unusable> {
-    let wasm = read::file(file, MAX_MODULE_BYTES as usize)?;
-    Ok(sandbox.load(wasm.into()).await.map_err(|error| format!("{}: {error}", file.display()))?)
-}
-
-/// Lines for the terminal, moved to the right.
-pub fn indented(text: &str, by: usize) -> String {
-    text.lines().map(|line| format!("{:by$}{}\n", "", printable(line))).collect()
 }

@@ -4,10 +4,6 @@ use futures_util::future::BoxFuture;
 
 use super::{Error, Project};
 
-/// The first is the default.
-pub const LANGUAGES: &[&Language] =
-    &[&super::rust::RUST, &super::go::GO, &super::python::PYTHON, &super::typescript::TYPESCRIPT];
-
 /// Where a project has its copy of the SDK, and of the interface that the SDK was written for.
 pub(super) const SDK: &str = "berth-sdk";
 pub(super) const WIT: &str = "berth-sdk/wit";

@@ -16,7 +16,11 @@ use std::path::{Path, PathBuf};
 
 use berth_model::name;
 pub use create::create;
-pub use language::{LANGUAGES, Language};
+pub use language::Language;
+
+/// The first is the default.
+pub const LANGUAGES: &[&Language] =
+    &[&rust::RUST, &go::GO, &python::PYTHON, &typescript::TYPESCRIPT];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

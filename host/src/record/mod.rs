@@ -1,13 +1,13 @@
 //! Recording reconciles, and repeating them with no cluster.
 
+mod capture;
 mod format;
 mod recorder;
 mod replay;
 mod sensitive;
-mod shelf;
-mod tape;
+mod store;
 
 pub use format::{Recording, Returned, Seed};
 pub use recorder::{Options, Recorder};
 pub use replay::replay;
-pub use shelf::module_beside;
+pub use store::module_beside;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use berth_model::call::{Call, CallError, Refusal, Reply};
 use berth_model::diff;
 use berth_model::key::Key;
-use berth_sandbox::{Cause, Host, Module};
+use berth_sandbox::{Cause, Host, Module, Runner};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ struct State {
 /// Await it on the sandbox's threads.
 pub async fn replay(recording: Arc<Recording>, module: Module) -> Replay {
     let player = Arc::new(Player { recording: recording.clone(), state: Mutex::default() });
-    let runner = module.runner(recording.limits.into(), false);
+    let runner = Runner::new(module.clone(), recording.limits.into(), false);
     let result = runner.reconcile(&recording.request.0, player.clone()).await.result;
     let mut state = std::mem::take(&mut *player.state.lock());
     if state.divergence.is_none() {

@@ -3,8 +3,8 @@
 use berth_capabilities::Plugin;
 use serde::Deserialize;
 
+use super::capture::Notes;
 use super::format::{Returned, Step, Text};
-use super::tape::Notes;
 
 const SECRETS: &str = "Secrets";
 const CONFIG_FROM: &str = "configFrom values";

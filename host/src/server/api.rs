@@ -13,7 +13,7 @@ use http::{StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 
 use super::checks::Checks;
-use super::lane::{Answer, Lane};
+use super::renderer::{Answer, Renderer};
 use super::{findings, parameters};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ pub struct Member {
     pub synced: usize,
 }
 
-pub(super) fn routes() -> Router<Arc<Lane>> {
+pub(super) fn routes() -> Router<Arc<Renderer>> {
     Router::new()
         .route("/v1/host", view(|snapshot| host(&snapshot)))
         .route("/v1/plugins", view(|snapshot| List { items: plugins(snapshot) }))
@@ -61,27 +61,33 @@ pub(super) fn routes() -> Router<Arc<Lane>> {
         .route("/v1/findings", view(|snapshot| List { items: findings::of(&snapshot) }))
 }
 
-fn view<T: Serialize + 'static>(of: fn(Snapshot) -> T) -> MethodRouter<Arc<Lane>> {
-    get(async move |State(lane): State<Arc<Lane>>| {
-        lane.answer(move |source| json(StatusCode::OK, &of(source.snapshot()))).await
+fn view<T: Serialize + 'static>(of: fn(Snapshot) -> T) -> MethodRouter<Arc<Renderer>> {
+    get(async move |State(renderer): State<Arc<Renderer>>| {
+        renderer.answer(move |source| json(StatusCode::OK, &of(source.snapshot()))).await
     })
 }
 
-async fn plugin(State(lane): State<Arc<Lane>>, Path(name): Path<String>) -> Response {
-    lane.answer(move |source| match source.snapshot().plugins.iter().find(|it| it.name == name) {
-        Some(plugin) => json(StatusCode::OK, plugin),
-        None => no_plugin(&name, source.snapshot()),
-    })
-    .await
+async fn plugin(State(renderer): State<Arc<Renderer>>, Path(name): Path<String>) -> Response {
+    renderer
+        .answer(move |source| match source.snapshot().plugins.iter().find(|it| it.name == name) {
+            Some(plugin) => json(StatusCode::OK, plugin),
+            None => no_plugin(&name, source.snapshot()),
+        })
+        .await
 }
 
-async fn why(State(lane): State<Arc<Lane>>, Path(name): Path<String>, uri: Uri) -> Response {
+async fn why(
+    State(renderer): State<Arc<Renderer>>,
+    Path(name): Path<String>,
+    uri: Uri,
+) -> Response {
     let key = parameters(&uri, "key").next().unwrap_or_default();
-    lane.answer(move |source| match source.why(&name, &key) {
-        Some(items) => json(StatusCode::OK, &List { items }),
-        None => no_plugin(&name, source.snapshot()),
-    })
-    .await
+    renderer
+        .answer(move |source| match source.why(&name, &key) {
+            Some(items) => json(StatusCode::OK, &List { items }),
+            None => no_plugin(&name, source.snapshot()),
+        })
+        .await
 }
 
 fn json(status: StatusCode, value: &impl Serialize) -> Answer {

@@ -7,13 +7,12 @@ use std::time::Duration;
 use berth_model::history::{CallRecord, KeyReport, KeyState, Step};
 use berth_model::status::*;
 use berth_system::tls::Trust;
-use bytes::Bytes;
-use http::{Request, Response};
+use http::Response;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Source, serve_status};
-use crate::fetch::Client;
+use crate::fetch;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -37,9 +36,12 @@ pub async fn start(source: impl Source) -> (SocketAddr, AbortOnDropHandle<()>) {
 }
 
 pub async fn get(address: SocketAddr, path: &str) -> Response<String> {
-    let request = Request::get(format!("http://{address}{path}")).body(Bytes::new()).unwrap();
-    let client = Client::new(&Trust::default(), DEADLINE, usize::MAX).unwrap();
-    client.send(request).await.unwrap().map(|body| String::from_utf8(body.into()).unwrap())
+    let request =
+        fetch::client(&Trust::default(), DEADLINE).unwrap().get(format!("http://{address}{path}"));
+    fetch::whole(request.send(), usize::MAX)
+        .await
+        .unwrap()
+        .map(|body| String::from_utf8(body.into()).unwrap())
 }
 
 pub async fn in_time<T>(future: impl Future<Output = T>) -> T {

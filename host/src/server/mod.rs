@@ -7,10 +7,10 @@ mod checks;
 pub mod examples;
 pub mod findings;
 mod handler;
-mod lane;
 mod metrics;
 mod page;
 mod probes;
+mod renderer;
 
 use std::sync::Arc;
 
@@ -40,9 +40,9 @@ pub async fn serve_status(listener: TcpListener, source: Arc<dyn Source>) {
 }
 
 fn status_routes(source: Arc<dyn Source>) -> Router {
-    let lane = Arc::new(lane::Lane::new(source.clone()));
+    let renderer = Arc::new(renderer::Renderer::new(source.clone()));
     probes::routes(source)
-        .merge(api::routes().merge(metrics::routes()).with_state(lane))
+        .merge(api::routes().merge(metrics::routes()).with_state(renderer))
         .merge(page::routes())
         .fallback(async || not_found())
         .layer(middleware::map_response(add_common_headers))

@@ -33,7 +33,7 @@ pub const KINDS: [(&str, &str); 3] =
 pub struct ApiServer {
     state: Arc<Mutex<State>>,
     /// Watches have more to send, or are to end.
-    stirred: watch::Sender<()>,
+    changed: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -86,6 +86,12 @@ pub fn ok(body: Value) -> Response {
     Json(body).into_response()
 }
 
+/// An answer that begins with `text`, and never ends.
+pub fn stream(text: String) -> Response {
+    let chunks = stream::iter([Ok::<_, Infallible>(text)]).chain(stream::pending());
+    Body::from_stream(chunks).into_response()
+}
+
 /// Lets every task run until it waits for something else. The paused clock moves by 1 ms.
 pub async fn settle() {
     tokio::time::sleep(Duration::from_millis(1)).await;
@@ -136,6 +142,23 @@ impl ApiServer {
         self.change(|state| state.held_at = None);
     }
 
+    /// Lets watches send the oldest change that is held.
+    pub fn release_one_event(&self) {
+        self.change(|state| {
+            state.held_at = state.held_at.map(|at| state.history.len().min(at + 1))
+        });
+    }
+
+    /// Restarts from a backup that lacks the last change, and so with an earlier resourceVersion.
+    pub fn undo_last_change(&self) {
+        self.change(|state| {
+            let (old, new) = state.history.pop().expect("something has changed");
+            new.and_then(|new| state.objects.remove(&id(&new)));
+            state.objects.extend(old.map(|old| (id(&old), old)));
+            state.closings += 1;
+        });
+    }
+
     /// Ends the open watches, as a server does that stops.
     pub fn close_watches(&self) {
         self.change(|state| state.closings += 1);
@@ -153,7 +176,7 @@ impl ApiServer {
 
     fn change(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
-        self.stirred.send_replace(());
+        self.changed.send_replace(());
     }
 
     fn answer(&self, head: Parts, body: &[u8]) -> Response {
@@ -187,7 +210,7 @@ impl ApiServer {
         let timeout = request.parameter("timeoutSeconds").parse().expect("a watch has a timeout");
         let watch = Watch {
             state: self.state.clone(),
-            stirred: self.stirred.subscribe(),
+            changed: self.changed.subscribe(),
             filter,
             sent: after.saturating_sub(FIRST_VERSION),
             closings: state.closings,
@@ -208,7 +231,7 @@ impl State {
 
 struct Watch {
     state: Arc<Mutex<State>>,
-    stirred: watch::Receiver<()>,
+    changed: watch::Receiver<()>,
     filter: Filter,
     /// How much of the history is behind it.
     sent: usize,
@@ -220,7 +243,7 @@ impl Watch {
         while self.state.lock().closings == self.closings {
             match self.take_event() {
                 Some(event) => return Some(event),
-                None => self.stirred.changed().await.ok()?,
+                None => self.changed.changed().await.ok()?,
             }
         }
         None
@@ -231,12 +254,13 @@ impl Watch {
         while self.sent < state.held_at.unwrap_or(state.history.len()) {
             let (old, new) = state.history[self.sent].clone();
             self.sent += 1;
-            let (kind, mut object) = match [old, new].map(|it| it.filter(|it| self.filter.admits(it))) {
-                [None, None] => continue,
-                [None, Some(new)] => ("ADDED", new),
-                [Some(_), Some(new)] => ("MODIFIED", new),
-                [Some(old), None] => ("DELETED", old),
-            };
+            let (kind, mut object) =
+                match [old, new].map(|it| it.filter(|it| self.filter.admits(it))) {
+                    [None, None] => continue,
+                    [None, Some(new)] => ("ADDED", new),
+                    [Some(_), Some(new)] => ("MODIFIED", new),
+                    [Some(old), None] => ("DELETED", old),
+                };
             object["metadata"]["resourceVersion"] = (FIRST_VERSION + self.sent).to_string().into();
             return Some(json!({"type": kind, "object": object}));
         }

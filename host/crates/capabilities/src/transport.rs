@@ -74,7 +74,7 @@ impl Client {
         };
         let _share = self.scope.plugin.requests.acquire().await;
         let openings = address.cluster.openings();
-        let turn = address.cluster.turn(request.lane()).await;
+        let turn = address.cluster.turn(request.kind()).await;
         if let (Err(_), Some(job), Some(member)) =
             (&turn, &self.scope.job, address.cluster.member())
         {

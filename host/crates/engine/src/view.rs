@@ -110,9 +110,8 @@ impl View {
         let subscriptions = self.subscriptions.read();
         let in_cluster = subscriptions.get(member.unwrap_or_default())?;
         let mut informers = in_cluster.iter().map(Subscription::informer);
-        let holder =
-            informers.find(|informer| ["", namespace].contains(&&*informer.spec.namespace));
-        holder.filter(|_| self.covers(namespace)).cloned()
+        let found = informers.find(|informer| ["", namespace].contains(&&*informer.spec.namespace));
+        found.filter(|_| self.covers(namespace)).cloned()
     }
 
     /// The first of its informers in one cluster that is not synced.

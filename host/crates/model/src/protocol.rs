@@ -183,7 +183,7 @@ impl Query {
             ("limit", self.limit.is_some(), !get),
             ("continue", self.next.is_some(), !get),
         ];
-        refuse_strays(call, &fields)
+        refuse_unexpected(call, &fields)
     }
 }
 
@@ -214,7 +214,7 @@ impl Target {
             ("limit", self.limit.is_some(), list),
             ("continue", self.next.is_some(), list),
         ];
-        refuse_strays(call, &fields)?;
+        refuse_unexpected(call, &fields)?;
         let options = [("adopt", self.adopt), ("replace", self.replace), ("once", self.once)];
         match options.iter().find(|(_, given)| *given && !self.child) {
             Some((name, _)) => Err(CallError::bad_request(format!("`{name}` needs `child`"))),
@@ -224,7 +224,7 @@ impl Target {
 }
 
 /// Each of `fields` is a name, whether it was given, and whether `call` takes it.
-fn refuse_strays(call: &Call, fields: &[(&str, bool, bool)]) -> Result<(), CallError> {
+fn refuse_unexpected(call: &Call, fields: &[(&str, bool, bool)]) -> Result<(), CallError> {
     match fields.iter().find(|(_, given, taken)| *given && !taken) {
         Some((name, ..)) => {
             Err(CallError::bad_request(format!("{} takes no `{name}`", call.name())))

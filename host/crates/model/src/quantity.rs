@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use jiff::fmt::friendly::{Spacing, SpanPrinter};
+use kube_core::duration::ParseError;
+
 const SIZE_UNITS: [(&str, u64); 13] = [
     ("Ei", 1 << 60),
     ("E", 1_000_000_000_000_000_000),
@@ -18,20 +21,8 @@ const SIZE_UNITS: [(&str, u64); 13] = [
     ("", 1),
 ];
 
-/// Units in nanoseconds. The micro sign and the Greek mu look alike, and Go takes both.
-const TIME_UNITS: [(&str, u64); 8] = [
-    ("h", 3_600_000_000_000),
-    ("m", 60_000_000_000),
-    ("s", 1_000_000_000),
-    ("ms", 1_000_000),
-    ("us", 1_000),
-    ("\u{b5}s", 1_000),
-    ("\u{3bc}s", 1_000),
-    ("ns", 1),
-];
-
 /// Go's longest duration, 292 years. Adding it to an `Instant` cannot overflow.
-const MAX_NANOS: u64 = i64::MAX as u64;
+const MAX_DURATION: Duration = Duration::from_nanos(i64::MAX as u64);
 
 /// Why a size or a duration was refused. The caller shows where it was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,7 +47,7 @@ struct Decimal {
 
 /// Parses a Kubernetes quantity as bytes, rounding a fraction up.
 pub fn parse_bytes(text: &str) -> Result<u64, Error> {
-    let (mut number, suffix) = Decimal::take(unsigned(text)?, Error::Size)?;
+    let (mut number, suffix) = Decimal::take(unsigned(text)?)?;
     if let Some((_, unit)) = SIZE_UNITS.iter().find(|(name, _)| *name == suffix) {
         return number.times(*unit);
     }
@@ -70,23 +61,12 @@ pub fn parse_bytes(text: &str) -> Result<u64, Error> {
 
 /// Parses a duration such as `1m30s` or `1.5h`. Only zero needs no unit.
 pub fn parse_duration(text: &str) -> Result<Duration, Error> {
-    let mut rest = unsigned(text)?;
-    if rest == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let mut nanos: u64 = 0;
-    loop {
-        let (number, after) = Decimal::take(rest, Error::Duration)?;
-        let (name, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
-        let (_, unit) = TIME_UNITS.iter().find(|unit| unit.0 == name).ok_or(Error::Duration)?;
-        nanos = nanos.saturating_add(number.times(*unit)?);
-        if nanos > MAX_NANOS {
-            return Err(Error::Overflow);
-        }
-        if after.is_empty() {
-            return Ok(Duration::from_nanos(nanos));
-        }
-        rest = after;
+    let text = Some(unsigned(text)?).filter(|text| !text.is_empty()).ok_or(Error::Duration)?;
+    match text.parse::<kube_core::Duration>() {
+        Ok(duration) if duration.is_negative() => Err(Error::Negative),
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration.into()),
+        Ok(_) | Err(ParseError::Overflow) => Err(Error::Overflow),
+        Err(_) => Err(Error::Duration),
     }
 }
 
@@ -100,16 +80,7 @@ pub fn display_bytes(bytes: u64) -> String {
 
 /// The exact duration without its zero parts: `10h`, `1m30s`, `1s500ms`.
 pub fn display_duration(duration: Duration) -> String {
-    let mut rest = duration.as_nanos();
-    let mut text = String::new();
-    for (name, unit) in TIME_UNITS {
-        let unit = u128::from(unit);
-        if rest >= unit {
-            text.push_str(&format!("{}{name}", rest / unit));
-            rest %= unit;
-        }
-    }
-    if text.is_empty() { "0s".into() } else { text }
+    SpanPrinter::new().spacing(Spacing::None).unsigned_duration_to_string(&duration)
 }
 
 fn unsigned(text: &str) -> Result<&str, Error> {
@@ -126,11 +97,11 @@ fn is_numeric(character: char) -> bool {
 
 impl Decimal {
     /// Splits `text` into its leading number and the rest.
-    fn take(text: &str, malformed: Error) -> Result<(Self, &str), Error> {
+    fn take(text: &str) -> Result<(Self, &str), Error> {
         let (number, rest) = text.split_at(text.find(|c| !is_numeric(c)).unwrap_or(text.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if fraction.contains('.') || (whole.is_empty() && fraction.is_empty()) {
-            return Err(malformed);
+            return Err(Error::Size);
         }
         let fraction = fraction.trim_end_matches('0');
         let digits = whole.bytes().chain(fraction.bytes()).try_fold(0_u128, |sum, digit| {
@@ -199,6 +170,10 @@ mod tests {
             ("1.5h", 5_400_000_000),
             (".25s", 250_000),
             ("3µs2us", 5),
+            ("3μs", 3),
+            (" +2.s ", 2_000_000),
+            ("30s1.5m", 120_000_000),
+            ("1.1s", 1_100_000),
         ] {
             assert_eq!(parse_duration(text), Ok(Duration::from_micros(micros)), "{text}");
         }
@@ -206,7 +181,9 @@ mod tests {
 
     #[test]
     fn a_bad_duration_says_what_is_wrong() {
-        for text in ["", "30", "1m30", "s", "1d", "1 m", "1.2.3s", "1S"] {
+        for text in
+            ["", "+", "1e3s", "infs", "1m-1s", "30", "1m30", "s", "1d", "1 m", "1.2.3s", "1S"]
+        {
             assert_eq!(parse_duration(text), Err(Error::Duration), "{text}");
         }
         assert_eq!(parse_duration("-1s"), Err(Error::Negative));

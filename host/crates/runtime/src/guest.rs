@@ -48,7 +48,7 @@ pub struct Sandboxed {
 
 impl Sandboxed {
     pub fn new(module: Module, limits: Limits, reuse: bool) -> Self {
-        Self { runner: module.runner(limits, reuse), module }
+        Self { runner: Runner::new(module.clone(), limits, reuse), module }
     }
 }
 

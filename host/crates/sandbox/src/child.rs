@@ -39,8 +39,8 @@ impl Compiler {
 
     /// Gives the compiled module in a file without a name.
     pub async fn compile(&self, wasm: Bytes) -> Result<File, LoadError> {
-        let lane = if wasm.len() < LARGE { &self.small } else { &self.large };
-        let _permit = lane.acquire().await.expect("the semaphore is never closed");
+        let permits = if wasm.len() < LARGE { &self.small } else { &self.large };
+        let _permit = permits.acquire().await.expect("the semaphore is never closed");
         let compiled = nameless_file()?;
         let layout = self.layout.to_possible_value().expect("no layout is skipped");
         let mut child = Command::new(this_program()?)

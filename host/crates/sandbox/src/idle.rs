@@ -20,43 +20,43 @@ const EXPIRY: Duration = Duration::from_secs(30);
 
 /// A few idle values, which are dropped when they expire or when others wait for their room.
 pub struct Idle<T> {
-    shelf: Arc<Shelf<T>>,
+    pool: Arc<Pool<T>>,
     _reaper: AbortOnDropHandle<()>,
 }
 
-struct Shelf<T> {
+struct Pool<T> {
     /// Each with its time of expiry, earliest first.
     items: Mutex<VecDeque<(Instant, T)>>,
-    stocked: Notify,
+    filled: Notify,
 }
 
 impl<T: Send + 'static> Idle<T> {
     pub fn new(threads: &Handle, contention: watch::Receiver<Contention>, tenant: Tenant) -> Self {
-        let shelf = Arc::new(Shelf { items: Mutex::default(), stocked: Notify::new() });
-        let reaper = threads.spawn(vital("reaper", shelf.clone().reap(contention, tenant)));
-        Self { shelf, _reaper: AbortOnDropHandle::new(reaper) }
+        let pool = Arc::new(Pool { items: Mutex::default(), filled: Notify::new() });
+        let reaper = threads.spawn(vital("reaper", pool.clone().reap(contention, tenant)));
+        Self { pool, _reaper: AbortOnDropHandle::new(reaper) }
     }
 
     /// The most recently used, so that those which only a burst needed expire.
     pub fn take(&self) -> Option<T> {
-        self.shelf.items.lock().pop_back().map(|(_, item)| item)
+        self.pool.items.lock().pop_back().map(|(_, item)| item)
     }
 
     pub fn put(&self, item: T) {
-        let mut items = self.shelf.items.lock();
+        let mut items = self.pool.items.lock();
         if items.len() < KEPT {
             items.push_back((Instant::now() + EXPIRY, item));
-            self.shelf.stocked.notify_one();
+            self.pool.filled.notify_one();
         }
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> Pool<T> {
     async fn reap(self: Arc<Self>, mut contention: watch::Receiver<Contention>, tenant: Tenant) {
         loop {
             let earliest = self.items.lock().front().map(|(expiry, _)| *expiry);
             let Some(earliest) = earliest else {
-                self.stocked.notified().await;
+                self.filled.notified().await;
                 continue;
             };
             let pressed = contention.wait_for(|contention| contention.presses(tenant));

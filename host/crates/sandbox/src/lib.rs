@@ -13,6 +13,7 @@ mod idle;
 mod imports;
 mod instance;
 mod ledger;
+mod load_error;
 mod loader;
 mod meter;
 mod module;
@@ -23,7 +24,6 @@ mod threads;
 mod ticker;
 mod trap;
 mod turns;
-mod wasi;
 
 use std::io;
 use std::path::PathBuf;
@@ -39,7 +39,7 @@ use self::admission::Admission;
 pub use self::child::serve as serve_compile;
 pub use self::engine::Layout;
 pub use self::host::Host;
-pub use self::loader::LoadError;
+pub use self::load_error::LoadError;
 use self::loader::Loader;
 pub use self::module::Module;
 pub use self::runner::{Run, Runner};
@@ -47,6 +47,9 @@ use self::threads::Threads;
 use self::ticker::Ticker;
 pub use self::trap::{Cause, Trap};
 use self::turns::Turns;
+
+/// The version of `berth:plugin` that this host implements.
+const INTERFACE_VERSION: &str = "1.1.0";
 
 /// The largest module that is loaded.
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{Read, Seek};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
@@ -16,65 +16,10 @@ use wasmtime::component::{Component, Linker};
 
 use super::cache::Cache;
 use super::child::Compiler;
-use super::instance::State;
-use super::module::{Code, INTERFACE_VERSION, Meeting};
-use super::trap::{one_line, size};
-use super::{Layout, MAX_MODULE_BYTES, Machine, Module, digest, imports, wasi};
-
-const REBUILD: &str = "build it with a Berth SDK";
-
-/// Why a module cannot be run. Each reads as one line after the file's name.
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("the file is empty; copy the module again")]
-    Empty,
-    #[error(
-        "not a WebAssembly module (it does not begin with \\0asm); use the .wasm file that the \
-         plugin's build makes"
-    )]
-    NotWasm,
-    #[error(
-        "the module has {0} bytes, and the fixed limit is {max}; build it for release, without \
-         debug information",
-        max = size(MAX_MODULE_BYTES)
-    )]
-    TooLarge(usize),
-    /// The compiler's own line, with its remedy.
-    #[error("{0}")]
-    Invalid(String),
-    #[error("not a Berth plugin: it does not export berth:plugin/plugin; {REBUILD}")]
-    NoInterface,
-    #[error(
-        "built against berth:plugin@{0}, which is newer than this host's \
-         berth:plugin@{INTERFACE_VERSION}; upgrade Berth, or build with an older SDK"
-    )]
-    Newer(String),
-    #[error(
-        "built against version {0} of berth:plugin, and this host has \
-         berth:plugin@{INTERFACE_VERSION}; build it with a current SDK"
-    )]
-    Unsupported(String),
-    #[error(
-        "it imports {0}, which this host lacks or has with another type; a plugin may import only \
-         berth:plugin@{INTERFACE_VERSION} and WASI 0.2 without wasi:http"
-    )]
-    Import(String),
-    #[error("its export berth:plugin/{interface} has no `{function}` of the right type; {REBUILD}")]
-    Export { interface: &'static str, function: &'static str },
-    #[error("cannot load the compiled module: {0}")]
-    Map(String),
-    #[error(
-        "compiling took over {} minutes; make the module smaller, or give the host more CPU",
-        .0.as_secs() / 60
-    )]
-    Timeout(std::time::Duration),
-    #[error("the compiler died ({0}); see whether the host is short of memory")]
-    Crashed(String),
-    #[error("cannot run the compiler: {0}; see the host's limits on processes, files and memory")]
-    Spawn(#[from] io::Error),
-    #[error("loading was cut short: {0}")]
-    Task(#[from] JoinError),
-}
+use super::instance::{State, wasi};
+use super::module::{Code, Entry};
+use super::trap::one_line;
+use super::{Layout, LoadError, MAX_MODULE_BYTES, Machine, Module, digest, imports};
 
 pub struct Loader {
     linker: Linker<State>,
@@ -83,7 +28,7 @@ pub struct Loader {
     /// Keeps a start with many plugins from making a thread for each.
     threads: Semaphore,
     /// By digest, for modules that are in use or being loaded.
-    meetings: Mutex<HashMap<String, Weak<Meeting>>>,
+    entries: Mutex<HashMap<String, Weak<Entry>>>,
 }
 
 impl Loader {
@@ -104,7 +49,7 @@ impl Loader {
             cache,
             compiler: Compiler::new(layout, cores),
             threads: Semaphore::new(4),
-            meetings: Mutex::default(),
+            entries: Mutex::default(),
         })
     }
 
@@ -116,16 +61,16 @@ impl Loader {
         check_outside(&wasm)?;
         let hashed = wasm.clone();
         let digest = self.blocking(move |_| digest(&hashed)).await?;
-        self.meeting(&digest).module(digest.clone(), machine, self.code(digest, wasm)).await
+        self.entry(&digest).module(digest.clone(), machine, self.code(digest, wasm)).await
     }
 
-    fn meeting(&self, digest: &str) -> Arc<Meeting> {
-        let mut meetings = self.meetings.lock();
-        meetings.get(digest).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let meeting = Arc::default();
-            meetings.retain(|_, meeting| meeting.strong_count() > 0);
-            meetings.insert(digest.to_owned(), Arc::downgrade(&meeting));
-            meeting
+    fn entry(&self, digest: &str) -> Arc<Entry> {
+        let mut entries = self.entries.lock();
+        entries.get(digest).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let entry = Arc::default();
+            entries.retain(|_, entry| entry.strong_count() > 0);
+            entries.insert(digest.to_owned(), Arc::downgrade(&entry));
+            entry
         })
     }
 

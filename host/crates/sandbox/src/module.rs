@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Weak};
 
-use berth_model::settings::Limits;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower,
@@ -11,24 +10,21 @@ use wasmtime::component::{
 use super::imports::WireMessage;
 use super::instance::State;
 use super::trap::one_line;
-use super::{LoadError, Machine, Runner, engine};
-
-/// The version of `berth:plugin` that this host implements.
-pub const INTERFACE_VERSION: &str = "1.1.0";
+use super::{INTERFACE_VERSION, LoadError, Machine, engine};
 
 /// A module that is ready to run. Clones share its code, which is unmapped with the last.
 #[derive(Clone)]
 pub struct Module(Arc<Loaded>);
 
-/// Where those who load one digest meet: the first compiles, and the others find its module.
+/// A digest's place among the loaded modules. The first to load it compiles, and the others wait.
 #[derive(Default)]
-pub struct Meeting(tokio::sync::Mutex<Weak<Loaded>>);
+pub struct Entry(tokio::sync::Mutex<Weak<Loaded>>);
 
 struct Loaded {
     code: Code,
     digest: String,
     machine: Arc<Machine>,
-    _meeting: Arc<Meeting>,
+    _entry: Arc<Entry>,
 }
 
 /// A component whose imports are resolved and whose exports have the right types.
@@ -68,11 +64,6 @@ impl Module {
         self.0.code.imports_declare
     }
 
-    /// A runner with these limits. With `reuse`, an instance may serve more than one call.
-    pub fn runner(&self, limits: Limits, reuse: bool) -> Runner {
-        Runner::new(self.clone(), limits, reuse)
-    }
-
     pub(super) fn machine(&self) -> &Machine {
         &self.0.machine
     }
@@ -87,7 +78,7 @@ impl Module {
     }
 }
 
-impl Meeting {
+impl Entry {
     /// The module that is in use already, or else one made of `code`.
     pub(super) async fn module(
         self: Arc<Self>,
@@ -99,8 +90,7 @@ impl Meeting {
         if let Some(loaded) = known.upgrade() {
             return Ok(Module(loaded));
         }
-        let loaded =
-            Arc::new(Loaded { code: code.await?, digest, machine, _meeting: self.clone() });
+        let loaded = Arc::new(Loaded { code: code.await?, digest, machine, _entry: self.clone() });
         *known = Arc::downgrade(&loaded);
         Ok(Module(loaded))
     }

@@ -42,7 +42,8 @@ pub struct Run<T> {
 }
 
 impl Runner {
-    pub(super) fn new(module: Module, limits: Limits, reuse: bool) -> Self {
+    /// With `reuse`, an instance may serve more than one call.
+    pub fn new(module: Module, limits: Limits, reuse: bool) -> Self {
         let Machine { admission, threads, turns, .. } = module.machine();
         let tenant = admission.tenant();
         Self {

@@ -42,7 +42,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_regular_files_within_the_limit_are_file() {
+    fn only_regular_files_within_the_limit_are_read() {
         let directory = tempfile::tempdir().unwrap();
         let path = |name| directory.path().join(name);
         std::fs::write(path("file"), "12345").unwrap();

@@ -19,16 +19,17 @@ use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 
 use self::families::Families;
 pub use self::host::LOG_LINES_DROPPED;
-use super::lane::{Answer, Lane};
+use super::renderer::{Answer, Renderer};
 
-pub fn routes() -> Router<Arc<Lane>> {
-    let scrape = async |State(lane): State<Arc<Lane>>| {
-        lane.answer(|source| Answer {
-            status: StatusCode::OK,
-            content_type: CONTENT_TYPE,
-            body: render(&source.snapshot()).into_bytes(),
-        })
-        .await
+pub fn routes() -> Router<Arc<Renderer>> {
+    let scrape = async |State(renderer): State<Arc<Renderer>>| {
+        renderer
+            .answer(|source| Answer {
+                status: StatusCode::OK,
+                content_type: CONTENT_TYPE,
+                body: render(&source.snapshot()).into_bytes(),
+            })
+            .await
     };
     Router::new().route("/metrics", get(scrape))
 }

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::health::Health;
+use super::client::Health;
 use super::source::MAX_BYTES;
 use super::{Cluster, Source};
 

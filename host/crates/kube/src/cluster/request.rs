@@ -9,7 +9,7 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use kube::client::Body;
 
-use super::{Failure, Lane};
+use super::Failure;
 
 const JSON: &str = "application/json";
 
@@ -24,6 +24,13 @@ pub struct Request {
     body: Option<(&'static str, Bytes)>,
     user: Option<String>,
     pub(super) timeout: Duration,
+}
+
+/// As the API server tells them apart for its limits.
+#[derive(Clone, Copy)]
+pub enum RequestKind {
+    ReadOnly,
+    Mutating,
 }
 
 impl Request {
@@ -93,8 +100,8 @@ impl Request {
         self
     }
 
-    pub fn lane(&self) -> Lane {
-        if self.method == Method::GET { Lane::Read } else { Lane::Write }
+    pub fn kind(&self) -> RequestKind {
+        if self.method == Method::GET { RequestKind::ReadOnly } else { RequestKind::Mutating }
     }
 
     pub fn to_http(&self) -> Result<http::Request<Body>, http::Error> {

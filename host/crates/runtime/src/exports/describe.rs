@@ -9,7 +9,7 @@ use berth_model::call::{Call, CallError, Refusal, Reply};
 use berth_model::descriptor::Descriptor;
 use berth_model::settings::Settings;
 use berth_model::text::MAX_MESSAGE;
-use berth_sandbox::{Host, Module};
+use berth_sandbox::{Host, Module, Runner};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -58,7 +58,8 @@ pub async fn describe(
 ) -> Result<Descriptor, Error> {
     let log = Log::new(plugin, settings.log_level, config.clone(), Arc::default());
     let host = Arc::new(Describing { config: config.clone(), log });
-    let run = module.runner(settings.limits, false).describe(config.json(), host).await;
+    let run =
+        Runner::new(module.clone(), settings.limits, false).describe(config.json(), host).await;
     let shown = |text: String| config.shown(&text, MAX_MESSAGE);
     let answer = run.result.map_err(|trap| Error::Trapped(shown(trap.to_string())))?;
     let json = answer.map_err(|message| Error::Config(shown(message)))?;

@@ -1,5 +1,7 @@
 //! The loop that keeps a store equal to the cluster: list, watch, and never give up.
 
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::sync::Arc;

@@ -9,18 +9,17 @@ use berth_model::key::Key;
 use berth_model::kind::Kind;
 use berth_model::{child, name};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::fake_server::{Objects, Served, stamp};
 use super::file::Given;
-use super::marks;
-use super::run::Error;
-use super::stand_in::{Objects, Served};
+use super::{Error, marks};
 use crate::record::Seed;
 
 /// The first moment of 2025.
 const DEFAULT_TIME: Timestamp = Timestamp::constant(1_735_689_600, 0);
 
-pub struct Scene {
+pub struct Fixture {
     pub kinds: Vec<Served>,
     pub objects: Objects,
     /// A position in the descriptor's controllers.
@@ -34,7 +33,7 @@ fn wrong(field: impl ToString, message: impl ToString) -> Error {
     Error::Given { field: format!("given.{}", field.to_string()), message: message.to_string() }
 }
 
-impl Scene {
+impl Fixture {
     pub fn new(plugin: &str, descriptor: &Descriptor, given: &Given) -> Result<Self, Error> {
         let watched = descriptor.watches.iter().map(|watch| &watch.reach);
         let reaches = watched.chain(descriptor.writes.iter().map(|write| &write.reach));
@@ -154,29 +153,6 @@ fn admit(
     let mut object = object.clone();
     stamp(&mut object, kind, &key);
     Ok(((served.kind.clone(), key), object))
-}
-
-/// Fills in the metadata that every stored object has.
-pub fn stamp(object: &mut Value, kind: &str, key: &Key) {
-    let metadata = &mut object["metadata"];
-    metadata["name"] = key.name().into();
-    if let Value::Object(fields) = metadata {
-        // The server stores no empty field here.
-        fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
-    }
-    if !key.namespace().is_empty() {
-        metadata["namespace"] = key.namespace().into();
-    }
-    let uid = format!("uid-{}-{}", kind.to_lowercase(), key.as_str().replace('/', "-"));
-    // The host takes the version 1 for one that no object has.
-    for (field, value) in
-        [("uid", json!(uid)), ("resourceVersion", json!("2")), ("generation", json!(1))]
-    {
-        if metadata[field].is_null() {
-            metadata[field] = value;
-        }
-    }
-    marks::vouch_for(metadata);
 }
 
 fn controller(

@@ -1,5 +1,9 @@
 //! One API server: its connections and credentials.
 
+mod catalog;
+mod discovery;
+mod health;
+
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -18,8 +22,9 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tower::util::MapRequestLayer;
 
-use super::discovery::Discovery;
-use super::health::Health;
+use self::discovery::Discovery;
+pub use self::discovery::Served;
+pub(super) use self::health::Health;
 use super::impersonation::Impersonation;
 use super::source::{Error, Source};
 use super::warnings::{self, Warned};
@@ -43,9 +48,9 @@ pub struct Cluster {
     recovered: Notify,
     /// About the host's own requests.
     warned: Warned,
-    pub(super) discovery: Discovery,
+    discovery: Discovery,
     /// Only of a member whose kubeconfig is usable.
-    pub(super) health: Option<Health>,
+    health: Option<Health>,
 }
 
 struct Link {
@@ -120,7 +125,7 @@ impl Cluster {
         Self::connect(self.source.clone()).await
     }
 
-    pub(super) fn io(&self) -> &Handle {
+    fn io(&self) -> &Handle {
         &self.io.0
     }
 

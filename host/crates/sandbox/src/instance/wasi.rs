@@ -16,10 +16,10 @@ use wasmtime_wasi::p2::bindings::random::{insecure, insecure_seed, random};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxView, WasiView};
 
-use super::MAX_VALUE_BYTES;
-use super::instance::{MAX_HANDLES, State};
-use super::output::Stream;
-use super::session::Current;
+use super::{MAX_HANDLES, State};
+use crate::MAX_VALUE_BYTES;
+use crate::output::Stream;
+use crate::session::Current;
 
 /// The WASI state of one instance.
 pub struct Wasi {

@@ -14,7 +14,7 @@ use super::format::{MAX_BYTES, Returned, Seed, Step};
 const READING_BYTES: usize = 12;
 const STEP_BYTES: usize = 100;
 
-pub struct Tape {
+pub struct Capture {
     host: Arc<dyn Host>,
     /// Absent once it has grown too large.
     notes: Mutex<Option<Notes>>,
@@ -29,7 +29,7 @@ pub struct Notes {
     bytes: usize,
 }
 
-impl Tape {
+impl Capture {
     pub fn new(host: Arc<dyn Host>) -> Self {
         Self { host, notes: Mutex::new(Some(Notes::default())) }
     }
@@ -49,7 +49,7 @@ impl Tape {
 }
 
 #[async_trait]
-impl Host for Tape {
+impl Host for Capture {
     async fn call(&self, call: Call) -> Result<Reply, Refusal> {
         let Some(step) = Step::of(&call) else {
             self.note(|notes| {

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::{Cluster, Failure, Lane, Request};
+use super::Cluster;
+use crate::cluster::{Failure, Request, RequestKind};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 /// How long an answer is believed if it has the kind, and if it lacks it.
@@ -75,7 +76,7 @@ impl Cluster {
         let known = slot.and_then(|slot| slot.try_lock().ok()?.as_ref()?.recall(kind)?.ok());
         match known.filter(|served| served.resource == kind.resource()) {
             Some(served) => Ok(served),
-            None => self.turn(Lane::Read).await?.run(self.resolve(kind)).await,
+            None => self.turn(RequestKind::ReadOnly).await?.run(self.resolve(kind)).await,
         }
     }
 

@@ -1,5 +1,7 @@
 //! An instance of a module, and the host's state for it.
 
+pub mod wasi;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,11 +13,11 @@ use wasmtime::component::{
 };
 use wasmtime::{ResourceLimiterAsync, Store};
 
+use self::wasi::Wasi;
 use super::admission::Claim;
 use super::engine::MAX_CORE_INSTANCES;
 use super::ledger::Ask;
 use super::session::{Current, Session};
-use super::wasi::Wasi;
 use super::{Cause, MAX_VALUE_BYTES, Trap};
 
 /// The most streams, timers and other handles that a guest may hold.

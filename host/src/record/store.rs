@@ -32,7 +32,7 @@ pub enum Error {
     TooLarge,
 }
 
-pub struct Shelf {
+pub struct Store {
     directory: PathBuf,
     /// Sizes by name, and so the oldest recording first.
     files: BTreeMap<String, u64>,
@@ -74,9 +74,9 @@ pub fn module_beside(file: &Path, recording: &Recording) -> PathBuf {
     file.with_file_name(format!("module_{}.wasm", short(&recording.module)))
 }
 
-impl Shelf {
+impl Store {
     pub fn open(directory: &Path) -> Result<Self, Error> {
-        let mut shelf = Self { directory: directory.to_owned(), files: BTreeMap::new() };
+        let mut store = Self { directory: directory.to_owned(), files: BTreeMap::new() };
         let mut list = || -> io::Result<()> {
             make(directory)?;
             tempfile::NamedTempFile::new_in(directory)?;
@@ -85,13 +85,13 @@ impl Shelf {
                     entry.and_then(|it| Ok((it.file_name(), it.metadata()?.len())))?;
                 let name = name.to_string_lossy();
                 if Name::parse(&name).is_some() || module_in(&name).is_some() {
-                    shelf.files.insert(name.into(), size);
+                    store.files.insert(name.into(), size);
                 }
             }
             Ok(())
         };
         list().map_err(|error| Error::Directory(directory.to_owned(), error.kind()))?;
-        Ok(shelf)
+        Ok(store)
     }
 
     /// `modules` are the files that may hold its module. With `all`, a key's number is not capped.
@@ -179,24 +179,24 @@ mod tests {
         format!("20250101T000000.{number:09}Z_0123456789ab_{series}.json")
     }
 
-    fn shelf(files: impl IntoIterator<Item = (String, u64)>) -> Shelf {
-        Shelf { directory: PathBuf::new(), files: files.into_iter().collect() }
+    fn store(files: impl IntoIterator<Item = (String, u64)>) -> Store {
+        Store { directory: PathBuf::new(), files: files.into_iter().collect() }
     }
 
     #[test]
     fn the_busiest_plugin_loses_its_oldest_when_there_are_too_many_or_too_much() {
         let busy = |count, size| (1..=count).map(move |n| (name(n, &format!("busy_c_{n}")), size));
         for (count, size, lost) in [(999, 1, false), (1000, 1, true), (17, 16 << 20, true)] {
-            let shelf = shelf(busy(count, size).chain([(name(0, "quiet_c_a"), 1)]));
-            assert_eq!(shelf.surplus(None), lost.then(|| name(1, "busy_c_1")));
+            let store = store(busy(count, size).chain([(name(0, "quiet_c_a"), 1)]));
+            assert_eq!(store.surplus(None), lost.then(|| name(1, "busy_c_1")));
         }
     }
 
     #[test]
     fn a_failing_key_keeps_its_first_recording_and_its_latest() {
-        let shelf = shelf((0..6).map(|n| (name(n, "p_c_a"), 1)));
-        assert_eq!(shelf.surplus(Some("p_c_a")), Some(name(1, "p_c_a")));
-        assert_eq!(shelf.surplus(None), None);
+        let store = store((0..6).map(|n| (name(n, "p_c_a"), 1)));
+        assert_eq!(store.surplus(Some("p_c_a")), Some(name(1, "p_c_a")));
+        assert_eq!(store.surplus(None), None);
     }
 
     #[test]
@@ -206,7 +206,7 @@ mod tests {
         for file in [&name(0, "p_c_a"), used, unused, "my_own_notes.json", "module_a.wasm"] {
             fs::write(directory.path().join(file), "").unwrap();
         }
-        let shelf = Shelf::open(directory.path()).unwrap();
-        assert_eq!((shelf.files.len(), shelf.surplus(None)), (3, Some(unused.into())));
+        let store = Store::open(directory.path()).unwrap();
+        assert_eq!((store.files.len(), store.surplus(None)), (3, Some(unused.into())));
     }
 }

@@ -22,7 +22,7 @@ pub struct Answer {
 }
 
 /// Renders one answer at a time, off the runtime's threads.
-pub struct Lane {
+pub struct Renderer {
     source: Arc<dyn Source>,
     admitted: Semaphore,
     turn: Arc<Semaphore>,
@@ -35,7 +35,7 @@ struct Unread {
     _room: OwnedSemaphorePermit,
 }
 
-impl Lane {
+impl Renderer {
     pub fn new(source: Arc<dyn Source>) -> Self {
         Self {
             source,
@@ -93,13 +93,13 @@ mod tests {
 
     #[tokio::test]
     async fn requests_past_the_queue_are_told_to_retry() {
-        let lane = Lane::new(Arc::new(Fixed(healthy())));
+        let renderer = Renderer::new(Arc::new(Fixed(healthy())));
         let (release, held) = mpsc::channel::<()>();
-        let mut waiting = vec![lane.answer(move |_| zeros(held.iter().count())).boxed()];
-        waiting.extend((1..ADMITTED).map(|_| lane.answer(|_| zeros(1)).boxed()));
+        let mut waiting = vec![renderer.answer(move |_| zeros(held.iter().count())).boxed()];
+        waiting.extend((1..ADMITTED).map(|_| renderer.answer(|_| zeros(1)).boxed()));
         assert!(waiting.iter_mut().all(|answer| answer.now_or_never().is_none()));
 
-        assert_eq!(lane.answer(|_| zeros(1)).await.headers()[header::RETRY_AFTER], "1");
+        assert_eq!(renderer.answer(|_| zeros(1)).await.headers()[header::RETRY_AFTER], "1");
         drop(release);
         for answer in waiting {
             assert_eq!(answer.await.status(), StatusCode::OK);
@@ -108,11 +108,11 @@ mod tests {
 
     #[tokio::test]
     async fn unread_answers_share_a_budget() {
-        let lane = Lane::new(Arc::new(Fixed(healthy())));
-        let unread = lane.answer(|_| zeros(UNREAD_BYTES as usize + 1)).await;
+        let renderer = Renderer::new(Arc::new(Fixed(healthy())));
+        let unread = renderer.answer(|_| zeros(UNREAD_BYTES as usize + 1)).await;
         assert_eq!(unread.status(), StatusCode::OK);
-        assert_eq!(lane.answer(|_| zeros(1)).await.status(), StatusCode::SERVICE_UNAVAILABLE);
+        assert_eq!(renderer.answer(|_| zeros(1)).await.status(), StatusCode::SERVICE_UNAVAILABLE);
         drop(unread);
-        assert_eq!(lane.answer(|_| zeros(1)).await.status(), StatusCode::OK);
+        assert_eq!(renderer.answer(|_| zeros(1)).await.status(), StatusCode::OK);
     }
 }

@@ -26,7 +26,6 @@ use super::expect::Write;
 use super::file::GivenError;
 use super::marks::{self, unmark};
 use super::patch;
-use super::scene::stamp;
 
 pub type Objects = BTreeMap<(Kind, Key), Value>;
 
@@ -36,7 +35,7 @@ pub struct Served {
     pub namespaced: bool,
 }
 
-pub struct StandIn {
+pub struct FakeServer {
     pub kinds: Vec<Served>,
     pub objects: Objects,
     pub errors: Vec<GivenError>,
@@ -54,8 +53,8 @@ struct Place {
     subresource: Option<String>,
 }
 
-pub fn connect(stand_in: Arc<Mutex<StandIn>>) -> Arc<Cluster> {
-    let answer = async move |head: Parts, body: Bytes| stand_in.lock().answer(&head, &body);
+pub fn connect(server: Arc<Mutex<FakeServer>>) -> Arc<Cluster> {
+    let answer = async move |head: Parts, body: Bytes| server.lock().answer(&head, &body);
     let router = axum::Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
     Cluster::in_memory(kube::Client::new(router, "default"))
 }
@@ -64,7 +63,7 @@ fn invalid(message: impl ToString) -> CallError {
     CallError::new(422, "Invalid", message)
 }
 
-impl StandIn {
+impl FakeServer {
     fn answer(&mut self, head: &Parts, body: &[u8]) -> Response {
         let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let query = HashMap::<String, String>::from_iter(query.into_owned());
@@ -204,8 +203,10 @@ impl StandIn {
                 done.filter(|()| object["metadata"].is_object())
                     .ok_or_else(|| invalid("the JSON patch does not fit the object"))?;
             }
-            (Some("status"), _) => patch::merge(&mut object, &json!({"status": body["status"]})),
-            (None, _) => patch::merge(&mut object, &body),
+            (Some("status"), _) => {
+                json_patch::merge(&mut object, &json!({"status": body["status"]}))
+            }
+            (None, _) => json_patch::merge(&mut object, &body),
             // Scale, eviction and the like are noted, and change nothing.
             (Some(_), _) => {
                 self.writes.push(write);
@@ -238,18 +239,41 @@ impl StandIn {
         unmark(&mut body);
         let placing = json!({"apiVersion": null, "kind": null,
             "metadata": {"name": null, "namespace": null, "uid": null, "resourceVersion": null}});
-        patch::merge(&mut body, &placing);
+        json_patch::merge(&mut body, &placing);
         let metadata = &mut body["metadata"];
         if let Some(Value::Array(owners)) = metadata.get_mut("ownerReferences") {
             let count = owners.len();
             owners.retain(|owner| owner["uid"] != self.owner || owner["controller"] != true);
             if owners.is_empty() && count > 0 {
-                patch::merge(metadata, &json!({"ownerReferences": null}));
+                json_patch::merge(metadata, &json!({"ownerReferences": null}));
             }
         }
         if *metadata == json!({}) {
-            patch::merge(&mut body, &json!({"metadata": null}));
+            json_patch::merge(&mut body, &json!({"metadata": null}));
         }
         body
     }
+}
+
+/// Fills in the metadata that every stored object has.
+pub fn stamp(object: &mut Value, kind: &str, key: &Key) {
+    let metadata = &mut object["metadata"];
+    metadata["name"] = key.name().into();
+    if let Value::Object(fields) = metadata {
+        // The server stores no empty field here.
+        fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    }
+    if !key.namespace().is_empty() {
+        metadata["namespace"] = key.namespace().into();
+    }
+    let uid = format!("uid-{}-{}", kind.to_lowercase(), key.as_str().replace('/', "-"));
+    // The host takes the version 1 for one that no object has.
+    for (field, value) in
+        [("uid", json!(uid)), ("resourceVersion", json!("2")), ("generation", json!(1))]
+    {
+        if metadata[field].is_null() {
+            metadata[field] = value;
+        }
+    }
+    marks::vouch_for(metadata);
 }

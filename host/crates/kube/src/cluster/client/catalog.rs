@@ -4,8 +4,9 @@ use berth_model::kind::Kind;
 use futures_util::StreamExt;
 use serde::Deserialize;
 
+use super::Cluster;
 use super::discovery::{DEADLINE, ResourceList};
-use super::{Cluster, Failure, Request};
+use crate::cluster::{Failure, Request};
 
 const AT_ONCE: usize = 8;
 

@@ -13,7 +13,8 @@ use berth_system::task::vital;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Cluster, Failure, Request};
+use super::Cluster;
+use crate::cluster::{Failure, Request, RequestKind};
 
 /// How long a call waits for a member, and for one that is known to be slow.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,14 +25,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The first and the longest pause before a probe.
 const PROBE_PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
 
-/// Reads and writes are judged apart: a slow webhook holds up only writes.
-#[derive(Clone, Copy)]
-pub enum Lane {
-    Read,
-    Write,
-}
-
-pub(super) struct Health {
+pub struct Health {
     state: watch::Sender<State>,
     /// Called when [`Cluster::answering_since`] or [`Cluster::openings`] has another answer.
     announce: Box<dyn Fn() + Send + Sync>,
@@ -45,32 +39,33 @@ struct State {
     probing: bool,
     /// Calls in a row that went unanswered.
     silences: u32,
-    lanes: [LaneState; 2],
+    /// By [`RequestKind`]. They are judged apart: a slow webhook holds up only writes.
+    flows: [Flow; 2],
     openings: u64,
 }
 
 #[derive(Default)]
-struct LaneState {
+struct Flow {
     slow: bool,
-    /// When the one call that a slow lane admits began.
+    /// When the one call that a slow flow admits began.
     taken: Option<Instant>,
-    /// A call was turned away, and must hear when the lane is free.
+    /// A call was turned away, and must hear when the flow is free.
     owes_notice: bool,
 }
 
 /// Leave to make one request for a plugin's call.
 pub struct Turn<'a> {
     cluster: &'a Arc<Cluster>,
-    lane: usize,
-    /// It holds a slow lane.
+    flow: usize,
+    /// It holds a slow flow.
     alone: bool,
 }
 
 impl Health {
-    pub(super) fn new(announce: impl Fn() + Send + Sync + 'static) -> Self {
-        let (answering, lanes) = (Ok(Instant::now()), Default::default());
+    pub fn new(announce: impl Fn() + Send + Sync + 'static) -> Self {
+        let (answering, flows) = (Ok(Instant::now()), Default::default());
         let state =
-            State { answering, down: false, probing: false, silences: 0, lanes, openings: 0 };
+            State { answering, down: false, probing: false, silences: 0, flows, openings: 0 };
         Self { state: watch::Sender::new(state), announce: Box::new(announce) }
     }
 
@@ -96,33 +91,33 @@ impl Cluster {
         Some(self.health.as_ref()?.state.borrow().answering.clone())
     }
 
-    /// How often a slow lane has become free after turning a call away.
+    /// How often a slow flow has become free after turning a call away.
     pub fn openings(&self) -> u64 {
         self.health.as_ref().map_or(0, |health| health.state.borrow().openings)
     }
 
     /// Fails at once for a silent member, and soon for a slow one that is busy.
-    pub async fn turn(self: &Arc<Self>, lane: Lane) -> Result<Turn<'_>, Failure> {
-        let lane = lane as usize;
-        let turn = |alone| Ok(Turn { cluster: self, lane, alone });
+    pub async fn turn(self: &Arc<Self>, kind: RequestKind) -> Result<Turn<'_>, Failure> {
+        let flow = kind as usize;
+        let turn = |alone| Ok(Turn { cluster: self, flow, alone });
         let Some(health) = &self.health else { return turn(false) };
         let mut changes = health.state.subscribe();
         let asked = Instant::now();
         loop {
             let mut verdict = Ok(None);
-            // It tells nobody: taking a lane frees no waiter.
+            // It tells nobody: taking a flow frees no waiter.
             health.state.send_if_modified(|state| {
-                let (lane, now) = (&mut state.lanes[lane], Instant::now());
-                verdict = match (&state.answering, lane.taken) {
+                let (flow, now) = (&mut state.flows[flow], Instant::now());
+                verdict = match (&state.answering, flow.taken) {
                     (Err(failure), _) => Err(failure.clone()),
-                    _ if !lane.slow => Ok(Some(false)),
+                    _ if !flow.slow => Ok(Some(false)),
                     (_, None) => {
-                        lane.taken = Some(now);
+                        flow.taken = Some(now);
                         Ok(Some(true))
                     }
                     (_, Some(taken)) if now < taken.min(asked) + QUICK => Ok(None),
                     (_, Some(_)) => {
-                        lane.owes_notice = true;
+                        flow.owes_notice = true;
                         Err(self.unanswered("it is slow, and is given one request at a time"))
                     }
                 };
@@ -131,7 +126,7 @@ impl Cluster {
             if let Some(alone) = verdict? {
                 return turn(alone);
             }
-            let taken = changes.borrow().lanes[lane].taken.unwrap_or(asked);
+            let taken = changes.borrow().flows[flow].taken.unwrap_or(asked);
             timeout_at((taken.min(asked) + QUICK).into(), changes.changed()).await.ok();
         }
     }
@@ -190,13 +185,13 @@ impl Turn<'_> {
         });
         let silence = answer.as_ref().err().filter(|failure| failure.code.is_none());
         health.update(|state| {
-            let lane = &mut state.lanes[self.lane];
+            let flow = &mut state.flows[self.flow];
             let Some(failure) = silence else {
                 state.silences = 0;
-                lane.slow &= !(self.alone && began.elapsed() < QUICK);
+                flow.slow &= !(self.alone && began.elapsed() < QUICK);
                 return;
             };
-            lane.slow |= late;
+            flow.slow |= late;
             if state.answering.is_ok() {
                 state.silences += 1;
                 state.answering = Err(failure.clone());
@@ -213,10 +208,10 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if let Some(health) = self.cluster.health.as_ref().filter(|_| self.alone) {
             health.update(|state| {
-                let lane = &mut state.lanes[self.lane];
-                lane.taken = None;
+                let flow = &mut state.flows[self.flow];
+                flow.taken = None;
                 // Even if it is still slow: no other call may come to find out when it is not.
-                state.openings += u64::from(std::mem::take(&mut lane.owes_notice));
+                state.openings += u64::from(std::mem::take(&mut flow.owes_notice));
             });
         }
     }
