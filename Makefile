@@ -10,21 +10,33 @@ export PLUGINS_TARGET
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 4
 
-# Every host command names the whole workspace and one profile, so that they share one build.
-HOST := --release --locked --workspace
+# The demo and the tests run a host that is quick to build. PROFILE=release runs the one that ships.
+PROFILE ?= dev
+BERTH_dev := $(CURDIR)/dist/dev/berth
+BERTH_release := $(CURDIR)/dist/bin/berth
+export BERTH_TEST_BIN := $(BERTH_$(PROFILE))
 
-.PHONY: build host plugins demo test test-unit test-monitoring test-e2e lint toolchain tools
-.PHONY: package manifests test-install test-languages bench-languages bench-targets bench
-.PHONY: bench-micro soak fuzz
+# Commands that name the whole workspace have the same features, and so share one build.
+TEST := cargo test --locked --workspace
+BENCH := BERTH_TEST_BIN="$(BERTH_release)" cargo test --locked --release
+
+.PHONY: build host-dev host-release plugins demo lint toolchain tools package manifests
+.PHONY: test test-all test-unit test-monitoring test-e2e test-install test-languages
+.PHONY: bench bench-languages bench-targets bench-micro soak fuzz
 .NOTPARALLEL:
 
-build: host plugins
+build: host-release plugins
 
-host: toolchain
-	cargo build $(HOST) --bins
-	mkdir -p dist/bin
-	cp "$(HOST_TARGET)/release/berth" dist/bin/.berth
-	mv dist/bin/.berth dist/bin/berth
+# $(call place,FROM,TO) renames, so that a host that is running keeps its file.
+place = mkdir -p "$(dir $2)" && cp "$1" "$2.new" && mv "$2.new" "$2"
+
+host-dev: toolchain
+	cargo build --locked --workspace --bins
+	@$(call place,$(HOST_TARGET)/debug/berth,$(BERTH_dev))
+
+host-release: toolchain
+	cargo build --locked --release --package berth
+	@$(call place,$(HOST_TARGET)/release/berth,$(BERTH_release))
 
 plugins: toolchain
 	hack/plugins.sh
@@ -32,63 +44,71 @@ plugins: toolchain
 package: build
 	hack/package.sh dist/bin/berth dist/plugins dist
 
-manifests: build tools
-	hack/manifests.sh dist/bin/berth dist/plugins >dist/berth.yaml
+manifests: host-$(PROFILE) plugins tools
+	hack/manifests.sh "$(BERTH_TEST_BIN)" dist/plugins >dist/berth.yaml
 	mv dist/berth.yaml deploy/manifests/berth.yaml
 
-demo: build
-	@ONCE="$(ONCE)" hack/demo.sh
+demo: host-$(PROFILE) plugins
+	@ONCE="$(ONCE)" hack/demo.sh "$(BERTH_TEST_BIN)"
 
 test: test-unit test-monitoring test-e2e
 
-# The host's unit tests are a second compilation of its crate, which needs no optimising. A setting
-# for that one package leaves the dependencies and the optimised build as they are.
+# What .ci/run has no time for: the optimised host, and every way to install it.
+test-all:
+	$(MAKE) lint test test-languages test-install PROFILE=release WAYS="path git package"
+
+# CRATE=capabilities builds and tests that crate alone. ONLY=prune runs the tests with that in their names.
 test-unit: toolchain tools
-	cargo test $(HOST) --lib --config profile.release.package.berth.opt-level=0
-	cargo test --release --locked --workspace --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)"
+ifdef CRATE
+	cargo test --locked --package berth-$(CRATE) --lib -- $(ONLY)
+else
+	$(TEST) --lib -- $(ONLY)
+	cargo test --release --locked --workspace --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)" -- $(ONLY)
+endif
 
 test-monitoring: tools
 	hack/test-monitoring.sh
 
 # ONLY=sync:: runs the tests whose names hold that text.
-test-e2e: build tools
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
+test-e2e: host-$(PROFILE) plugins tools
+	$(TEST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
 
 # The SDKs for Go, Python and TypeScript, whose builds take minutes.
-test-languages: build tools
+test-languages: host-$(PROFILE) plugins tools
 	cd plugins/sdk/go && go test -trimpath .
 	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
 	node plugins/sdk/ts/src/status.test.ts
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" hack/languages.sh
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --test languages -- --test-threads $(TEST_THREADS) $(ONLY)
+	hack/languages.sh
+	$(TEST) --test languages -- --test-threads $(TEST_THREADS) $(ONLY)
 
 # Builds the projects only if no earlier run has left them.
 bench-languages: build tools
-	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || hack/languages.sh >&2
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench bench-languages
+	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || BERTH_TEST_BIN="$(BERTH_release)" hack/languages.sh >&2
+	$(BENCH) --package berth-tests --bench bench-languages
 
-test-install: build
-	hack/test-install.sh
+# WAYS takes path, git and package.
+test-install: plugins
+	hack/test-install.sh $(PROFILE) $(or $(WAYS),package)
 
 # Runs Berth beside controller-runtime and kube-runtime. Takes ONLY, ROUNDS and PODS.
 bench: build tools
 	go build -C tests/bench/controller-runtime -o "$(CURDIR)/dist/bench/controller-runtime"
 	cargo build --release --locked --manifest-path tests/bench/kube-runtime/Cargo.toml --target-dir "$(HOST_TARGET)/peer"
 	cp "$(HOST_TARGET)/peer/release/kube-runtime-peer" dist/bench/kube-runtime
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench peers -- $(ONLY)
+	$(BENCH) --package berth-tests --bench peers -- $(ONLY)
 
 # Measures the host against its own targets. ONLY="cache wait" runs those groups.
 bench-targets: build
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" cargo test $(HOST) --bench targets -- $(ONLY)
+	$(BENCH) --package berth-tests --bench targets -- $(ONLY)
 
 # Times ingest, trigger matching and dispatch, with no cluster.
 bench-micro: plugins
-	cargo test $(HOST) --bench micro
+	$(BENCH) --package berth --bench micro
 
 # SEED chooses the storm, and DURATION is its least length in seconds.
-soak: build
-	BERTH_TEST_BIN="$(CURDIR)/dist/bin/berth" BERTH_SOAK_SEED=$(or $(SEED),$$RANDOM) BERTH_SOAK_SECONDS=$(or $(DURATION),600) \
-		cargo test $(HOST) --test e2e -- --nocapture safety::soak::
+soak: host-$(PROFILE) plugins
+	BERTH_SOAK_SEED=$(or $(SEED),$$RANDOM) BERTH_SOAK_SECONDS=$(or $(DURATION),600) \
+		$(TEST) --test e2e -- --nocapture safety::soak::
 
 # DURATION is the seconds for each target. ONLY=quantity runs that one.
 fuzz: toolchain

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Shows a plugin waiting for its CRD and then reconciling, on a throw-away control plane.
 # Runs until Ctrl-C, or with ONCE=1 exits after the story. LISTEN sets the status address.
+#
+# Usage: hack/demo.sh BERTH
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,7 +15,7 @@ mkdir "$work/plugins"
 cp dist/plugins/sample.wasm "$work/plugins/"
 : >"$log"
 
-dist/bin/berth dev --plugins "$work/plugins" --listen "${LISTEN:-127.0.0.1:0}" \
+"$1" dev --plugins "$work/plugins" --listen "${LISTEN:-127.0.0.1:0}" \
   --log-format json --write-kubeconfig "$KUBECONFIG" >>"$log" 2>&1 &
 berth=$!
 

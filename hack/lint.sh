@@ -37,10 +37,13 @@ npx --yes --package typescript@7.1.2 tsc --project tests/languages/ts/tsconfig.l
 sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest; do
   echo "rustfmt and clippy: $manifest"
   cargo fmt --manifest-path "$manifest" --all --check
-  clippy=(cargo clippy --quiet --release --locked --manifest-path "$manifest" --workspace)
+  clippy=(cargo clippy --quiet --locked --manifest-path "$manifest" --workspace)
   if [ "$manifest" = plugins/Cargo.toml ]; then
     clippy+=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
     "${clippy[@]}" --lib --target wasm32-unknown-unknown -- -D warnings
+  else
+    # The other workspaces have most of their dependencies in common.
+    clippy+=(--target-dir "${CARGO_TARGET_DIR:-target}")
   fi
   "${clippy[@]}" --all-targets -- -D warnings
 done
