@@ -10,17 +10,17 @@ export PLUGINS_TARGET
 # End-to-end tests mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 4
 
-# The demo and the tests run a host that is quick to build. PROFILE=release runs the one that ships.
-PROFILE ?= dev
-BERTH_dev := $(CURDIR)/dist/dev/berth
-BERTH_release := $(CURDIR)/dist/bin/berth
-export BERTH_TEST_BIN := $(BERTH_$(PROFILE))
+# The cargo profile of the host that the tests run. PROFILE=release runs the one that ships.
+PROFILE ?= test
+# $(call host,PROFILE) is where `make host-PROFILE` leaves it.
+host = $(CURDIR)/dist/$(subst release,bin,$1)/berth
+export BERTH_TEST_BIN := $(call host,$(PROFILE))
 
 # Commands that name the whole workspace have the same features, and so share one build.
 TEST := cargo test --locked --workspace
-BENCH := BERTH_TEST_BIN="$(BERTH_release)" cargo test --locked --release
+BENCH := BERTH_TEST_BIN="$(call host,release)" cargo test --locked --release
 
-.PHONY: build host-dev host-release plugins demo lint toolchain tools package manifests
+.PHONY: build host-dev host-test host-release plugins demo lint toolchain tools package manifests
 .PHONY: test test-all test-unit test-monitoring test-e2e test-install test-languages
 .PHONY: bench bench-languages bench-targets bench-micro soak fuzz
 .NOTPARALLEL:
@@ -30,13 +30,13 @@ build: host-release plugins
 # $(call place,FROM,TO) renames, so that a host that is running keeps its file.
 place = mkdir -p "$(dir $2)" && cp "$1" "$2.new" && mv "$2.new" "$2"
 
-host-dev: toolchain
-	cargo build --locked --workspace --bins
-	@$(call place,$(HOST_TARGET)/debug/berth,$(BERTH_dev))
+host-dev host-test: host-%: toolchain
+	cargo build --locked --profile $* --workspace --bins
+	@$(call place,$(HOST_TARGET)/debug/berth,$(call host,$*))
 
 host-release: toolchain
 	cargo build --locked --release --package berth
-	@$(call place,$(HOST_TARGET)/release/berth,$(BERTH_release))
+	@$(call place,$(HOST_TARGET)/release/berth,$(call host,release))
 
 plugins: toolchain
 	hack/plugins.sh
@@ -48,8 +48,11 @@ manifests: host-$(PROFILE) plugins tools
 	hack/manifests.sh "$(BERTH_TEST_BIN)" dist/plugins >dist/berth.yaml
 	mv dist/berth.yaml deploy/manifests/berth.yaml
 
-demo: host-$(PROFILE) plugins
-	@ONCE="$(ONCE)" hack/demo.sh "$(BERTH_TEST_BIN)"
+# The host that is quickest to build, unless PROFILE is given.
+DEMO_PROFILE := $(if $(filter file,$(origin PROFILE)),dev,$(PROFILE))
+demo: host-$(DEMO_PROFILE)
+	hack/plugins.sh sample replicator
+	@ONCE="$(ONCE)" hack/demo.sh "$(call host,$(DEMO_PROFILE))"
 
 test: test-unit test-monitoring test-e2e
 
@@ -63,7 +66,7 @@ ifdef CRATE
 	cargo test --locked --package berth-$(CRATE) --lib -- $(ONLY)
 else
 	$(TEST) --lib -- $(ONLY)
-	cargo test --release --locked --workspace --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)" -- $(ONLY)
+	$(TEST) --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)" -- $(ONLY)
 endif
 
 test-monitoring: tools
@@ -83,7 +86,7 @@ test-languages: host-$(PROFILE) plugins tools
 
 # Builds the projects only if no earlier run has left them.
 bench-languages: build tools
-	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || BERTH_TEST_BIN="$(BERTH_release)" hack/languages.sh >&2
+	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || BERTH_TEST_BIN="$(call host,release)" hack/languages.sh >&2
 	$(BENCH) --package berth-tests --bench bench-languages
 
 # WAYS takes path, git and package.

@@ -15,7 +15,8 @@ sources '*.go' | xargs gofmt -d
 vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
 (cd plugins/sdk/go && go vet -trimpath . && vet .)
 (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
-(cd tests/bench/controller-runtime && go vet .)
+# vet compiles all dependencies, and they need no optimising.
+(cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' .)
 
 echo "ruff and mypy"
 export MYPYPATH=plugins/sdk/python
@@ -40,7 +41,7 @@ sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest;
   clippy=(cargo clippy --quiet --locked --manifest-path "$manifest" --workspace)
   if [ "$manifest" = plugins/Cargo.toml ]; then
     clippy+=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
-    "${clippy[@]}" --lib --target wasm32-unknown-unknown -- -D warnings
+    "${clippy[@]}" --release --lib --target wasm32-unknown-unknown -- -D warnings
   else
     # The other workspaces have most of their dependencies in common.
     clippy+=(--target-dir "${CARGO_TARGET_DIR:-target}")

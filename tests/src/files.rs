@@ -14,10 +14,10 @@ pub fn repository_file(path: impl AsRef<Path>) -> String {
     fs::read_to_string(&path).unwrap_or_else(|e| panic!("cannot read {}: {e}", path.display()))
 }
 
-/// The `berth` under test: `BERTH_TEST_BIN`, or target/debug/berth.
+/// The `berth` under test: `BERTH_TEST_BIN`, or dist/test/berth.
 pub fn berth_binary() -> PathBuf {
-    let path = configured("BERTH_TEST_BIN", "target/debug/berth");
-    assert!(path.is_file(), "{} is missing: run `make host-dev`", path.display());
+    let path = configured("BERTH_TEST_BIN", "dist/test/berth");
+    assert!(path.is_file(), "{} is missing: run `make host-test`", path.display());
     path
 }
 

@@ -1,9 +1,8 @@
 //! JSON patches as the API server takes them.
 
-use serde::Deserialize;
 use serde_json::Value;
 
-/// One operation of RFC 6902. The API server also lets `null` test for an absent field.
+/// One operation of RFC 6902. To the API server, an absent value or field is also `null`.
 pub fn operate(target: &mut Value, operation: &Value) -> Option<()> {
     if operation["op"] == "test" && operation["value"].is_null() {
         return target
@@ -11,7 +10,9 @@ pub fn operate(target: &mut Value, operation: &Value) -> Option<()> {
             .is_none_or(Value::is_null)
             .then_some(());
     }
-    json_patch::patch(target, &[Deserialize::deserialize(operation).ok()?]).ok()
+    let mut operation = operation.clone();
+    operation.as_object_mut()?.entry("value").or_insert(Value::Null);
+    json_patch::patch(target, &[serde_json::from_value(operation).ok()?]).ok()
 }
 
 #[cfg(test)]
@@ -28,10 +29,11 @@ mod tests {
             json!({"op": "add", "path": "/a~1b/1", "value": 2}),
             json!({"op": "move", "from": "/a~1b/0", "path": "/c/d"}),
             json!({"op": "copy", "from": "/c/d", "path": "/a~1b/-"}),
+            json!({"op": "add", "path": "/e"}),
         ] {
             operate(&mut object, &operation).unwrap();
         }
-        assert_eq!(object, json!({"a/b": [2, 3, 1], "c": {"d": 1}}));
+        assert_eq!(object, json!({"a/b": [2, 3, 1], "c": {"d": 1}, "e": null}));
         for (op, path) in
             [("add", "/x/y"), ("add", "/a~1b/4"), ("remove", "/a~1b/3"), ("replace", "/x")]
         {

@@ -77,6 +77,10 @@ impl Remote {
         let foreign = |cause: String| Error::Foreign { url: self.base.clone(), cause };
         let answer = fetch::whole(self.client.get(url).send(), MAX_ANSWER_BYTES).await;
         let answer = answer.map_err(|error| {
+            if error.downcast_ref().is_some_and(reqwest::Error::is_timeout) {
+                let cause = format!("no answer within {}s", TIMEOUT.as_secs());
+                return Error::NoAnswer { url: self.base.clone(), cause };
+            }
             // The last cause is the telling one, such as "Connection refused".
             let causes =
                 std::iter::successors(Some(&*error as &dyn std::error::Error), |it| (*it).source());

@@ -205,7 +205,7 @@ mod tests {
     use crate::server::examples::{get as fetch, in_time};
 
     const HOUR: Duration = Duration::from_secs(3600);
-    const PATIENT: Limits =
+    const GENEROUS: Limits =
         Limits { connections: 4, head_timeout: HOUR, answer_timeout: HOUR, ..Limits::STATUS };
 
     async fn start(routes: Router, limits: Limits) -> (SocketAddr, AbortOnDropHandle<()>) {
@@ -230,7 +230,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_full_port_closes_its_oldest_connection_for_a_new_one() {
-        let (address, _server) = start(Router::new(), PATIENT).await;
+        let (address, _server) = start(Router::new(), GENEROUS).await;
         let mut idle = Vec::new();
         for _ in 0..20 {
             idle.push(send(address, "GET / HT").await);
@@ -261,7 +261,7 @@ mod tests {
             signals.1.notified().await;
             "late"
         });
-        let (address, _server) = start(Router::new().route("/slow", slow), PATIENT).await;
+        let (address, _server) = start(Router::new().route("/slow", slow), GENEROUS).await;
         let waiting = send(address, "GET /slow HTTP/1.0\r\n\r\n").await;
         in_time(entered.notified()).await;
         let mut idle = Vec::new();
@@ -276,15 +276,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_head_that_never_ends_is_cut_off() {
-        let limits = Limits { head_timeout: Duration::from_millis(20), ..PATIENT };
+        let limits = Limits { head_timeout: Duration::from_millis(20), ..GENEROUS };
         let (address, _server) = start(Router::new(), limits).await;
         assert!(!rest(send(address, "GET / HTTP/1.1\r\nA: ").await).await.contains("200"));
     }
 
     #[tokio::test]
     async fn an_oversized_head_is_refused() {
-        let (address, _server) = start(Router::new(), PATIENT).await;
-        let head = format!("GET / HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(PATIENT.head_bytes));
+        let (address, _server) = start(Router::new(), GENEROUS).await;
+        let head = format!("GET / HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(GENEROUS.head_bytes));
         assert!(rest(send(address, &head).await).await.starts_with("HTTP/1.1 431"));
     }
 
@@ -303,7 +303,7 @@ mod tests {
         }
         let (sender, mut dropped) = mpsc::unbounded_channel();
         let large = get(async move || bytes::Bytes::from_owner(Large(vec![0; 64 << 20], sender)));
-        let limits = Limits { answer_timeout: Duration::from_millis(20), ..PATIENT };
+        let limits = Limits { answer_timeout: Duration::from_millis(20), ..GENEROUS };
         let (address, _server) = start(Router::new().route("/large", large), limits).await;
         let _unread = send(address, "GET /large HTTP/1.1\r\nHost: a\r\n\r\n").await;
         assert_eq!(in_time(dropped.recv()).await, Some(()));
@@ -311,7 +311,7 @@ mod tests {
 
     #[tokio::test]
     async fn dropping_the_server_closes_its_connections() {
-        let (address, server) = start(Router::new(), PATIENT).await;
+        let (address, server) = start(Router::new(), GENEROUS).await;
         let mut stream = send(address, "GET / HTTP/1.1\r\nHost: a\r\n\r\n").await;
         in_time(stream.read_u8()).await.unwrap();
         drop(server);

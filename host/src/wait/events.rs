@@ -52,7 +52,7 @@ pub(super) struct Events {
 }
 
 /// Hears of one namespace's Events.
-struct Tap {
+struct EventHandler {
     started: Timestamp,
     unsorted: mpsc::Sender<Notice>,
     denial_told: AtomicBool,
@@ -91,9 +91,13 @@ impl Events {
         let namespace = if namespace.is_empty() { "default" } else { namespace };
         self.subscriptions.entry(namespace.into()).or_insert_with(|| {
             let kind = Kind::new("v1", "Event", None).expect("the kind is valid");
-            let tap = Tap { started: self.started, unsorted: self.unsorted.clone(), denial_told };
+            let handler = EventHandler {
+                started: self.started,
+                unsorted: self.unsorted.clone(),
+                denial_told,
+            };
             let spec = Spec::all(kind, namespace);
-            self.informers.subscribe(&self.cluster, spec, Vec::new(), Arc::new(tap))
+            self.informers.subscribe(&self.cluster, spec, Vec::new(), Arc::new(handler))
         });
     }
 
@@ -110,7 +114,7 @@ impl Events {
     }
 }
 
-impl Listener for Tap {
+impl Listener for EventHandler {
     fn changed(&self, _: &Informer, change: &Change) {
         let Some(event) = change.new.as_ref().map(|event| event.value()) else { return };
         let times =

@@ -23,7 +23,9 @@ pub struct Scope {
     pub plugin: Arc<Plugin>,
     /// The descriptor's set, or a run-time one.
     pub set: Arc<ControllerSet>,
-    /// Absent in a handler.
+    /// Decides when the gate is open for it.
+    export: Export,
+    /// Only in a reconcile.
     pub job: Option<Arc<Job>>,
     pub(crate) started: Instant,
     subject: OnceLock<Subject>,
@@ -43,15 +45,33 @@ pub struct Subject {
 }
 
 impl Scope {
-    pub fn new(plugin: Arc<Plugin>, job: Option<Arc<Job>>) -> Arc<Self> {
+    pub fn of_job(plugin: Arc<Plugin>, job: Arc<Job>) -> Arc<Self> {
+        Self::new(plugin, job.export(), Some(job))
+    }
+
+    /// For a call that no key is behind, such as a handler's.
+    pub fn of_request(plugin: Arc<Plugin>, export: Export) -> Arc<Self> {
+        Self::new(plugin, export, None)
+    }
+
+    fn new(plugin: Arc<Plugin>, export: Export, job: Option<Arc<Job>>) -> Arc<Self> {
         let set = job.as_ref().map_or(&plugin.set, |job| &job.set).clone();
         let (subject, steps, warnings) = Default::default();
-        Arc::new(Self { plugin, set, job, started: Instant::now(), subject, steps, warnings })
+        Arc::new(Self {
+            plugin,
+            set,
+            export,
+            job,
+            started: Instant::now(),
+            subject,
+            steps,
+            warnings,
+        })
     }
 
     /// Stops the call if its gate has closed.
     pub fn check(&self) -> Result<(), Refusal> {
-        let open = self.set.gate.check(self.job.as_deref().map_or(Export::Handle, Job::export));
+        let open = self.set.gate.check(self.export);
         open.map_err(|closed| Refusal::Abort(format!("the gate closed: {closed}")))
     }
 

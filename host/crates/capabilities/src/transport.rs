@@ -21,7 +21,7 @@ const RETRIES: usize = 10;
 /// The code and the body of a success.
 pub type Answer = Result<(u16, Vec<u8>), Failure>;
 
-/// All of a call's reads from API servers and writes to them pass through one.
+/// A call's requests for objects pass through one. Discovery and Events are the host's own.
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Sends a request as the plugin, with the gate open, and reads the answer.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use berth_fake::{ApiServer, settle, status};
-use berth_kube::cluster::{Cluster, Leadership};
+use berth_kube::cluster::{Cluster, Leadership, Tenure};
 use berth_kube::informer::{Informer, Informers};
 use berth_model::descriptor::Descriptor;
 use berth_model::key::Key;
@@ -28,6 +28,7 @@ pub struct Fixture {
     pub server: ApiServer,
     pub set: Arc<ControllerSet>,
     calls: Arc<Mutex<Vec<Call>>>,
+    tenure: watch::Sender<Option<Tenure>>,
 }
 
 /// A call of the reconciler, as it began.
@@ -49,11 +50,12 @@ impl Fixture {
     /// Nothing is asked of the server until the test first waits.
     pub fn with(settings: Settings) -> Self {
         let server = ApiServer::default();
+        let tenure = watch::Sender::new(Some(Tenure { term: 0, until: None }));
         let environment = Environment {
             cluster: Cluster::in_memory(server.client()),
             members: watch::channel(Arc::default()).1,
             informers: Informers::new(STALE_AFTER),
-            leadership: Leadership::always(),
+            leadership: Leadership::new(tenure.subscribe()),
             io: Handle::current(),
             guests: Handle::current(),
         };
@@ -66,7 +68,12 @@ impl Fixture {
         }));
         let set = ControllerSet::new("demo", descriptor, settings.into(), environment);
         set.gate.set_mode(Mode::Running);
-        Self { server, set, calls: Arc::default() }
+        Self { server, set, calls: Arc::default(), tenure }
+    }
+
+    /// Makes this replica the leader in `term`, or without one a standby.
+    pub fn elect(&self, term: Option<u64>) {
+        self.tenure.send_replace(term.map(|term| Tenure { term, until: None }));
     }
 
     pub fn put_foos(&self, names: &[&str]) {

@@ -61,9 +61,12 @@ pub fn parse_bytes(text: &str) -> Result<u64, Error> {
 
 /// Parses a duration such as `1m30s` or `1.5h`. Only zero needs no unit.
 pub fn parse_duration(text: &str) -> Result<Duration, Error> {
-    let text = Some(unsigned(text)?).filter(|text| !text.is_empty()).ok_or(Error::Duration)?;
+    let text = unsigned(text)?;
+    // The parser would take "" and "+" for zero.
+    if !text.starts_with(is_numeric) {
+        return Err(Error::Duration);
+    }
     match text.parse::<kube_core::Duration>() {
-        Ok(duration) if duration.is_negative() => Err(Error::Negative),
         Ok(duration) if duration <= MAX_DURATION => Ok(duration.into()),
         Ok(_) | Err(ParseError::Overflow) => Err(Error::Overflow),
         Err(_) => Err(Error::Duration),
@@ -181,9 +184,10 @@ mod tests {
 
     #[test]
     fn a_bad_duration_says_what_is_wrong() {
-        for text in
-            ["", "+", "1e3s", "infs", "1m-1s", "30", "1m30", "s", "1d", "1 m", "1.2.3s", "1S"]
-        {
+        for text in [
+            "", "+", "++", "+-1s", "1e3s", "infs", "1m-1s", "30", "1m30", "s", "1d", "1 m",
+            "1.2.3s", "1S",
+        ] {
             assert_eq!(parse_duration(text), Err(Error::Duration), "{text}");
         }
         assert_eq!(parse_duration("-1s"), Err(Error::Negative));

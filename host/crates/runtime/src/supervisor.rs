@@ -87,9 +87,6 @@ impl Supervisor {
         for (name, release) in &listing.plugins {
             inner.plugins.entry(name.clone()).or_insert_with(|| self.start(name, release));
         }
-        if inner.awaited.is_none() && listing.plugins.is_empty() {
-            tracing::warn!("no plugins found; each NAME.wasm put in a plugin directory is loaded");
-        }
         inner.awaited.get_or_insert_with(|| listing.plugins.keys().cloned().collect());
     }
 

@@ -14,12 +14,12 @@ use super::ledger::{Ask, Ledger, Verdict};
 pub struct Admission {
     capacity: u64,
     ids: AtomicU64,
-    books: Mutex<Books>,
-    /// Changed only under the lock of `books`.
+    state: Mutex<State>,
+    /// Changed only under the lock of `state`.
     contention: watch::Sender<Contention>,
 }
 
-struct Books {
+struct State {
     ledger: Ledger,
     /// Oldest first.
     waiting: Vec<Waiter>,
@@ -63,7 +63,7 @@ impl Admission {
         Arc::new(Self {
             capacity,
             ids: AtomicU64::new(0),
-            books: Mutex::new(Books { ledger: Ledger::new(capacity, slots), waiting: Vec::new() }),
+            state: Mutex::new(State { ledger: Ledger::new(capacity, slots), waiting: Vec::new() }),
             contention: watch::Sender::default(),
         })
     }
@@ -73,7 +73,7 @@ impl Admission {
     }
 
     pub fn in_use(&self) -> u64 {
-        self.books.lock().ledger.in_use()
+        self.state.lock().ledger.in_use()
     }
 
     pub fn contention(&self) -> watch::Receiver<Contention> {
@@ -88,13 +88,13 @@ impl Admission {
     pub fn claim(self: &Arc<Self>, tenant: Tenant, limit: u64) -> Option<Claim> {
         (limit <= self.capacity).then(|| {
             let id = self.ids.fetch_add(1, Relaxed);
-            self.books.lock().ledger.open(id, tenant.0, limit);
+            self.state.lock().ledger.open(id, tenant.0, limit);
             Claim { admission: self.clone(), id, tenant }
         })
     }
 
     /// Grants what can be granted, oldest first. One that must wait holds up no other.
-    fn settle(&self, Books { ledger, waiting }: &mut Books) {
+    fn settle(&self, State { ledger, waiting }: &mut State) {
         let mut crowded = false;
         let granted = waiting.extract_if(.., |waiter| {
             let verdict = ledger.ask(waiter.id, waiter.ask, crowded);
@@ -115,13 +115,13 @@ impl Claim {
     /// Takes more. If that is not possible at once, gives a future that ends when it has been.
     #[must_use]
     pub fn ask(&self, ask: Ask) -> Option<impl Future<Output = ()> + use<>> {
-        let mut books = self.admission.books.lock();
-        if books.waiting.is_empty() && books.ledger.ask(self.id, ask, false) == Verdict::Granted {
+        let mut state = self.admission.state.lock();
+        if state.waiting.is_empty() && state.ledger.ask(self.id, ask, false) == Verdict::Granted {
             return None;
         }
         let (granted, mut wait) = oneshot::channel();
-        books.waiting.push(Waiter { id: self.id, tenant: self.tenant, ask, granted });
-        self.admission.settle(&mut books);
+        state.waiting.push(Waiter { id: self.id, tenant: self.tenant, ask, granted });
+        self.admission.settle(&mut state);
         wait.try_recv().is_err().then_some(async {
             // The sender goes unused only when the claim is dropped, and its instance with it.
             let _ = wait.await;
@@ -131,11 +131,11 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let mut books = self.admission.books.lock();
-        books.ledger.close(self.id);
-        if !books.waiting.is_empty() {
-            books.waiting.retain(|waiter| waiter.id != self.id);
-            self.admission.settle(&mut books);
+        let mut state = self.admission.state.lock();
+        state.ledger.close(self.id);
+        if !state.waiting.is_empty() {
+            state.waiting.retain(|waiter| waiter.id != self.id);
+            self.admission.settle(&mut state);
         }
     }
 }

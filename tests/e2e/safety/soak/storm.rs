@@ -86,6 +86,16 @@ impl World<'_> {
         .await;
     }
 
+    /// Its creation ran into the next second, a blow came before its seal, and its source has gone.
+    fn is_kept_for_want_of_proof(&self, copy: &Value) -> bool {
+        let metadata = &copy["metadata"];
+        let mut entries = metadata["managedFields"].as_array().into_iter().flatten();
+        let written = entries.find(|entry| entry["manager"] == "berth/replicator");
+        written.is_some_and(|it| it["time"].as_str() < metadata["creationTimestamp"].as_str())
+            && metadata["annotations"]["berth.dev/seal"].is_null()
+            && !self.sources.contains_key(metadata["name"].as_str().unwrap())
+    }
+
     async fn converge(&self) {
         let mut wanted = BTreeMap::new();
         for (namespace, zone) in &self.zones {
@@ -97,7 +107,8 @@ impl World<'_> {
         eventually_eq("the copies", wanted, async || {
             let mut copies = BTreeMap::new();
             for namespace in self.zones.keys() {
-                let objects = self.cluster.within(namespace).list("configmaps").await;
+                let mut objects = self.cluster.within(namespace).list("configmaps").await;
+                objects.retain(|copy| !self.is_kept_for_want_of_proof(copy));
                 let keys = names(&objects).into_iter().map(|name| format!("{namespace}/{name}"));
                 copies.extend(keys.zip(objects.iter().map(|copy| copy["data"]["value"].clone())));
             }

@@ -25,9 +25,6 @@ struct Version {
     mode: Mutex<Mode>,
     leadership: Leadership,
     changed: watch::Sender<()>,
-    /// Stands in for `leadership`, whose terms only a real elector can move.
-    #[cfg(test)]
-    elected: Mutex<Option<Option<u64>>>,
 }
 
 /// Where a version is in its life cycle.
@@ -84,13 +81,7 @@ impl Gate {
     /// The first gate of a version, which is a candidate.
     pub(crate) fn new(views: Arc<[View]>, settings: Arc<Settings>, leadership: Leadership) -> Self {
         let (mode, changed) = (Mutex::new(Mode::Candidate), watch::Sender::new(()));
-        let version = Version {
-            mode,
-            leadership,
-            changed,
-            #[cfg(test)]
-            elected: Mutex::default(),
-        };
+        let version = Version { mode, leadership, changed };
         Self::of(Arc::new(version), views, settings)
     }
 
@@ -130,7 +121,7 @@ impl Gate {
     pub fn term(&self) -> Result<u64, Closed> {
         self.synced()?;
         self.serving()?;
-        self.version.term().ok_or(Closed::Standby)
+        self.version.leadership.term().ok_or(Closed::Standby)
     }
 
     /// The leader's term, if a reconcile may begin.
@@ -184,7 +175,7 @@ impl Gate {
     }
 
     pub fn is_standby(&self) -> bool {
-        self.version.term().is_none()
+        self.version.leadership.term().is_none()
     }
 
     pub fn mode(&self) -> Mode {
@@ -201,13 +192,6 @@ impl Gate {
         if std::mem::replace(&mut *self.denial.lock(), denial.clone()) != denial {
             self.announce();
         }
-    }
-
-    /// Makes this replica the leader in `term`, or without one a standby.
-    #[cfg(test)]
-    pub(crate) fn elect(&self, term: Option<u64>) {
-        *self.version.elected.lock() = Some(term);
-        self.announce();
     }
 
     pub(crate) fn announce(&self) {
@@ -237,16 +221,6 @@ impl Gate {
 
     fn required(&self) -> impl Iterator<Item = &View> {
         self.views.iter().filter(|view| view.watch.is_required())
-    }
-}
-
-impl Version {
-    fn term(&self) -> Option<u64> {
-        #[cfg(test)]
-        if let Some(term) = *self.elected.lock() {
-            return term;
-        }
-        self.leadership.term()
     }
 }
 

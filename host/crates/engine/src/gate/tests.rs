@@ -102,7 +102,7 @@ async fn a_new_set_is_a_candidate_and_follows_its_environments_leadership() {
 async fn a_standby_handles_requests_and_does_not_reconcile() {
     let fixture = synced(Settings::default()).await;
     let gate = &fixture.set.gate;
-    gate.elect(None);
+    fixture.elect(None);
     assert_eq!(verdicts(gate), [Err(Closed::Standby), OPEN]);
     assert_eq!((gate.admit(), gate.state()), (None, (PluginState::Standby, None)));
 }
@@ -111,7 +111,7 @@ async fn a_standby_handles_requests_and_does_not_reconcile() {
 async fn a_reconcile_does_not_outlive_the_term_in_which_it_began() {
     let fixture = synced(Settings::default()).await;
     let gate = &fixture.set.gate;
-    gate.elect(Some(1));
+    fixture.elect(Some(1));
     assert_eq!(verdicts(gate), [Err(Closed::Standby), OPEN]);
     assert_eq!((gate.admit(), gate.check(Export::Reconcile { term: 1 })), (Some(1), OPEN));
 }
@@ -234,7 +234,7 @@ async fn a_run_time_set_shares_the_mode_and_the_term_but_has_its_own_caches() {
     assert_eq!(both(), [waiting_for_foos(), OPEN]);
 
     fixture.recover().await;
-    fixture.set.gate.elect(None);
+    fixture.elect(None);
     assert_eq!(both(), [Err(Closed::Standby), Err(Closed::Standby)]);
     fixture.set.gate.set_mode(Mode::Paused);
     assert_eq!(both(), [Err(Closed::Paused), Err(Closed::Paused)]);
@@ -255,7 +255,7 @@ async fn the_state_names_an_obstacle_exactly_if_the_plugin_is_waiting() {
     fixture.fail("foos", 403);
     settle().await;
     let gate = &fixture.set.gate;
-    gate.elect(None);
+    fixture.elect(None);
     let Obstacle { reason, cause } = gate.obstacle().unwrap();
     assert_eq!(reason, "waiting for informer-foos.example.com");
     assert!(cause.unwrap().starts_with("informer-foos.example.com: Forbidden"));

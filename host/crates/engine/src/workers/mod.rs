@@ -53,7 +53,7 @@ impl Workers {
             // Beside its calls, so that one follows another without a change of thread.
             let drive = drive(set.clone(), position, reconciler.clone(), stop.clone());
             controllers.spawn_on(vital("workers", drive), &set.environment.guests);
-            upkeep.spawn_on(vital("outsiders", excluded::follow(set.clone(), position)), io);
+            upkeep.spawn_on(vital("excluded owners", excluded::follow(set.clone(), position)), io);
         }
         upkeep.spawn_on(vital("rights", rights::recheck(set.clone())), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
@@ -193,7 +193,7 @@ async fn park(taken: Taken, barriers: Vec<Barrier>) -> (Taken, bool) {
 
 async fn until(time: Option<Instant>) {
     match time {
-        Some(time) => tokio::time::sleep_until(time.into()).await,
+        Some(time) => tokio::time::sleep_until(time).await,
         None => std::future::pending().await,
     }
 }

@@ -161,14 +161,14 @@ async fn each_new_term_as_the_leader_enqueues_everything_again() {
     let _workers = fixture.start(done);
     assert_eq!(fixture.called().await, ["a", "b"]);
 
-    fixture.set.gate.elect(None);
+    fixture.elect(None);
     assert_eq!(fixture.called().await, NONE);
-    fixture.set.gate.elect(Some(1));
+    fixture.elect(Some(1));
     assert_eq!(fixture.called().await, ["a", "b"]);
 
     // Lost and won again before the workers look.
-    fixture.set.gate.elect(None);
-    fixture.set.gate.elect(Some(2));
+    fixture.elect(None);
+    fixture.elect(Some(2));
     assert_eq!(fixture.called().await, ["a", "b"]);
 }
 
@@ -222,7 +222,7 @@ async fn a_call_that_panics_frees_its_key_and_its_worker() {
 async fn deletions_behind_the_gate(term: Option<u64>) -> Vec<String> {
     let fixture = Fixture::new();
     fixture.set.gate.set_mode(Mode::Paused);
-    fixture.set.gate.elect(term);
+    fixture.elect(term);
     fixture.put_foos(&["old", "recent"]);
     let _workers = fixture.start(done);
     settle().await;
@@ -232,7 +232,7 @@ async fn deletions_behind_the_gate(term: Option<u64>) -> Vec<String> {
     }
 
     fixture.set.gate.set_mode(Mode::Running);
-    fixture.set.gate.elect(Some(1));
+    fixture.elect(Some(1));
     let calls = fixture.calls().await;
     assert!(calls.iter().all(|call| call.is_deletion), "{calls:?}");
     calls.into_iter().map(|call| call.name).collect()

@@ -12,7 +12,7 @@ mod warnings;
 
 pub use client::{Cluster, Served};
 pub use failure::Failure;
-pub use leadership::Leadership;
+pub use leadership::{Leadership, Tenure};
 pub use lease::{Elector, LeaseName};
 pub use members::{MemberDirectory, Members};
 pub use request::{Request, RequestKind, Response};

@@ -41,7 +41,7 @@ impl<'a> Announcer<'a> {
         loop {
             let stale_at = self.update(|progress, now| progress.stale_at().filter(|at| *at > now));
             match stale_at {
-                Some(stale_at) => tokio::time::sleep_until(stale_at.into()).await,
+                Some(stale_at) => tokio::time::sleep_until(stale_at).await,
                 None => self.announced.notified().await,
             }
         }

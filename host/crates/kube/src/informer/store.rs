@@ -72,6 +72,10 @@ impl Store {
         self.objects.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -86,7 +86,7 @@ impl Context {
         };
         let head = serde_json::to_string(&head).expect("plain data serialises");
 
-        let scope = Scope::new(self.plugin.clone(), None);
+        let scope = Scope::of_request(self.plugin.clone(), Export::Handle);
         let router = Arc::new(Router(Capabilities::new(scope, None)));
         let run = self.guest.handle(Message { head, body }, router.clone()).await;
         charge(&router.0.scope, &run);

@@ -14,6 +14,7 @@ use crate::fault::Fault;
 #[async_trait]
 pub trait Source: Send {
     /// The plugins that are to run: at once the first time, and then when they may have changed.
+    /// Await it to its end: a source that was cancelled must not be asked again.
     async fn next(&mut self) -> Listing;
 }
 

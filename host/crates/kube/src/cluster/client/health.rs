@@ -127,7 +127,7 @@ impl Cluster {
                 return turn(alone);
             }
             let taken = changes.borrow().flows[flow].taken.unwrap_or(asked);
-            timeout_at((taken.min(asked) + QUICK).into(), changes.changed()).await.ok();
+            timeout_at(taken.min(asked) + QUICK, changes.changed()).await.ok();
         }
     }
 

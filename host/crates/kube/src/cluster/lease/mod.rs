@@ -124,7 +124,7 @@ impl Elector {
             }
             written = result.ok().flatten();
             let period = if written.is_some() { RENEW_PERIOD } else { READ_PERIOD };
-            tokio::time::sleep_until((began + pace::jitter(period)).into()).await;
+            tokio::time::sleep_until(began + pace::jitter(period)).await;
         }
     }
 
@@ -185,7 +185,7 @@ impl Elector {
         loop {
             let until = tenure.borrow_and_update().and_then(|tenure| tenure.until);
             match until {
-                Some(until) => tokio::time::sleep_until(until.into()).await,
+                Some(until) => tokio::time::sleep_until(until).await,
                 None => drop(tenure.changed().await),
             }
             self.step_down("the Lease was not renewed in time", |tenure| !tenure.is_current());

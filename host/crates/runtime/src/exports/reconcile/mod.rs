@@ -50,7 +50,7 @@ impl Reconcilers for Caller {
 impl Reconciler for Caller {
     async fn reconcile(self: Arc<Self>, job: Arc<Job>) {
         let (started, plugin) = (jiff::Timestamp::now(), &self.context.plugin);
-        let scope = Scope::new(plugin.clone(), Some(job.clone()));
+        let scope = Scope::of_job(plugin.clone(), job.clone());
         let router = Arc::new(Router(Capabilities::new(scope, Some(self.clone()))));
         let Capabilities { scope, declarations, .. } = &router.0;
         let mut cpu = Duration::ZERO;

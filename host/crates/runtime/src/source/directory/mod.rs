@@ -47,6 +47,9 @@ impl Source for Directories {
             }
         }
         let Listing { plugins: now, problems } = self.scan().await;
+        if self.last.is_none() && now.is_empty() {
+            tracing::warn!("no plugins found; each NAME.wasm put in a plugin directory is loaded");
+        }
         let plugins = match self.last.take() {
             None => now.clone(),
             Some((before, given)) => settled(&now, before, given),
