@@ -21,7 +21,7 @@ TEST := cargo test --locked --workspace
 BENCH := BERTH_TEST_BIN="$(call host,release)" cargo test --locked --release
 
 .PHONY: build host-dev host-test host-release plugins demo lint toolchain tools package manifests
-.PHONY: test test-all test-unit test-monitoring test-e2e test-install test-languages
+.PHONY: test test-all test-unit test-sdks test-monitoring test-e2e test-install test-languages
 .PHONY: bench bench-languages bench-targets bench-micro soak fuzz
 .NOTPARALLEL:
 
@@ -54,11 +54,11 @@ demo: host-$(DEMO_PROFILE)
 	hack/plugins.sh sample replicator
 	@ONCE="$(ONCE)" hack/demo.sh "$(call host,$(DEMO_PROFILE))"
 
-test: test-unit test-monitoring test-e2e
+test: test-unit test-sdks test-monitoring test-e2e
 
-# What .ci/run has no time for: the optimised host, and every way to install it.
+# With what .ci/run has no time for: the optimised host, the languages, and each way to install.
 test-all:
-	$(MAKE) lint test test-languages test-install PROFILE=release WAYS="path git package"
+	$(MAKE) lint test test-languages test-install PROFILE=release
 
 # CRATE=capabilities builds and tests that crate alone. ONLY=prune runs the tests with that in their names.
 test-unit: toolchain tools
@@ -69,6 +69,12 @@ else
 	$(TEST) --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)" -- $(ONLY)
 endif
 
+# The unit tests of the SDKs for Go, Python and TypeScript.
+test-sdks: tools
+	cd plugins/sdk/go && go test -trimpath .
+	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
+	node plugins/sdk/ts/src/status.test.ts
+
 test-monitoring: tools
 	hack/test-monitoring.sh
 
@@ -76,11 +82,8 @@ test-monitoring: tools
 test-e2e: host-$(PROFILE) plugins tools
 	$(TEST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
 
-# The SDKs for Go, Python and TypeScript, whose builds take minutes.
+# Plugins in Go, Python and TypeScript, whose builds take minutes.
 test-languages: host-$(PROFILE) plugins tools
-	cd plugins/sdk/go && go test -trimpath .
-	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
-	node plugins/sdk/ts/src/status.test.ts
 	hack/languages.sh
 	$(TEST) --test languages -- --test-threads $(TEST_THREADS) $(ONLY)
 
@@ -89,9 +92,9 @@ bench-languages: build tools
 	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || BERTH_TEST_BIN="$(call host,release)" hack/languages.sh >&2
 	$(BENCH) --package berth-tests --bench bench-languages
 
-# WAYS takes path, git and package.
+# WAYS=git tries that way alone.
 test-install: plugins
-	hack/test-install.sh $(PROFILE) $(or $(WAYS),package)
+	hack/test-install.sh $(PROFILE) $(or $(WAYS),path git package)
 
 # Runs Berth beside controller-runtime and kube-runtime. Takes ONLY, ROUNDS and PODS.
 bench: build tools

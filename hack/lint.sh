@@ -39,12 +39,15 @@ sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest;
   echo "rustfmt and clippy: $manifest"
   cargo fmt --manifest-path "$manifest" --all --check
   clippy=(cargo clippy --quiet --locked --manifest-path "$manifest" --workspace)
-  if [ "$manifest" = plugins/Cargo.toml ]; then
-    clippy+=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
-    "${clippy[@]}" --release --lib --target wasm32-unknown-unknown -- -D warnings
-  else
-    # The other workspaces have most of their dependencies in common.
-    clippy+=(--target-dir "${CARGO_TARGET_DIR:-target}")
-  fi
+  # Workspaces that have dependencies in common share a target directory, and so the work.
+  plugins=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
+  case $manifest in
+    plugins/Cargo.toml)
+      clippy+=("${plugins[@]}")
+      "${clippy[@]}" --release --lib --target wasm32-unknown-unknown -- -D warnings
+      ;;
+    tests/compat/*) clippy+=("${plugins[@]}" --release) ;;
+    *) clippy+=(--target-dir "${CARGO_TARGET_DIR:-target}") ;;
+  esac
   "${clippy[@]}" --all-targets -- -D warnings
 done
