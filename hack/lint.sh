@@ -9,14 +9,21 @@ sources() { git ls-files --cached --others --exclude-standard -- "$@"; }
 echo "shellcheck"
 sources '*.sh' .ci/run | xargs shellcheck
 
+lint_go() {
+  sources '*.go' | xargs gofmt -d
+  # The flags are those of `berth build`, so that the two share compiled packages.
+  vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
+  (cd plugins/sdk/go && go vet -trimpath . && vet .)
+  (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
+  # vet compiles all dependencies, and they need no optimising.
+  (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' .)
+}
+
+# From empty caches this takes minutes, so it runs beside the rest.
 echo "gofmt and go vet"
-sources '*.go' | xargs gofmt -d
-# The flags are those of `berth build`, so that the two share compiled packages.
-vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
-(cd plugins/sdk/go && go vet -trimpath . && vet .)
-(cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
-# vet compiles all dependencies, and they need no optimising.
-(cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' .)
+lint_go &
+go_linter=$!
+trap wait EXIT
 
 echo "ruff and mypy"
 export MYPYPATH=plugins/sdk/python
@@ -39,15 +46,14 @@ sources '*Cargo.toml' | xargs grep -l '^\[workspace\]' | while read -r manifest;
   echo "rustfmt and clippy: $manifest"
   cargo fmt --manifest-path "$manifest" --all --check
   clippy=(cargo clippy --quiet --locked --manifest-path "$manifest" --workspace)
-  # Workspaces that have dependencies in common share a target directory, and so the work.
-  plugins=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
-  case $manifest in
-    plugins/Cargo.toml)
-      clippy+=("${plugins[@]}")
-      "${clippy[@]}" --release --lib --target wasm32-unknown-unknown -- -D warnings
-      ;;
-    tests/compat/*) clippy+=("${plugins[@]}" --release) ;;
-    *) clippy+=(--target-dir "${CARGO_TARGET_DIR:-target}") ;;
-  esac
+  if [ "$manifest" = plugins/Cargo.toml ]; then
+    clippy+=(--target-dir "${PLUGINS_TARGET:-plugins/target}")
+    "${clippy[@]}" --release --lib --target wasm32-unknown-unknown -- -D warnings
+  else
+    # The other workspaces have most of their dependencies in common.
+    clippy+=(--target-dir "${CARGO_TARGET_DIR:-target}")
+  fi
   "${clippy[@]}" --all-targets -- -D warnings
 done
+
+wait "$go_linter"
