@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use berth_model::text::{chain, printable};
 use berth_system::tls::Trust;
-use http::StatusCode;
-use reqwest::Client;
+use bytes::Bytes;
+use http::{Request, StatusCode};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::fetch;
+use crate::fetch::{self, Client};
 use crate::server::api::Refusal;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -60,7 +60,7 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(base: Url) -> Result<Self, Error> {
-        Ok(Self { base, client: fetch::client(&Trust::default(), TIMEOUT)? })
+        Ok(Self { base, client: Client::new(&Trust::default(), TIMEOUT, MAX_ANSWER_BYTES)? })
     }
 
     /// Reads the JSON at `path` under `/v1`.
@@ -75,12 +75,9 @@ impl Remote {
             url.query_pairs_mut().extend_pairs(query);
         }
         let foreign = |cause: String| Error::Foreign { url: self.base.clone(), cause };
-        let answer = fetch::whole(self.client.get(url).send(), MAX_ANSWER_BYTES).await;
+        let request = Request::get(url.as_str()).body(Bytes::new());
+        let answer = self.client.send(request.map_err(|it| foreign(it.to_string()))?).await;
         let answer = answer.map_err(|error| {
-            if error.downcast_ref().is_some_and(reqwest::Error::is_timeout) {
-                let cause = format!("no answer within {}s", TIMEOUT.as_secs());
-                return Error::NoAnswer { url: self.base.clone(), cause };
-            }
             // The last cause is the telling one, such as "Connection refused".
             let causes =
                 std::iter::successors(Some(&*error as &dyn std::error::Error), |it| (*it).source());

@@ -7,12 +7,13 @@ use std::time::Duration;
 use berth_model::history::{CallRecord, KeyReport, KeyState, Step};
 use berth_model::status::*;
 use berth_system::tls::Trust;
-use http::Response;
+use bytes::Bytes;
+use http::{Request, Response};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Source, serve_status};
-use crate::fetch;
+use crate::fetch::Client;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -36,12 +37,9 @@ pub async fn start(source: impl Source) -> (SocketAddr, AbortOnDropHandle<()>) {
 }
 
 pub async fn get(address: SocketAddr, path: &str) -> Response<String> {
-    let request =
-        fetch::client(&Trust::default(), DEADLINE).unwrap().get(format!("http://{address}{path}"));
-    fetch::whole(request.send(), usize::MAX)
-        .await
-        .unwrap()
-        .map(|body| String::from_utf8(body.into()).unwrap())
+    let request = Request::get(format!("http://{address}{path}")).body(Bytes::new()).unwrap();
+    let client = Client::new(&Trust::default(), DEADLINE, usize::MAX).unwrap();
+    client.send(request).await.unwrap().map(|body| String::from_utf8(body.into()).unwrap())
 }
 
 pub async fn in_time<T>(future: impl Future<Output = T>) -> T {

@@ -47,7 +47,7 @@ impl Tracer {
 
     fn new(settings: Settings) -> Result<Self, Error> {
         let collector = Collector {
-            client: fetch::client(&settings.trust, settings.timeout)?,
+            client: fetch::Client::new(&settings.trust, settings.timeout, MAX_ANSWER_BYTES)?,
             runtime: Handle::current(),
             failing: AtomicBool::new(false),
         };
@@ -134,7 +134,7 @@ fn resource() -> Resource {
 /// Carries the exporter's requests from its thread, which has no runtime, to the host's.
 #[derive(Debug)]
 struct Collector {
-    client: reqwest::Client,
+    client: fetch::Client,
     runtime: Handle,
     /// So that an outage is logged once.
     failing: AtomicBool,
@@ -143,9 +143,8 @@ struct Collector {
 #[async_trait::async_trait]
 impl HttpClient for Collector {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let (client, request) = (self.client.clone(), request.try_into()?);
-        let send = async move { fetch::whole(client.execute(request), MAX_ANSWER_BYTES).await };
-        let answer = self.runtime.spawn(send).await?;
+        let client = self.client.clone();
+        let answer = self.runtime.spawn(async move { client.send(request).await }).await?;
         let error = match &answer {
             Ok(answer) if answer.status().is_success() => None,
             Ok(answer) => Some(format!("the collector answered {}", answer.status())),

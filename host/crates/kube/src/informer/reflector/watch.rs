@@ -117,7 +117,7 @@ impl Reflector<'_> {
                 }
                 chunk = response.chunk(idle) => chunk?,
                 // It is left with no proof, and its missing objects lead to a list.
-                Some(()) = OptionFuture::from(doubt.map(|at| sleep_until(at))) => {
+                Some(()) = OptionFuture::from(doubt.map(sleep_until)) => {
                     return Ok(Ending::Busy);
                 }
             };
