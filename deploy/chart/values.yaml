@@ -65,6 +65,10 @@ resources:
 podDisruptionBudget:
   enabled: true
 
+# Gives the Lease's requests the API server's priority level for leader election.
+flowSchema:
+  enabled: false
+
 # Needs the Prometheus Operator's CRDs.
 serviceMonitor:
   enabled: false

@@ -98,7 +98,11 @@ fn call(pods: &[Arc<Object>]) {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../dist/test-plugins/bench.wasm");
     let wasm = std::fs::read(path).expect("`make plugins` builds it");
     let cache = tempfile::tempdir().unwrap();
-    let options = Options { cache_dir: Some(cache.path().into()), max_memory: 1 << 30 };
+    let options = Options {
+        cache_dir: Some(cache.path().into()),
+        max_memory: 1 << 30,
+        max_compile_memory: None,
+    };
     let sandbox = Sandbox::new(options).unwrap();
     let module = sandbox.threads().block_on(sandbox.load(wasm.into())).unwrap();
     let requests = Vec::from_iter(pods.iter().map(|pod| {

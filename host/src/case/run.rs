@@ -62,7 +62,8 @@ impl Harness {
         options.observers.interceptor = Some(Arc::new(observer));
         let host = Host::new(fake_server::connect(server.clone()), self.sandbox.clone(), options);
         let loaded = Loaded { module: self.module.clone(), settings, config, descriptor };
-        let context = host.start(&self.plugin, loaded.into(), Arc::default());
+        let context =
+            host.start(&self.plugin, loaded.into(), Arc::default(), tokio::time::Instant::now());
         let set = &context.plugin.set;
         // While a gate drains, a call may go on, and declared controllers begin none.
         set.gate.set_mode(Mode::Draining);

@@ -52,7 +52,7 @@ async fn check(args: Args) -> Result<ExitCode, Unusable> {
         });
     }
     let nothing = survey.plugins.is_empty().then_some("no plugins found; each is a NAME.wasm");
-    for problem in survey.problems.iter().map(String::as_str).chain(nothing) {
+    for problem in survey.problems.iter().chain(&survey.unused).map(String::as_str).chain(nothing) {
         screen.line([Tone::Warning.of("warning "), Tone::Plain.of(problem)]);
     }
     print(&screen.into_text());

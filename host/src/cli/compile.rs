@@ -13,8 +13,11 @@ pub struct Args {
     /// The module's size in bytes. The input must stay open after it.
     #[arg(long)]
     length: u64,
+    /// The most bytes of memory to take.
+    #[arg(long)]
+    max_memory: Option<u64>,
 }
 
 pub fn run(args: Args) -> ExitCode {
-    berth_sandbox::serve_compile(args.layout, args.length)
+    berth_sandbox::serve_compile(args.layout, args.length, args.max_memory)
 }

@@ -95,6 +95,8 @@ struct Place<'a> {
     resource: &'a str,
     cluster_scoped: bool,
     namespaces: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace_selector: Option<String>,
     members: bool,
 }
 
@@ -215,6 +217,11 @@ impl<'a> Place<'a> {
             resource: reach.kind.resource(),
             cluster_scoped: reach.cluster_scoped,
             namespaces: grant::namespaces(reach, settings),
+            namespace_selector: settings
+                .namespace_selector
+                .as_ref()
+                .filter(|_| !reach.cluster_scoped)
+                .map(ToString::to_string),
             members: reach.members,
         }
     }
@@ -224,11 +231,12 @@ impl<'a> Place<'a> {
     }
 
     fn scope(&self) -> String {
-        let scope = match self.namespaces {
+        let mut scope = match self.namespaces {
             _ if self.cluster_scoped => "cluster-scoped".to_owned(),
             [] => "all namespaces".to_owned(),
             namespaces => format!("in {}", namespaces.join(", ")),
         };
+        scope.extend(self.namespace_selector.as_ref().map(|selector| format!(" with {selector}")));
         if self.members { scope + ", in members" } else { scope }
     }
 }

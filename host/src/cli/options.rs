@@ -33,12 +33,21 @@ pub struct SandboxOptions {
     #[arg(long, env = "BERTH_MAX_PLUGIN_MEMORY", value_name = "SIZE", default_value = "1Gi")]
     #[arg(value_parser = quantity::parse_bytes)]
     max_plugin_memory: u64,
+
+    /// The most memory that compiling one module may take [default: what the cgroup's limit leaves]
+    #[arg(long, env = "BERTH_MAX_COMPILE_MEMORY", value_name = "SIZE")]
+    #[arg(value_parser = quantity::parse_bytes)]
+    max_compile_memory: Option<u64>,
 }
 
 impl SandboxOptions {
     pub fn start(&self) -> Result<Sandbox, berth_sandbox::Error> {
         let (cache_dir, max_memory) = (self.cache_dir.clone(), self.max_plugin_memory);
-        Sandbox::new(berth_sandbox::Options { cache_dir, max_memory })
+        Sandbox::new(berth_sandbox::Options {
+            cache_dir,
+            max_memory,
+            max_compile_memory: self.max_compile_memory,
+        })
     }
 }
 

@@ -11,7 +11,8 @@ use berth_model::quantity;
 use berth_model::status::Snapshot;
 use berth_runtime::source::directory::{Directories, Scanner};
 use berth_runtime::{Host, Observers, Options, Supervisor};
-use berth_system::{directory, task};
+use berth_system::memory::Memory;
+use berth_system::{directory, files, task};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -53,6 +54,11 @@ pub struct HostOptions {
     #[arg(value_parser = stale_after)]
     stale_after: Duration,
 
+    /// The most memory that all caches may hold together [default: 7/8 of the cgroup's limit]
+    #[arg(long, env = "BERTH_MAX_CACHE_MEMORY", value_name = "SIZE")]
+    #[arg(value_parser = quantity::parse_bytes)]
+    max_cache_memory: Option<u64>,
+
     /// How long calls in flight may take to finish after SIGTERM
     #[arg(long, env = "BERTH_SHUTDOWN_TIMEOUT", value_name = "DURATION", default_value = "25s")]
     #[arg(value_parser = quantity::parse_duration)]
@@ -77,6 +83,12 @@ fn stale_after(text: &str) -> Result<Duration, String> {
         .contains(&time.as_secs())
         .then_some(time)
         .ok_or_else(|| "expected 3s to 24h".into())
+}
+
+/// All of the process' `limit` but what the rest of it needs, in whole MiB.
+fn cache_memory_within(limit: u64) -> Option<u64> {
+    let rest = (limit / 8).max(48 << 20);
+    (limit < u64::MAX).then(|| limit.saturating_sub(rest).max(limit / 4) >> 20 << 20)
 }
 
 /// The requests to stop.
@@ -106,6 +118,7 @@ pub struct Process {
 
 impl Process {
     pub async fn bind(options: HostOptions) -> Result<Self, Unusable> {
+        files::raise_limit();
         let scanner = Scanner::new(&options.plugins)?;
         options.members_dir.as_deref().map(directory::files).transpose()?;
         let listener = options.listen.bind().await.map_err(|error| {
@@ -134,6 +147,9 @@ impl Process {
         };
         let host = Options {
             stale_after: options.stale_after,
+            max_cache_memory: options
+                .max_cache_memory
+                .or_else(|| cache_memory_within(Memory::now().limit)),
             leadership: elector.as_deref().map_or_else(Leadership::always, Elector::leadership),
             members,
             require_grants: options.require_grants,

@@ -108,7 +108,7 @@ pub fn run(args: Args) -> ExitCode {
 async fn plan(args: &Args) -> Result<Option<Plan>, Unusable> {
     let mut scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
     let survey = Survey::of(&args.sandbox.start()?, scanner.scan(), false).await;
-    for problem in &survey.problems {
+    for problem in survey.problems.iter().chain(&survey.unused) {
         eprintln!("warning: {}", text::printable(problem));
     }
     if survey.plugins.is_empty() {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use berth_model::quantity::display_measured;
 use berth_model::status::{InformerState, InformerStatus, PluginState, PluginStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -112,7 +113,10 @@ fn render(mut screen: Screen, status: &Status) -> String {
     if status.plugins.is_empty() {
         screen.line([Plain.of("No plugins. Put NAME.wasm in a directory given to --plugins.")]);
     } else {
-        let names = ["PLUGIN", "STATE", "SYNCED", "QUEUED", "FAILING", "OK", "ERRORS", "REASON"];
+        let names = [
+            "PLUGIN", "STATE", "SYNCED", "QUEUED", "FAILING", "OK", "ERRORS", "CACHE", "CPU",
+            "REQUESTS", "REASON",
+        ];
         section(&mut screen, names, status.plugins.iter().map(plugin_row));
     }
 
@@ -163,7 +167,7 @@ fn headline(host: &Host) -> [Cell; 3] {
     [Plain.of(format!("Berth {} is ", host.version)), state, Plain.of(role.unwrap_or_default())]
 }
 
-fn plugin_row(plugin: &PluginStatus) -> [Cell; 8] {
+fn plugin_row(plugin: &PluginStatus) -> [Cell; 11] {
     let tone = match plugin.state {
         PluginState::Active => Good,
         PluginState::Standby | PluginState::Paused | PluginState::Unknown => Plain,
@@ -190,6 +194,9 @@ fn plugin_row(plugin: &PluginStatus) -> [Cell; 8] {
         if plugin.failing_keys > 0 { Bad } else { Plain }.of(plugin.failing_keys),
         Plain.of(plugin.reconciles.success),
         Plain.of(plugin.reconciles.error),
+        Plain.of(display_measured(plugin.cache_bytes)),
+        Plain.of(format!("{:.1}s", plugin.usage.cpu_seconds)),
+        Plain.of(plugin.usage.requests),
         Plain.of(notes.into_iter().flatten().collect::<Vec<_>>().join("; ")),
     ]
 }
@@ -257,8 +264,8 @@ mod tests {
         let expected = "\
 Berth X is ready
 
-PLUGIN     STATE    SYNCED   QUEUED   FAILING   OK   ERRORS   REASON
-reloader   active   1/1      0        0         42   3
+PLUGIN     STATE    SYNCED   QUEUED   FAILING   OK   ERRORS   CACHE   CPU    REQUESTS   REASON
+reloader   active   1/1      0        0         42   3        0       0.0s   0
 ";
         assert_eq!(status_of(healthy()).await, expected);
     }
@@ -268,7 +275,7 @@ reloader   active   1/1      0        0         42   3
         let text = status_of(troubled()).await;
         for part in [
             "Berth X is not ready, and holds Lease berth/main\n",
-            "sample     waiting   1/2      7        0         0    0        waiting for informer-foos",
+            "sample     waiting   1/2      7        0         0    0        0       0.0s   0          waiting for informer-foos",
             "west     0/1      InvalidKubeconfig\n",
             "error: informer-foos.example.dev: KindNotServed\n  the server said no\n  \
              affects: sample\n  remedy: Install the CRD that serves foos in example.dev/v1.",

@@ -56,6 +56,10 @@ pub fn of(snapshot: &Snapshot) -> Vec<Finding> {
         let remedy = "Mend what the message names. The host keeps trying, and needs no restart.";
         findings.push(Finding::new("host", "Problem", Some(problem), remedy));
     }
+    for file in &snapshot.unused {
+        let remedy = "Remove the file, or name it as `module` in a plugin's settings.";
+        findings.push(Finding::new("host", "UnusedFile", Some(file), remedy).only_a_warning(true));
+    }
     if let Some(error) = snapshot.leadership.as_ref().and_then(|it| it.error.as_ref()) {
         let remedy = "Check that the API server answers, and that the host may get, create and \
                       update its Lease.";
@@ -141,6 +145,16 @@ fn informer_remedy(informer: &InformerStatus) -> String {
              among its writes, and not watch it."
         ),
         Some(Reason::InvalidKubeconfig) => KUBECONFIG_REMEDY.into(),
+        Some(Reason::CacheTooLarge) => {
+            "Raise the limit that the message names, or have the plugin watch less. It tries again \
+             by itself."
+                .into()
+        }
+        Some(Reason::TooManyWatches) => {
+            "Raise the host's hard limit on open files, or let it reach the API server over \
+             HTTP/2, where watches share connections."
+                .into()
+        }
         Some(Reason::Unknown) => "Mend what the message names.".into(),
         None => "Watches have gone silent: check the API server and any proxy before it.".into(),
     }
@@ -189,6 +203,23 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
         let remedy = "Another controller may be undoing its writes: compare the managers in \
                       `kubectl get --show-managed-fields -o yaml`.";
         findings.push(finding("Slowed", Some(&message), remedy).only_a_warning(true));
+    }
+    if let Some(child) = &plugin.other_host {
+        let message = format!("another host has written {child} under this plugin's name");
+        let remedy = "Stop one of the two hosts, give both one Lease with `--leader-elect`, or \
+                      rename one of the plugins.";
+        findings.push(finding("OtherHost", Some(&message), remedy).only_a_warning(true));
+    }
+    let mut refused =
+        plugin.pending_namespaces.iter().filter(|(_, cause)| !cause.ends_with(": Syncing"));
+    if let Some((namespace, cause)) = refused.next() {
+        let message = match refused.count() {
+            0 => format!("{namespace}: {cause}"),
+            more => format!("{namespace} and {more} more: {cause}"),
+        };
+        let remedy = "It works on without them. Mend what the message names, or take the label off \
+                      the namespace.";
+        findings.push(finding("NamespacePending", Some(&message), remedy));
     }
     for kept in &plugin.kept {
         let (cause, remedy) = why_kept(kept.reason, name);

@@ -109,7 +109,7 @@ impl Waiter {
             targets.push(Target { kind, key, stage: Stage::Unresolved(None) });
         }
         drop_repeats(&mut targets);
-        let informers = Informers::new(STALE_AFTER);
+        let informers = Informers::new(STALE_AFTER, None);
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let waiter = Self {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use berth_engine::Read;
 use berth_kube::cluster::Cluster;
 use berth_model::call::CallError;
-use berth_model::descriptor::{Verb, Write};
+use berth_model::descriptor::{Reach, Verb, Write};
 use berth_model::key::Key;
+use berth_model::name;
 use berth_model::protocol::Target;
-use berth_model::{grant, name};
 
 use crate::address::Address;
 use crate::scope::Scope;
@@ -80,19 +80,16 @@ fn authorise<'a>(
             "declare the verb {verb} on {api_version} {kind}{part}{place} among the writes in describe"
         )));
     }
-    let within = |allowed: &[String]| allowed.is_empty() || allowed.iter().any(|n| n == namespace);
-    let granted = namespace.is_empty() || within(&settings.namespaces);
-    let entry = declared.find(|write| granted && within(grant::namespaces(&write.reach, settings)));
-    entry.ok_or_else(|| match (namespace, granted) {
-        ("", _) => CallError::not_granted(format!(
+    scope.require_namespace(namespace)?;
+    let reaches = |Reach { namespaces, cluster_scoped, .. }: &Reach| match namespace {
+        "" => namespaces.is_empty() && (*cluster_scoped || !settings.is_confined()),
+        _ => namespaces.is_empty() || namespaces.iter().any(|it| it == namespace),
+    };
+    declared.find(|write| reaches(&write.reach)).ok_or_else(|| match namespace {
+        "" => CallError::not_granted(format!(
             "{kind} is allowed only in certain namespaces; name one, or declare it clusterScoped"
         )),
-        (_, false) => {
-            CallError::not_granted(format!("{namespace:?} is not among the plugin's namespaces"))
-        }
-        (_, true) => {
-            CallError::not_declared(format!("declare the namespace {namespace:?} for {kind}"))
-        }
+        _ => CallError::not_declared(format!("declare the namespace {namespace:?} for {kind}")),
     })
 }
 
@@ -106,7 +103,7 @@ async fn check_scope(
     let namespaced = address.cluster.resolve_in_turn(&address.kind).await?.namespaced;
     let (kind, namespace) = (&target.kind, address.key.namespace());
     match namespaced && namespace.is_empty() && verbs == [Verb::List] {
-        true if !scope.set.settings.namespaces.is_empty() => Err(CallError::not_granted(format!(
+        true if scope.set.settings.is_confined() => Err(CallError::not_granted(format!(
             "name one of the plugin's namespaces to list {kind} in"
         ))),
         true => Ok(()),

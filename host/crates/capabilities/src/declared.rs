@@ -101,8 +101,15 @@ impl Declared {
         self.0.lock().inherited = inherited;
     }
 
-    /// Drops what has had its time. Call it now and then.
-    pub fn tidy(&self) {
+    /// Drops what has had its time. Call it now and then, with the descriptor's set.
+    pub fn tidy(&self, base: &ControllerSet) {
+        // A cache that was dropped has told of no deletion. The key's turn stops its sets.
+        let owners =
+            Vec::from_iter(self.0.lock().entries.values().map(|entry| entry.owner.clone()));
+        for (name, key) in owners {
+            let controller = base.controllers.iter().find(|it| it.declared.name == name);
+            controller.filter(|it| !base.exists(it, &key)).inspect(|it| it.wake(&key));
+        }
         let mut inner = self.0.lock();
         inner.inherited.retain(|_, older| older.since.elapsed() < INHERITANCE_KEPT);
         inner.ending.retain(|_, ended| !ended.is_cancelled());

@@ -68,10 +68,10 @@ impl Events {
         let descriptor = &self.scope.set.descriptor;
         let watched = descriptor.watches.iter().map(|watch| &watch.reach);
         let mut reaches = watched.chain(descriptor.writes.iter().map(|write| &write.reach));
-        let confinement = &self.scope.set.settings.namespaces;
-        let allowed = confinement.is_empty()
+        let confinement = &self.scope.set.confinement;
+        let allowed = !confinement.is_confined()
             || match namespace {
-                Some(namespace) => confinement.iter().any(|allowed| allowed == namespace),
+                Some(namespace) => confinement.admits(namespace),
                 None => reaches.any(|r| r.cluster_scoped && r.kind.is(api_version, kind)),
             };
         let refusal = || format!("{kind} {name} is outside the plugin's namespaces");

@@ -19,6 +19,8 @@ use crate::recorder::EventRecorder;
 /// One plugin's share of the API server: it has no more requests in flight than this, however
 /// many workers it has, and no plugin waits for another's.
 const REQUESTS_IN_FLIGHT: usize = 32;
+/// The lists among them. An API server gives a list many seats, in a queue that the Lease shares.
+const LISTS_IN_FLIGHT: usize = 4;
 
 pub struct Plugin {
     /// The descriptor's controllers.
@@ -31,6 +33,7 @@ pub struct Plugin {
     pub declared: Declared,
     pub(crate) write_rate: Option<Mutex<Bucket>>,
     pub(crate) requests: Semaphore,
+    pub(crate) lists: Semaphore,
 }
 
 impl Plugin {
@@ -44,6 +47,7 @@ impl Plugin {
             declared: Declared::default(),
             write_rate: limits.writes_per_second.map(bucket),
             requests: Semaphore::new(REQUESTS_IN_FLIGHT),
+            lists: Semaphore::new(LISTS_IN_FLIGHT),
             set,
             config,
             account,

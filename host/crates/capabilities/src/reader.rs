@@ -8,6 +8,7 @@ use berth_model::call::{Refusal, Reply};
 use berth_model::descriptor::Verb;
 use berth_model::field_selector::FieldSelector;
 use berth_model::protocol::Target;
+use futures_util::future::OptionFuture;
 use http::Method;
 
 use crate::access;
@@ -50,6 +51,9 @@ impl Reader {
                 target.limit.filter(|n| *n > 0).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE),
             )
             .query("continue", target.next.unwrap_or_default());
+        // A member has turns of its own, and must not hold up the lists of others.
+        let turn = address.cluster.member().is_none().then(|| self.scope.plugin.lists.acquire());
+        let _turn = OptionFuture::from(turn).await;
         let (_, body) = surface(self.transport.send(&address, request).await?)?;
         let page =
             surface(Page::parse(&body, Form { kind: Some(&address.kind), metadata_only: false }))?;

@@ -69,10 +69,32 @@ impl Scope {
         })
     }
 
-    /// Stops the call if its gate has closed.
+    /// Stops the call if its gate has closed, or its key is no longer the plugin's.
     pub fn check(&self) -> Result<(), Refusal> {
         let open = self.set.gate.check(self.export);
-        open.map_err(|closed| Refusal::Abort(format!("the gate closed: {closed}")))
+        open.map_err(|closed| Refusal::Abort(format!("the gate closed: {closed}")))?;
+        match self.is_out_of_scope() {
+            true => Err(Refusal::Abort("its namespace is no longer among the plugin's".into())),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether the key's namespace has left the plugin's `namespaceSelector`.
+    pub fn is_out_of_scope(&self) -> bool {
+        let job = self.job.as_ref().filter(|_| self.set.settings.namespace_selector.is_some());
+        job.is_some_and(|job| !self.set.confinement.admits(job.ticket.key.namespace()))
+    }
+
+    /// Refuses a namespace that is not the plugin's, and wakes the key when it has become so.
+    pub(crate) fn require_namespace(&self, namespace: &str) -> Result<(), CallError> {
+        let confinement = &self.set.confinement;
+        if !confinement.admits(namespace) && self.set.settings.namespace_selector.is_some() {
+            self.subscribe(Read::Namespace(namespace));
+        }
+        let refusal = || {
+            CallError::not_granted(format!("{namespace:?} is not among the plugin's namespaces"))
+        };
+        confinement.admits(namespace).then_some(()).ok_or_else(refusal)
     }
 
     /// It ends early if the gate closes: a request looks at the gate again before it leaves.

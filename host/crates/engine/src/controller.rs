@@ -1,8 +1,11 @@
 //! One controller of a set, and what it knows of its keys.
 
-use berth_kube::informer::Object;
+use std::sync::atomic::AtomicBool;
+
+use berth_kube::informer::{Informer, Object};
 use berth_model::descriptor;
 use berth_model::key::Key;
+use berth_model::status::KeptReason;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -20,6 +23,8 @@ pub struct Controller {
     pub(crate) tracker: Mutex<Tracker>,
     /// Its tracker may have a key that is due, or an earlier timer.
     pub(crate) wakeup: Notify,
+    /// A cache was dropped, so it starts afresh when its gate next opens.
+    pub(crate) has_missed_events: AtomicBool,
 }
 
 impl Controller {
@@ -30,6 +35,7 @@ impl Controller {
             orphaning: Orphaning::default(),
             tracker: Mutex::new(Tracker::new(declared.debounce)),
             wakeup: Notify::new(),
+            has_missed_events: AtomicBool::new(false),
         }
     }
 
@@ -47,6 +53,14 @@ impl Controller {
     /// Whether `object` has its finalizer.
     pub fn holds(&self, object: &Object) -> bool {
         self.declared.finalizer.as_ref().is_some_and(|finalizer| object.has_finalizer(finalizer))
+    }
+
+    /// Shows an owner that the plugin may no longer be called for among the objects that are kept.
+    pub(crate) fn report_out_of_scope(&self, informer: &Informer, owner: &Object) {
+        match self.holds(owner) {
+            true => self.kept.add_out_of_scope(informer, owner),
+            false => self.kept.add(&owner.key, informer, owner, KeptReason::OutOfScope, None),
+        }
     }
 
     /// Gives a key that has no object a turn, which finds out what has become of it.

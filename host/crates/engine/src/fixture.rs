@@ -50,11 +50,12 @@ impl Fixture {
     /// Nothing is asked of the server until the test first waits.
     pub fn with(settings: Settings) -> Self {
         let server = ApiServer::default();
-        let tenure = watch::Sender::new(Some(Tenure { term: 0, until: None }));
+        let tenure =
+            watch::Sender::new(Some(Tenure { term: 0, since: Instant::now(), until: None }));
         let environment = Environment {
             cluster: Cluster::in_memory(server.client()),
             members: watch::channel(Arc::default()).1,
-            informers: Informers::new(STALE_AFTER),
+            informers: Informers::new(STALE_AFTER, None),
             leadership: Leadership::new(tenure.subscribe()),
             io: Handle::current(),
             guests: Handle::current(),
@@ -66,14 +67,19 @@ impl Fixture {
             ],
             "controllers": [{"name": "main", "primary": "foos"}],
         }));
-        let set = ControllerSet::new("demo", descriptor, settings.into(), environment);
+        let set =
+            ControllerSet::new("demo", descriptor, settings.into(), environment, Instant::now());
         set.gate.set_mode(Mode::Running);
         Self { server, set, calls: Arc::default(), tenure }
     }
 
     /// Makes this replica the leader in `term`, or without one a standby.
     pub fn elect(&self, term: Option<u64>) {
-        self.tenure.send_replace(term.map(|term| Tenure { term, until: None }));
+        self.tenure.send_replace(term.map(|term| Tenure {
+            term,
+            since: Instant::now(),
+            until: None,
+        }));
     }
 
     pub fn put_foos(&self, names: &[&str]) {
@@ -147,10 +153,6 @@ where
         });
         let outcome = (self.script)(job.clone()).await;
         job.finish(outcome, None);
-    }
-
-    async fn find_unselected(self: Arc<Self>, _: Arc<ControllerSet>, _: usize) -> Vec<Key> {
-        Vec::new()
     }
 }
 

@@ -106,6 +106,16 @@ impl KeptObjects {
         }
     }
 
+    /// The keys of these namespaces are in scope again, and are judged anew.
+    pub(crate) fn clear_out_of_scope(&self, namespaces: &[String]) {
+        self.entries.lock().retain(|key, of_key| {
+            if namespaces.iter().any(|it| it == key.namespace()) {
+                of_key.retain(|_, it| it.reason != KeptReason::OutOfScope || it.excluded.is_some());
+            }
+            !of_key.is_empty()
+        });
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.entries.lock().is_empty()
     }

@@ -1,6 +1,7 @@
 //! Decides which key is reconciled when: triggers, queue, gate and workers.
 
 mod causes;
+mod confinement;
 mod controller;
 mod excluded;
 #[cfg(test)]
@@ -15,9 +16,11 @@ mod ownership;
 mod queue;
 mod reads;
 mod rights;
+mod selection;
 mod set;
 mod tracker;
 mod triggers;
+mod unselected;
 mod view;
 mod workers;
 

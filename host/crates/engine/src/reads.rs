@@ -48,6 +48,8 @@ pub enum Read<'a> {
     /// Whether it can be read at all.
     State(Source),
     Members,
+    /// Whether the plugin may work there.
+    Namespace(&'a str),
     /// A turn at that slow member.
     Turn(&'a str),
 }
@@ -68,11 +70,15 @@ struct ReadSet {
     reads: Vec<(u64, bool)>,
     /// How many flags are set.
     current: usize,
+    /// It is left out of `readers`.
+    suspended: bool,
 }
 
 struct Listed {
     selector: Selector,
     anchors: Vec<u64>,
+    /// Those that are suspended too.
+    readers: usize,
 }
 
 fn anchor(source: Source, namespace: &str, label: Option<(&str, &str)>) -> u64 {
@@ -104,6 +110,7 @@ impl Reads {
                 set.reads.insert(at, (id, true));
                 set.current += 1;
                 self.readers.insert((id, key.clone()));
+                self.selectors.entry(id).and_modify(|listed| listed.readers += 1);
             }
         }
         if self.selectors.contains_key(&id) {
@@ -120,7 +127,7 @@ impl Reads {
             _ => return,
         };
         self.anchors.extend(anchors.iter().map(|anchor| (*anchor, id)));
-        self.selectors.insert(id, Listed { selector: selector.clone(), anchors });
+        self.selectors.insert(id, Listed { selector: selector.clone(), anchors, readers: 1 });
     }
 
     /// Of `app=shop,instance=7`, the label that fewer other selectors are filed under.
@@ -155,6 +162,23 @@ impl Reads {
         }
     }
 
+    /// Keeps events from finding a key that is due anyway, until [`Self::resume`].
+    pub fn suspend(&mut self, key: &Key) {
+        if let Some(set) = self.of_key.get_mut(key).filter(|set| !set.suspended) {
+            set.suspended = true;
+            for (id, _) in &set.reads {
+                self.readers.remove(&(*id, key.clone()));
+            }
+        }
+    }
+
+    pub fn resume(&mut self, key: &Key) {
+        if let Some(set) = self.of_key.get_mut(key).filter(|set| set.suspended) {
+            set.suspended = false;
+            self.readers.extend(set.reads.iter().map(|(id, _)| (*id, key.clone())));
+        }
+    }
+
     pub fn forget(&mut self, key: &Key) {
         for (id, _) in self.of_key.remove(key).unwrap_or_default().reads {
             self.unregister(id, key);
@@ -163,7 +187,9 @@ impl Reads {
 
     fn unregister(&mut self, id: u64, key: &Key) {
         self.readers.remove(&(id, key.clone()));
-        if self.selectors.contains_key(&id) && self.readers_of(id).next().is_none() {
+        let Some(listed) = self.selectors.get_mut(&id) else { return };
+        listed.readers -= 1;
+        if listed.readers == 0 {
             for anchor in self.selectors.remove(&id).into_iter().flat_map(|listed| listed.anchors) {
                 self.anchors.remove(&(anchor, id));
             }

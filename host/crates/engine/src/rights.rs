@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_kube::cluster::{Failure, Request};
+use berth_kube::informer::Spec;
 use berth_system::pace;
 use http::Method;
 use serde_json::{Value, json};
@@ -19,6 +20,10 @@ const WHILE_DENIED: Duration = Duration::from_secs(3);
 /// Never resolves if the plugin has a service account.
 pub(crate) async fn recheck(set: Arc<ControllerSet>) {
     let Some(account) = &set.settings.service_account else { return };
+    let mut changes = set.gate.changes();
+    while !set.confinement.is_resolved() {
+        changes.next().await;
+    }
     loop {
         let review = review(&set, &account.user()).await;
         let asked = review.as_ref().err().and_then(|failure| failure.retry_after);
@@ -41,7 +46,15 @@ async fn review(set: &ControllerSet, user: &str) -> Result<Option<String>, Failu
         if view.watch.reach.members {
             continue;
         }
-        let denial = denial(set, view, user).await?;
+        let denial = loop {
+            let namespaces = set.confinement.admitted();
+            let denial = denial(set, view.specs(&namespaces), Some(user)).await?;
+            // It must not lift what was found of a namespace that has joined meanwhile.
+            if !view.watch.optional || denial.is_some() || namespaces == set.confinement.admitted()
+            {
+                break denial;
+            }
+        };
         if !view.watch.optional && denial.is_some() {
             return Ok(denial);
         }
@@ -55,8 +68,38 @@ async fn review(set: &ControllerSet, user: &str) -> Result<Option<String>, Failu
     Ok(None)
 }
 
-async fn denial(set: &ControllerSet, view: &View, user: &str) -> Result<Option<String>, Failure> {
-    for spec in view.specs() {
+/// Why `user`, or without one the host, may not read the required watches in one namespace.
+pub(crate) async fn denial_in(
+    set: &ControllerSet,
+    namespace: &str,
+    user: Option<&str>,
+) -> Result<Option<String>, Failure> {
+    let required = set.views.iter().filter(|view| view.watch.is_required());
+    let specs = required.flat_map(|view| view.specs(&[namespace.to_owned()]));
+    denial(set, specs.filter(|spec| spec.namespace == namespace).collect(), user).await
+}
+
+/// For each optional watch, why the plugin's service account may not read it in `namespaces`.
+pub(crate) async fn optional_denials<'a>(
+    set: &'a ControllerSet,
+    namespaces: &[String],
+) -> Vec<(&'a View, String)> {
+    let (mut denials, Some(account)) = (Vec::new(), &set.settings.service_account) else {
+        return Vec::new();
+    };
+    for view in set.views.iter().filter(|view| view.watch.optional && !view.watch.reach.members) {
+        let found = denial(set, view.specs(namespaces), Some(&account.user())).await;
+        denials.extend(found.unwrap_or_else(|failure| Some(failure.message)).map(|it| (view, it)));
+    }
+    denials
+}
+
+async fn denial(
+    set: &ControllerSet,
+    specs: Vec<Spec>,
+    user: Option<&str>,
+) -> Result<Option<String>, Failure> {
+    for spec in specs {
         for verb in ["list", "watch"] {
             let review = json!({"spec": {"resourceAttributes": {
                 "verb": verb, "group": spec.kind.group(), "resource": spec.kind.resource(),
@@ -64,7 +107,7 @@ async fn denial(set: &ControllerSet, view: &View, user: &str) -> Result<Option<S
             }}});
             let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
             let request = Request::new(Method::POST, path.into()).json(&review);
-            let request = request.user(Some(user.to_owned())).timeout(WHILE_ALLOWED);
+            let request = request.user(user.map(str::to_owned)).timeout(WHILE_ALLOWED);
             let answer: Value = set.environment.cluster.fetch(&request).await?;
             if answer["status"]["allowed"] != true {
                 let place = match spec.namespace.as_str() {

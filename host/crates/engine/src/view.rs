@@ -3,25 +3,36 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use berth_kube::cluster::Cluster;
 use berth_kube::informer::{Informer, Object, Spec, Subscription};
-use berth_model::child::Selection;
+use berth_model::child::{self, Selection};
 use berth_model::descriptor::{Descriptor, Index, Watch};
 use berth_model::key::Key;
-use berth_model::settings::Settings;
-use berth_model::{child, grant};
 use parking_lot::{Mutex, RwLock};
+use tokio::time::Instant;
+
+use crate::confinement::Confinement;
 
 pub struct View {
     pub watch: Watch,
     pub(crate) kind_name: Arc<str>,
-    /// One informer for each, in each cluster. A single empty one stands for all.
-    namespaces: Vec<String>,
-    /// The settings' namespaces: a kind that was declared cluster-scoped may not be.
-    confinement: Vec<String>,
+    /// Those that the watch itself names, sorted.
+    declared: Vec<String>,
+    confinement: Arc<Confinement>,
     pub(crate) indexes: Vec<Index>,
     pub(crate) denial: Mutex<Option<String>>,
-    /// By member; the host's cluster has the empty name.
-    pub(crate) subscriptions: RwLock<BTreeMap<String, Vec<Subscription>>>,
+    /// By member, where the host's cluster has the empty name, and by namespace, empty for all.
+    subscriptions: RwLock<BTreeMap<String, BTreeMap<String, Subscription>>>,
+    synced: Mutex<Synced>,
+}
+
+/// Spares each look at the gate a look at every informer of the host's cluster.
+#[derive(Clone, Copy, Default)]
+struct Synced {
+    /// All are synced until then, unless one says otherwise.
+    until: Option<Instant>,
+    /// How often one has.
+    changes: u64,
 }
 
 /// The index that finds a key's children.
@@ -31,44 +42,95 @@ pub(crate) fn children_index() -> Index {
 
 impl View {
     /// One for each of the descriptor's watches, in their order.
-    pub(crate) fn all(descriptor: &Descriptor, settings: &Settings) -> Arc<[Self]> {
-        (0..descriptor.watches.len()).map(|at| Self::new(descriptor, at, settings)).collect()
+    pub(crate) fn all(descriptor: &Descriptor, confinement: &Arc<Confinement>) -> Arc<[Self]> {
+        (0..descriptor.watches.len())
+            .map(|at| Self::new(descriptor, at, confinement.clone()))
+            .collect()
     }
 
-    fn new(descriptor: &Descriptor, position: usize, settings: &Settings) -> Self {
+    fn new(descriptor: &Descriptor, position: usize, confinement: Arc<Confinement>) -> Self {
         let watch = descriptor.watches[position].clone();
-        let mut namespaces = grant::namespaces(&watch.reach, settings).to_vec();
-        namespaces.sort();
-        namespaces.dedup();
-        namespaces.extend(namespaces.is_empty().then(String::new));
+        let mut declared = watch.reach.namespaces.clone();
+        declared.sort();
+        declared.dedup();
         let owned = descriptor.controllers.iter().any(|c| c.owns.contains(&position));
-        let declared = watch.indexes.iter().map(|(_, index)| index.clone());
+        let indexes = watch.indexes.iter().map(|(_, index)| index.clone());
         Self {
             kind_name: watch.reach.kind.kind().into(),
-            namespaces,
-            confinement: settings.namespaces.clone(),
-            indexes: declared.chain(owned.then(children_index)).collect(),
+            declared,
+            confinement,
+            indexes: indexes.chain(owned.then(children_index)).collect(),
             denial: Mutex::default(),
             subscriptions: RwLock::default(),
+            synced: Mutex::default(),
             watch,
         }
     }
 
-    pub(crate) fn specs(&self) -> impl Iterator<Item = Spec> {
-        self.namespaces.iter().map(|namespace| Spec {
+    /// What it watches in each cluster, if its set is confined to `namespaces` or not at all.
+    pub(crate) fn specs(&self, namespaces: &[String]) -> Vec<Spec> {
+        let namespaces = match self.confinement.is_confined() && !self.watch.reach.cluster_scoped {
+            true => namespaces.iter().filter(|it| self.declares(it)).cloned().collect(),
+            false if self.declared.is_empty() => vec![String::new()],
+            false => self.declared.clone(),
+        };
+        let spec = |namespace| Spec {
             kind: self.watch.reach.kind.clone(),
-            namespace: namespace.clone(),
+            namespace,
             labels: self.watch.labels.clone(),
             fields: self.watch.fields.clone(),
             metadata_only: self.watch.metadata_only,
-        })
+        };
+        namespaces.into_iter().map(spec).collect()
+    }
+
+    /// Makes `specs` its subscriptions in `cluster`, in place of any under that cluster's name.
+    pub(crate) fn align(
+        &self,
+        cluster: &Arc<Cluster>,
+        specs: Vec<Spec>,
+        subscribe: impl Fn(Spec) -> Subscription,
+    ) {
+        let member = cluster.member();
+        let is_current = |spec: &Spec| {
+            let subscriptions = self.subscriptions.read();
+            let known = subscriptions
+                .get(member.unwrap_or_default())
+                .and_then(|it| it.get(&spec.namespace));
+            known.is_some_and(|it| Arc::ptr_eq(&it.informer().cluster, cluster))
+        };
+        let fresh =
+            Vec::from_iter(specs.into_iter().map(|spec| {
+                (spec.namespace.clone(), (!is_current(&spec)).then(|| subscribe(spec)))
+            }));
+        let mut subscriptions = self.subscriptions.write();
+        let in_cluster = subscriptions.entry(member.unwrap_or_default().to_owned()).or_default();
+        let mut before = std::mem::take(in_cluster);
+        for (namespace, fresh) in fresh {
+            in_cluster
+                .extend(fresh.or_else(|| before.remove(&namespace)).map(|it| (namespace, it)));
+        }
+        self.state_changed();
+        drop(subscriptions);
+    }
+
+    pub(crate) fn leave(&self, member: &str) {
+        let ended = self.subscriptions.write().remove(member);
+        drop(ended);
+    }
+
+    fn declares(&self, namespace: &str) -> bool {
+        self.declared.is_empty()
+            || self.declared.binary_search_by(|it| it.as_str().cmp(namespace)).is_ok()
     }
 
     /// Whether objects of `namespace`, which is empty for cluster-scoped ones, are in view.
     pub fn covers(&self, namespace: &str) -> bool {
-        let has = |list: &[String]| list.iter().any(|listed| listed == namespace);
-        (self.namespaces[0].is_empty() || has(&self.namespaces))
-            && (self.confinement.is_empty() || namespace.is_empty() || has(&self.confinement))
+        // A kind that was declared cluster-scoped may not be.
+        let is_everywhere = self.watch.reach.cluster_scoped || !self.confinement.is_confined();
+        self.declares(namespace)
+            && self.confinement.admits(namespace)
+            && (is_everywhere || !namespace.is_empty())
     }
 
     /// Whether the object with that key is in view, if its labels and fields are selected.
@@ -88,10 +150,23 @@ impl View {
         }
     }
 
-    /// Its informers in one cluster. None if there is no such member.
+    /// Whether it watches in that member, or without one in the host's cluster.
+    pub fn is_in(&self, member: Option<&str>) -> bool {
+        self.subscriptions.read().contains_key(member.unwrap_or_default())
+    }
+
+    /// Whether its kind is, by the server's word if an informer has that.
+    pub fn is_namespaced(&self, member: Option<&str>) -> bool {
+        let subscriptions = self.subscriptions.read();
+        let first = subscriptions.get(member.unwrap_or_default()).and_then(|it| it.values().next());
+        first.is_none_or(|it| it.informer().is_namespaced())
+    }
+
+    /// Its informers in one cluster. None if there is no such member, or no namespace is selected.
     pub fn informers(&self, member: Option<&str>) -> Vec<Arc<Informer>> {
         let subscriptions = self.subscriptions.read();
-        let in_cluster = subscriptions.get(member.unwrap_or_default()).into_iter().flatten();
+        let in_cluster =
+            subscriptions.get(member.unwrap_or_default()).into_iter().flat_map(BTreeMap::values);
         in_cluster.map(|subscription| subscription.informer().clone()).collect()
     }
 
@@ -102,27 +177,46 @@ impl View {
 
     /// Its informers in every cluster.
     pub fn all_informers(&self) -> Vec<Arc<Informer>> {
-        self.subscriptions.read().values().flatten().map(|s| s.informer().clone()).collect()
+        self.subscriptions
+            .read()
+            .values()
+            .flat_map(BTreeMap::values)
+            .map(|s| s.informer().clone())
+            .collect()
     }
 
     /// The informer that holds the objects of `namespace`.
     pub fn informer(&self, member: Option<&str>, namespace: &str) -> Option<Arc<Informer>> {
         let subscriptions = self.subscriptions.read();
         let in_cluster = subscriptions.get(member.unwrap_or_default())?;
-        let mut informers = in_cluster.iter().map(Subscription::informer);
-        let found = informers.find(|informer| ["", namespace].contains(&&*informer.spec.namespace));
-        found.filter(|_| self.covers(namespace)).cloned()
+        let found = in_cluster.get("").or_else(|| in_cluster.get(namespace))?;
+        self.covers(namespace).then(|| found.informer().clone())
     }
 
     /// The first of its informers in one cluster that is not synced.
     pub fn unsynced(&self, member: Option<&str>) -> Option<Arc<Informer>> {
-        let subscriptions = self.subscriptions.read();
-        let in_cluster = subscriptions.get(member.unwrap_or_default())?;
-        in_cluster
-            .iter()
-            .map(Subscription::informer)
-            .find(|informer| !informer.is_synced())
-            .cloned()
+        let (known, now) = (*self.synced.lock(), Instant::now());
+        if member.is_none() && known.until > Some(now) {
+            return None;
+        }
+        let mut until = None;
+        for subscription in self.subscriptions.read().get(member.unwrap_or_default())?.values() {
+            match subscription.informer().synced_until().filter(|end| *end > now) {
+                Some(end) => until = Some(end.min(until.unwrap_or(end))),
+                None => return Some(subscription.informer().clone()),
+            }
+        }
+        let mut synced = self.synced.lock();
+        if member.is_none() && synced.changes == known.changes {
+            synced.until = until;
+        }
+        None
+    }
+
+    /// Call it first when one of its informers is in another state.
+    pub(crate) fn state_changed(&self) {
+        let mut synced = self.synced.lock();
+        *synced = Synced { until: None, changes: synced.changes + 1 };
     }
 
     /// From the host's cluster, synced or not.

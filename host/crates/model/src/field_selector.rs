@@ -43,6 +43,17 @@ impl FieldSelector {
         term.map(|term| term.value.as_str())
     }
 
+    /// The terms that this has beyond those of `wider`, unless it lacks one of them.
+    pub fn beyond(&self, wider: &Self) -> Option<Self> {
+        let own = self.0.iter().filter(|term| !wider.0.contains(term));
+        wider.0.iter().all(|term| self.0.contains(term)).then(|| Self(own.cloned().collect()))
+    }
+
+    /// Each as its field, whether that must be equal or different, and the value.
+    pub fn terms(&self) -> impl Iterator<Item = (&str, bool, &str)> {
+        self.0.iter().map(|term| (term.field.as_str(), term.equal, term.value.as_str()))
+    }
+
     /// Judges an object as the server does for fields that are paths into it, which nearly all are.
     pub fn matches(&self, json: &str) -> bool {
         self.0.iter().all(|term| {

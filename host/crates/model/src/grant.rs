@@ -16,7 +16,7 @@ pub struct Need<'a> {
 pub enum Error {
     #[error("it declares more than is granted; add to allow.rules: {}", list(.0))]
     Rules(Vec<Rule>),
-    #[error("with namespaces set, cluster-scoped kinds need a grant; set allow.rules: {}", list(.0))]
+    #[error("with namespaces or namespaceSelector set, cluster-scoped kinds need a grant; set allow.rules: {}", list(.0))]
     ClusterScoped(Vec<Rule>),
     #[error("it declares {resource} in namespace {namespace:?}; add that to namespaces")]
     Namespace { resource: String, namespace: String },
@@ -67,8 +67,7 @@ pub fn authorise(
     let needs = needs(descriptor);
     let wanted = Vec::from_iter(needs.iter().map(|need| need.rule.clone()));
     let reaches = || needs.iter().filter_map(|need| need.reach);
-    let confined = !settings.namespaces.is_empty();
-    for reach in reaches().filter(|_| confined) {
+    for reach in reaches().filter(|_| !settings.namespaces.is_empty()) {
         if let Some(outside) = reach.namespaces.iter().find(|n| !settings.namespaces.contains(n)) {
             let resource = reach.kind.qualified();
             return Err(Error::Namespace { resource, namespace: outside.clone() });
@@ -79,7 +78,7 @@ pub fn authorise(
         if !missing.is_empty() {
             return Err(Error::Rules(rule::compact(&missing)));
         }
-    } else if confined && reaches().any(|reach| reach.cluster_scoped) {
+    } else if settings.is_confined() && reaches().any(|reach| reach.cluster_scoped) {
         return Err(Error::ClusterScoped(rule::compact(&wanted)));
     }
     Ok(())
@@ -100,6 +99,10 @@ pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required
     let fewer_namespaces = !new.namespaces.is_empty()
         && (old.namespaces.is_empty()
             || old.namespaces.iter().any(|n| !new.namespaces.contains(n)));
+    let narrower_selector = new
+        .namespace_selector
+        .as_ref()
+        .is_some_and(|new| old.namespace_selector.as_ref().is_none_or(|old| !old.is_within(new)));
     // All but the first descriptor were declared at run time, which always needs rules.
     let refused = |(at, descriptor): (usize, &&Descriptor)| {
         authorise(descriptor, new, required || at > 0).is_err()
@@ -107,6 +110,7 @@ pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required
     // Rules that no descriptor uses yet would still admit a later declaration.
     let [old_rules, new_rules] = [old, new].map(|it| it.allow.rules.as_deref().unwrap_or_default());
     fewer_namespaces
+        || narrower_selector
         || !rule::missing(old_rules, new_rules).is_empty()
         || running.iter().enumerate().any(refused)
         || (old.allow.members && !new.allow.members)

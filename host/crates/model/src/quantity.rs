@@ -81,6 +81,11 @@ pub fn display_bytes(bytes: u64) -> String {
     }
 }
 
+/// [`display_bytes`] for a measured size, rounded up to a whole Ki, or to a whole Mi from 10Mi on.
+pub fn display_measured(bytes: u64) -> String {
+    display_bytes(bytes.next_multiple_of(if bytes < 10 << 20 { 1 << 10 } else { 1 << 20 }))
+}
+
 /// The exact duration without its zero parts: `10h`, `1m30s`, `1s500ms`.
 pub fn display_duration(duration: Duration) -> String {
     SpanPrinter::new().spacing(Spacing::None).unsigned_duration_to_string(&duration)

@@ -25,8 +25,13 @@ pub struct Snapshot {
     pub requests: Vec<RequestCount>,
     /// Trouble that belongs to no plugin, such as an unreadable directory.
     pub problems: Vec<String>,
+    /// Files among the plugins that nothing uses.
+    pub unused: Vec<String>,
     /// Bytes of memory that all instances hold now.
     pub plugin_memory: u64,
+    /// Bytes of memory that all caches hold now, and the most that they may.
+    pub cache_memory: u64,
+    pub max_cache_memory: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -89,6 +94,14 @@ pub struct PluginStatus {
     pub finalizers_remaining: Option<usize>,
     /// What the host has not deleted or finalized, for lack of proof that it may.
     pub kept: Vec<Kept>,
+    /// The memory of the objects that it watches, each counted once, whoever else holds them.
+    pub cache_bytes: u64,
+    /// With `namespaceSelector`: the namespaces that it works in now.
+    pub namespaces: Option<Vec<String>>,
+    /// Namespaces that match and that it cannot work in yet, each with the cause.
+    pub pending_namespaces: BTreeMap<String, String>,
+    /// The last child that another host wrote under its name, if that was lately.
+    pub other_host: Option<String>,
     pub usage: Usage,
     #[serde(skip)]
     pub metrics: Vec<OwnMetric>,
@@ -157,6 +170,8 @@ pub struct Usage {
     pub traps: BTreeMap<String, u64>,
     /// Host calls refused as undeclared or ungranted.
     pub denials: u64,
+    /// Reads and writes sent to an API server. Those of informers are not among them.
+    pub requests: u64,
     pub writes: u64,
     pub skipped_writes: u64,
     /// Children that the host has deleted.
@@ -233,6 +248,10 @@ pub enum Reason {
     WatchNotSupported,
     /// A member's kubeconfig cannot be used.
     InvalidKubeconfig,
+    /// Its objects would pass `limits.cache` or `--max-cache-memory`.
+    CacheTooLarge,
+    /// Its plugin has taken its share of the host's open files.
+    TooManyWatches,
     /// A newer host's word, as a client reads it. No host gives it.
     #[serde(other)]
     Unknown,
@@ -256,7 +275,7 @@ pub struct InformerStatus {
     pub field_selector: Option<String>,
     pub metadata_only: bool,
     pub objects: usize,
-    /// The size of the objects as they are stored.
+    /// The size of the objects' JSON.
     pub bytes: u64,
     /// While a list is under way: objects received, and the total if the server tells.
     pub listed: Option<usize>,
@@ -265,6 +284,8 @@ pub struct InformerStatus {
     pub sync_seconds: Option<f64>,
     pub lists: u64,
     pub events: u64,
+    /// It takes its objects from a wider informer, and has no watch of its own.
+    pub served: bool,
     /// Plugins' names.
     pub subscribers: Vec<String>,
     /// Only optional plugins, optional watches or candidates use it.

@@ -1,6 +1,7 @@
 //! One version of a plugin that can be called: its code, and what its calls share.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::thread::available_parallelism;
 
 use berth_capabilities::{Plugin, Scope};
 use berth_model::history::CallRecord;
@@ -14,6 +15,8 @@ use crate::guest::{Guest, Interceptor};
 
 /// How many small requests its handler may have in hand. A large one takes several places.
 const HANDLER_PLACES: usize = 256;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
 
 /// Is told of each reconcile that has ended.
 pub trait Tracer: Send + Sync {
@@ -33,6 +36,9 @@ pub struct Context {
     /// The requests that its handler is answering.
     pub serving: TaskTracker,
     pub places: Arc<Semaphore>,
+    /// A reconcile holds one until it first waits. So a plugin has no more of them ahead of a
+    /// neighbour's than there are cores, however many controllers and workers it has.
+    pub(crate) starts: Semaphore,
     pub(crate) guest: Box<dyn Guest>,
     pub(crate) observers: Observers,
 }
@@ -44,7 +50,8 @@ impl Context {
         observers: Observers,
     ) -> Arc<Self> {
         let places = Arc::new(Semaphore::new(HANDLER_PLACES));
-        Arc::new(Self { plugin, serving: TaskTracker::new(), places, guest, observers })
+        let starts = Semaphore::new(*CORES);
+        Arc::new(Self { plugin, serving: TaskTracker::new(), places, starts, guest, observers })
     }
 }
 

@@ -10,6 +10,7 @@ use berth_kube::informer::Informers;
 use berth_sandbox::Sandbox;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::context::{Context, Observers};
 use crate::load::{Loaded, Loader, Runnable};
@@ -17,6 +18,8 @@ use crate::load::{Loaded, Loader, Runnable};
 pub struct Options {
     /// How far a cache may be behind its API server.
     pub stale_after: Duration,
+    /// The most bytes that all caches may hold.
+    pub max_cache_memory: Option<u64>,
     pub leadership: Leadership,
     pub members: watch::Receiver<Members>,
     /// Whether settings without `allow.rules` grant nothing.
@@ -29,6 +32,7 @@ impl Options {
     pub fn new(stale_after: Duration) -> Self {
         Self {
             stale_after,
+            max_cache_memory: None,
             leadership: Leadership::always(),
             members: watch::channel(Members::default()).1,
             require_grants: false,
@@ -56,16 +60,30 @@ impl Host {
         loader: Box<dyn Loader>,
         options: Options,
     ) -> Self {
-        let Options { stale_after, leadership, members, require_grants, observers } = options;
-        let (informers, io) = (Informers::new(stale_after), Handle::current());
+        let Options {
+            stale_after,
+            max_cache_memory,
+            leadership,
+            members,
+            require_grants,
+            observers,
+        } = options;
+        let (informers, io) = (Informers::new(stale_after, max_cache_memory), Handle::current());
         let environment = Environment { cluster, members, informers, leadership, io, guests };
         Self { environment, loader, require_grants, observers }
     }
 
     /// Starts a plugin's informers. Its gate is a candidate's, and nothing calls it yet.
-    pub fn start(&self, name: &str, loaded: Runnable, account: Arc<Account>) -> Arc<Context> {
+    /// `began`: when its loading did.
+    pub fn start(
+        &self,
+        name: &str,
+        loaded: Runnable,
+        account: Arc<Account>,
+        began: Instant,
+    ) -> Arc<Context> {
         let Loaded { module, settings, config, descriptor } = loaded;
-        let set = ControllerSet::new(name, descriptor, settings, self.environment.clone());
+        let set = ControllerSet::new(name, descriptor, settings, self.environment.clone(), began);
         Context::new(Plugin::new(set, config, account), module, self.observers.clone())
     }
 }

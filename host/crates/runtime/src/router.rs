@@ -68,8 +68,8 @@ impl Router {
         }
         Ok(match &call {
             Call::CacheGet { query: text } => cache.get(query(text)?, note)?,
-            Call::CacheList { query: text } => cache.list(query(text)?, false, note)?,
-            Call::CacheByIndex { query: text } => cache.list(query(text)?, true, note)?,
+            Call::CacheList { query: text } => cache.list(query(text)?, false, note).await?,
+            Call::CacheByIndex { query: text } => cache.list(query(text)?, true, note).await?,
             Call::Members => cache.members()?,
             Call::Event { event } => events.record(decode("event", event)?, note)?,
             Call::Readiness { object } => {

@@ -30,6 +30,7 @@ struct Inner {
     awaited: Option<BTreeSet<String>>,
     /// By where they come from.
     problems: BTreeMap<&'static str, Vec<String>>,
+    unused: Vec<String>,
     shutting_down: bool,
 }
 
@@ -74,6 +75,10 @@ impl Supervisor {
         if inner.shutting_down {
             return;
         }
+        for file in listing.unused.iter().filter(|file| !inner.unused.contains(file)) {
+            tracing::warn!("{file}");
+        }
+        inner.unused.clone_from(&listing.unused);
         inner.plugins.retain(|name, Entry { slot, life }| {
             let release = listing.plugins.get(name);
             life.as_ref().is_some_and(|(wanted, _)| {
@@ -139,6 +144,7 @@ impl Supervisor {
             snapshot.scanned = inner.awaited.is_some();
             snapshot.shutting_down = inner.shutting_down;
             snapshot.problems = inner.problems.values().flatten().cloned().collect();
+            snapshot.unused.clone_from(&inner.unused);
             Vec::from_iter(inner.plugins.values().map(|entry| entry.slot.clone()))
         };
         snapshot.plugins =
@@ -161,6 +167,7 @@ impl Supervisor {
             name: name.clone(),
             error: cluster.error().map(ToString::to_string),
         }));
+        (snapshot.cache_memory, snapshot.max_cache_memory) = environment.informers.total_bytes();
         snapshot.plugin_memory = loader.memory_in_use();
         snapshot
     }

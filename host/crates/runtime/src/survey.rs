@@ -17,6 +17,8 @@ pub struct Survey {
     pub plugins: BTreeMap<String, Result<Loaded, Fault>>,
     /// Faults that belong to no plugin.
     pub problems: Vec<String>,
+    /// For each file that nothing uses, a warning.
+    pub unused: Vec<String>,
 }
 
 impl Survey {
@@ -30,6 +32,7 @@ impl Survey {
         Self {
             plugins: loads.buffer_unordered(AT_ONCE).collect().await,
             problems: listing.problems,
+            unused: listing.unused,
         }
     }
 }

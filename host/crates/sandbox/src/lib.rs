@@ -24,6 +24,8 @@ mod threads;
 mod ticker;
 mod trap;
 mod turns;
+mod watchdog;
+mod wear;
 
 use std::io;
 use std::path::PathBuf;
@@ -36,6 +38,7 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::admission::Admission;
+use self::child::Compiler;
 pub use self::child::serve as serve_compile;
 pub use self::engine::Layout;
 pub use self::host::Host;
@@ -62,6 +65,8 @@ pub struct Options {
     pub cache_dir: Option<PathBuf>,
     /// The most memory that all instances may hold together, in bytes.
     pub max_memory: u64,
+    /// The most that compiling one module may take. It never takes all that the cgroup allows.
+    pub max_compile_memory: Option<u64>,
 }
 
 /// Why the sandbox could not start.
@@ -99,7 +104,8 @@ impl Sandbox {
             ticker: Ticker::start(engine.clone())?,
             admission: Admission::new(options.max_memory, engine::SLOTS),
         });
-        let loader = Loader::new(&engine, layout, options.cache_dir, cores);
+        let compiler = Compiler::new(layout, cores, options.max_compile_memory);
+        let loader = Loader::new(&engine, compiler, options.cache_dir);
         Ok(Self { machine, loader: Arc::new(loader.map_err(Error::Engine)?) })
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use berth_model::quantity::{display_bytes, display_measured};
 use tokio::task::JoinError;
 
 use super::trap::size;
@@ -54,6 +55,18 @@ pub enum LoadError {
         .0.as_secs() / 60
     )]
     Timeout(std::time::Duration),
+    #[error(
+        "compiling it needs {} of memory or more, and --max-compile-memory is {}; raise that, or \
+         make the module smaller",
+        display_measured(*needed), display_bytes(*budget)
+    )]
+    OverBudget { needed: u64, budget: u64 },
+    #[error(
+        "compiling it needs {} of memory or more, which the host's limit of {} does not leave; \
+         raise that limit, or make the module smaller",
+        display_measured(*needed), display_measured(*limit)
+    )]
+    OutOfRoom { needed: u64, limit: u64 },
     #[error("the compiler died ({0}); see whether the host is short of memory")]
     Crashed(String),
     #[error("cannot run the compiler: {0}; see the host's limits on processes, files and memory")]

@@ -19,7 +19,7 @@ use super::child::Compiler;
 use super::instance::{State, wasi};
 use super::module::{Code, Entry};
 use super::trap::one_line;
-use super::{Layout, LoadError, MAX_MODULE_BYTES, Machine, Module, digest, imports};
+use super::{LoadError, MAX_MODULE_BYTES, Machine, Module, digest, imports};
 
 pub struct Loader {
     linker: Linker<State>,
@@ -34,9 +34,8 @@ pub struct Loader {
 impl Loader {
     pub fn new(
         engine: &Engine,
-        layout: Layout,
+        compiler: Compiler,
         cache_dir: Option<PathBuf>,
-        cores: usize,
     ) -> wasmtime::Result<Self> {
         let mut linker = Linker::new(engine);
         wasi::add_to(&mut linker)?;
@@ -44,13 +43,7 @@ impl Loader {
         // The wrapping of core modules belongs to Berth's version, not to the engine's.
         let maker = (env!("CARGO_PKG_VERSION"), engine.precompile_compatibility_hash());
         let cache = Cache::new(cache_dir, maker);
-        Ok(Self {
-            linker,
-            cache,
-            compiler: Compiler::new(layout, cores),
-            threads: Semaphore::new(4),
-            entries: Mutex::default(),
-        })
+        Ok(Self { linker, cache, compiler, threads: Semaphore::new(4), entries: Mutex::default() })
     }
 
     pub(super) async fn load(

@@ -13,6 +13,7 @@ use super::imports::WireMessage;
 use super::instance::Instance;
 use super::session::Session;
 use super::turns::Share;
+use super::wear::Wear;
 use super::{Cause, Host, Machine, Module, Trap};
 
 /// How long the host gets to log what a guest printed last.
@@ -28,7 +29,7 @@ pub struct Runner {
     tenant: Tenant,
     share: Arc<Share>,
     /// Present if instances are reused.
-    idle: Option<Idle<Instance>>,
+    idle: Option<Idle<(Instance, Wear)>>,
 }
 
 /// The outcome of a call, and its cost.
@@ -88,7 +89,7 @@ impl Runner {
             let missing = || format!("the module does not export berth:plugin/{interface}");
             Ok((export.ok_or_else(|| Trap::new(Cause::Other, missing()))?, self.instance()?))
         });
-        let (export, mut instance) = match prepared {
+        let (export, (mut instance, mut wear)) = match prepared {
             Ok(prepared) => prepared,
             Err(trap) => return Run { result: Err(trap), cpu: Duration::ZERO, memory: 0 },
         };
@@ -99,7 +100,9 @@ impl Runner {
         let result = session.supervise(&self.module.machine().ticker, call).await;
         let (cpu, memory) = (session.cpu(), instance.memory());
         match &self.idle {
-            Some(idle) if result.is_ok() => idle.put(instance),
+            Some(idle) if result.is_ok() && wear.outlasts(memory, self.limits.memory) => {
+                idle.put((instance, wear))
+            }
             _ => drop(instance),
         }
 
@@ -112,14 +115,14 @@ impl Runner {
         Run { result: result.map_err(explain), cpu, memory }
     }
 
-    fn instance(&self) -> Result<Instance, Trap> {
+    fn instance(&self) -> Result<(Instance, Wear), Trap> {
         if let Some(instance) = self.idle.as_ref().and_then(Idle::take) {
             return Ok(instance);
         }
         let (admission, limit) = (&self.module.machine().admission, self.limits.memory);
         let claim = admission.claim(self.tenant, limit);
         let claim = claim.ok_or_else(|| Trap::never_fits(limit, admission.capacity()))?;
-        Ok(Instance::new(self.module.linked().0.engine(), claim, limit))
+        Ok((Instance::new(self.module.linked().0.engine(), claim, limit), Wear::default()))
     }
 }
 

@@ -1,6 +1,8 @@
 //! What several layers need of the process, its files and the clock. It knows nothing of plugins or clusters.
 
 pub mod directory;
+pub mod files;
+pub mod memory;
 pub mod pace;
 pub mod read;
 pub mod task;

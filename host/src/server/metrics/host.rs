@@ -19,6 +19,14 @@ pub fn add(families: &mut Families, snapshot: &Snapshot) {
     host.gauge("berth_problems", problems, "Faults that belong to no plugin.");
     let memory = snapshot.plugin_memory as f64;
     host.gauge("berth_sandbox_memory_bytes", memory, "Memory that all instances hold now.");
+    host.gauge(
+        "berth_cache_memory_bytes",
+        snapshot.cache_memory as f64,
+        "Memory that all caches hold now.",
+    );
+    if let Some(limit) = snapshot.max_cache_memory {
+        host.gauge("berth_cache_memory_limit_bytes", limit as f64, "The most that they may hold.");
+    }
     let (dropped, help) =
         (LOG_LINES_DROPPED.load(Ordering::Relaxed), "Log lines that standard error did not take.");
     host.counter("berth_log_lines_dropped_total", dropped, help);

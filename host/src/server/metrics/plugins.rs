@@ -39,6 +39,12 @@ pub fn add(families: &mut Families, plugin: &PluginStatus) {
     series.gauge("berth_plugin_slowed_keys", slowed, "Keys slowed for waking after their writes.");
     let kept = plugin.kept.iter().map(|kept| kept.count).sum::<usize>() as f64;
     series.gauge("berth_plugin_kept_objects", kept, "Objects left alone for lack of proof.");
+    let (cache, watches) = (plugin.cache_bytes as f64, plugin.informers.len() as f64);
+    series.gauge("berth_plugin_cache_bytes", cache, "Memory of the objects that it watches.");
+    series.gauge("berth_plugin_watches", watches, "Its watches, in each namespace and member.");
+    let (pending, other) = (plugin.pending_namespaces.len() as f64, plugin.other_host.is_some());
+    series.gauge("berth_plugin_pending_namespaces", pending, "Selected, and not yet readable.");
+    series.gauge("berth_plugin_other_host", other, "1 if another host lately wrote its children.");
     add_usage(&mut series, &plugin.usage);
 }
 
@@ -49,6 +55,7 @@ fn add_usage(series: &mut Labelled, usage: &Usage) {
     series.gauge("berth_plugin_peak_memory_bytes", peak, "The most memory that one call used.");
     for (name, count, help) in [
         ("denials", usage.denials, "Host calls refused as undeclared or ungranted."),
+        ("requests", usage.requests, "Live reads and writes sent to an API server."),
         ("writes", usage.writes, "Writes sent to an API server."),
         ("skipped_writes", usage.skipped_writes, "Applies skipped because nothing had changed."),
         ("pruned", usage.pruned, "Children that the host has deleted."),

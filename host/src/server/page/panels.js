@@ -86,14 +86,14 @@ export function findings(status, view) {
  * @param {PluginStatus} plugin
  * @returns {Element}
  */
-function facts({ message, digest, version, candidate, syncSeconds, usage }) {
+function facts({ message, digest, version, candidate, syncSeconds, namespaces, usage }) {
   const rows = Object.entries({
     Message: message,
     Module: digest,
     Version: version,
     Update: candidate && (candidate.error ?? candidate.reason ?? "loading"),
     "Ready after": syncSeconds === null ? null : duration(syncSeconds),
-    CPU: duration(usage.cpuSeconds),
+    Namespaces: namespaces && (namespaces.join(", ") || "none match"),
     "Peak memory": bytes(usage.peakMemoryBytes),
     Writes: number(usage.writes),
   }).flatMap(([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, value)] : []));
@@ -142,6 +142,22 @@ export function queues(status, view) {
   ]);
   const columns = ["Controller", "#Running", "#Failing", "#Queued", ""];
   return [element("h2", {}, "Queues"), table(columns, rows), more];
+}
+
+/** @type {Panel} */
+export function costs(status, view) {
+  const all = chosenPlugins(status, view).toSorted((a, b) => b.cacheBytes - a.cacheBytes);
+  if (all.length === 0) return [];
+  const [shown, more] = shorten(all, 10, "costs", view);
+  const rows = shown.map(({ name, cacheBytes, informers, usage }) => [
+    name,
+    bytes(cacheBytes),
+    number(informers.length),
+    duration(usage.cpuSeconds),
+    number(usage.requests),
+  ]);
+  const columns = ["Plugin", "#Cache", "#Watches", "#CPU", "#Requests"];
+  return [element("h2", {}, "Costs"), table(columns, rows), more];
 }
 
 /** @type {Panel} */

@@ -47,7 +47,9 @@ interface PluginStatus {
   failingKeys: number;
   recentErrors: { time: string; key: string; message: string }[];
   syncSeconds: number | null;
-  usage: { cpuSeconds: number; peakMemoryBytes: number; writes: number };
+  cacheBytes: number;
+  namespaces: string[] | null;
+  usage: { cpuSeconds: number; peakMemoryBytes: number; requests: number; writes: number };
 }
 
 interface Member {

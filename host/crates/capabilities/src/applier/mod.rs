@@ -117,6 +117,9 @@ impl Applier {
         if let Some(mark) = &mark {
             body["metadata"]["annotations"][child::MARK_ANNOTATION] = mark.as_str().into();
         }
+        if stamped {
+            self.scope.set.note_stamp(&digest);
+        }
         let apply = Apply { target: &target, address, body: Arc::new(body), manager: &manager };
         let cached = cached.map(|(object, _)| object);
         // An object that is in a cache can be looked up, should the cache be behind.

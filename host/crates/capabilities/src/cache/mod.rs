@@ -69,10 +69,11 @@ impl Cache {
     pub fn get(&self, query: Query, note: &mut Note) -> Result<Reply, CallError> {
         let name =
             query.name.as_deref().ok_or_else(|| CallError::bad_request("get needs a name"))?;
-        let Stores { view, source, informers, namespace } = self.stores(&query, note)?;
+        let Stores { view, position, source, informers, namespaced, namespace } =
+            self.stores(&query, note)?;
         let key = Key::new(namespace, name);
         note.subject += key.as_str();
-        if namespace.is_empty() && informers[0].is_namespaced() {
+        if namespace.is_empty() && namespaced {
             return Err(CallError::bad_request(format!("a {}needs a namespace", note.subject)));
         }
         if view.watch.fields.name().is_some_and(|only| only != name) {
@@ -81,14 +82,20 @@ impl Cache {
         }
         self.scope.subscribe(Read::Get(source, &key));
         // A name with a slash must not reach into a namespace that is out of view.
-        let stored = informers[0].store().get(&key).cloned();
+        let stored = informers.first().and_then(|it| it.store().get(&key).cloned());
+        self.require_usable(position, query.member.as_deref())?;
         let object = self.overlay.lock().get(source, &key, stored);
         let object = object.filter(|_| !name.contains('/'));
         note.outcome = object.is_none().then_some("absent");
         Ok(object.map_or(Reply::Nothing, |object| Reply::Json(object.json().into_owned())))
     }
 
-    pub fn list(&self, query: Query, by_index: bool, note: &mut Note) -> Result<Reply, CallError> {
+    pub async fn list(
+        &self,
+        query: Query,
+        by_index: bool,
+        note: &mut Note,
+    ) -> Result<Reply, CallError> {
         if let Some(token) = &query.next {
             note.subject = "next page".into();
             return self.snapshots.lock().resume(token, query.limit);
@@ -96,7 +103,8 @@ impl Cache {
         let selector = query.label_selector.as_deref().unwrap_or_default().parse::<Selector>();
         let selector =
             &selector.map_err(|error| CallError::bad_request(format!("labelSelector: {error}")))?;
-        let Stores { view, source, informers, namespace } = self.stores(&query, note)?;
+        let Stores { view, position, source, namespace, mut informers, .. } =
+            self.stores(&query, note)?;
         note.subject +=
             &format!("{namespace}{}* {selector}", if namespace.is_empty() { "" } else { "/" });
         let index = match (by_index, &query.index, &query.value) {
@@ -127,18 +135,20 @@ impl Cache {
                 && view.covers(held_in)
                 && selector.matches(&object.labels)
         };
-        let wanted = |object: &&Arc<Object>| in_view(object);
+        // A namespace may have come or gone before the key was subscribed.
+        if namespace.is_empty() && self.scope.set.settings.namespace_selector.is_some() {
+            informers = view.informers(query.member.as_deref());
+        }
         let mut objects = Vec::new();
         for informer in &informers {
-            let store = informer.store();
-            match index {
-                Some((index, value)) => {
-                    objects
-                        .extend(store.by_index(index, value).into_iter().filter(wanted).cloned());
-                }
-                None => objects.extend(store.list(namespace).filter(wanted).cloned()),
-            }
+            informer.prepare(index.map(|(index, _)| index), selector).await;
+            objects.extend(match index {
+                Some((index, value)) => informer.by_index(index, namespace, value),
+                None => informer.select(namespace, selector),
+            });
         }
+        self.require_usable(position, query.member.as_deref())?;
+        objects.retain(|object| in_view(object));
         if informers.len() > 1 {
             objects.sort_by(|a, b| a.key.cmp(&b.key));
         }

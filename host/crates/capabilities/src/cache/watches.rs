@@ -14,8 +14,10 @@ use crate::steps::Note;
 /// The stores behind a query.
 pub(super) struct Stores<'a> {
     pub view: &'a View,
+    pub position: usize,
     pub source: Source,
     pub informers: Vec<Arc<Informer>>,
+    pub namespaced: bool,
     /// Empty for all, and for a cluster-scoped kind.
     pub namespace: &'a str,
 }
@@ -31,33 +33,36 @@ impl Cache {
         let view = &self.scope.set.views[position];
         let place = member.map(|member| format!("{member}: ")).unwrap_or_default();
         note.subject = format!("{place}{} ", view.watch.reach.kind.kind());
-        let mut informers = self.usable(position, member)?;
-        let namespace = query.namespace.as_deref().filter(|_| informers[0].is_namespaced());
-        let namespace = namespace.unwrap_or_default();
-        if !namespace.is_empty() {
-            informers =
-                vec![view.informer(member, namespace).ok_or_else(|| self.unseen(view, namespace))?];
-        }
-        Ok(Stores { view, source: Source::new(position, member), informers, namespace })
+        self.require_usable(position, member)?;
+        let namespaced = view.is_namespaced(member);
+        let namespace = query.namespace.as_deref().filter(|_| namespaced).unwrap_or_default();
+        self.scope.require_namespace(namespace)?;
+        let informers = match namespace {
+            "" => view.informers(member),
+            _ => vec![view.informer(member, namespace).ok_or_else(|| {
+                let watch = &view.watch.name;
+                CallError::not_declared(format!(
+                    "add the namespace {namespace:?} to the watch {watch:?}"
+                ))
+            })?],
+        };
+        Ok(Stores {
+            view,
+            position,
+            source: Source::new(position, member),
+            informers,
+            namespaced,
+            namespace,
+        })
     }
 
-    fn unseen(&self, view: &View, namespace: &str) -> CallError {
-        let confinement = &self.scope.set.settings.namespaces;
-        if !confinement.is_empty() && !confinement.iter().any(|allowed| allowed == namespace) {
-            return CallError::not_granted(format!(
-                "{namespace:?} is not among the plugin's namespaces"
-            ));
-        }
-        let watch = &view.watch.name;
-        CallError::not_declared(format!("add the namespace {namespace:?} to the watch {watch:?}"))
-    }
-
-    /// A watch's informers in one cluster, at least one, if they may be read.
-    pub(crate) fn usable(
+    /// Fails unless a watch's informers in one cluster may be read. A store can be dropped for want
+    /// of memory, so what was read counts only if this holds afterwards too.
+    pub(crate) fn require_usable(
         &self,
         position: usize,
         member: Option<&str>,
-    ) -> Result<Vec<Arc<Informer>>, CallError> {
+    ) -> Result<(), CallError> {
         let view = &self.scope.set.views[position];
         if member.is_some() {
             self.scope.require_members()?;
@@ -71,16 +76,15 @@ impl Cache {
                 )));
             }
         }
-        let informers = view.informers(member);
         let unsynced = (!view.watch.is_required()).then(|| view.unsynced(member)).flatten();
         let unsynced = unsynced.and_then(|informer| informer.status().explanation());
         match unsynced {
             Some(message) => Err(CallError::not_synced(message)),
-            None if informers.is_empty() => Err(CallError::not_synced(format!(
+            None if !view.is_in(member) => Err(CallError::not_synced(format!(
                 "there is no member {:?}",
                 member.unwrap_or_default()
             ))),
-            None => Ok(informers),
+            None => Ok(()),
         }
     }
 

@@ -71,7 +71,7 @@ impl Children {
                 && self.scope.set.views[*position].watch.labels.matches(&labels)
         };
         match self.cache.covering(address).into_iter().find(holds) {
-            Some((position, _)) => self.cache.usable(position, address.cluster.member()).map(drop),
+            Some((position, _)) => self.cache.require_usable(position, address.cluster.member()),
             None => Err(CallError::not_declared(format!(
                 "to have {address} as a child, the controller must own a watch that selects it"
             ))),

@@ -68,7 +68,7 @@ impl Children {
                 self.log_about(&address, "child orphaned");
             }
         }
-        if finished && self.scope.is_gone() {
+        if finished && self.scope.is_gone() && !self.scope.set.confinement.hides_some() {
             let next = self.scope.set.primary(controller).and_then(|view| view.get(key));
             controller.orphaning.forget(key, next.as_ref().map(|next| &*next.uid));
         }

@@ -45,12 +45,17 @@ impl Children {
                 false => vec![None],
             };
             for member in clusters {
-                for informer in self.cache.usable(position, member.as_deref()).unwrap_or_default() {
+                let usable = self.cache.require_usable(position, member.as_deref());
+                for informer in
+                    usable.map(|()| view.informers(member.as_deref())).unwrap_or_default()
+                {
                     let (kind, member) = (&informer.spec.kind, member.as_deref());
                     let is_unwanted = |object: &Object| {
                         let id = address::id(member, kind.group(), kind.kind(), &object.key);
+                        // It may have been refused a namespace that has joined since it began.
+                        self.scope.set.confinement.has_admitted_since(object.key.namespace(), job.started)
                         // Two watches may hold it.
-                        !self.named.lock().contains(&id) && found.insert(id)
+                        && !self.named.lock().contains(&id) && found.insert(id)
                     };
                     let (controller, key) = (job.controller(), &job.ticket.key);
                     children.extend(self.scope.set.children_in(

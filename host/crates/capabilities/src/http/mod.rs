@@ -9,6 +9,7 @@ use std::sync::Arc;
 use berth_model::call::{CallError, Message, Refusal, Reply};
 use berth_model::settings::Level;
 use berth_model::text;
+use berth_system::files::Use;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, StatusCode};
 use serde_json::json;
@@ -79,6 +80,8 @@ impl Http {
                 _ => CallError::unreachable(message),
             }
         };
+        let file = self.scope.set.environment.informers.files().take(Use::Socket);
+        let _file = file.map_err(|error| CallError::unreachable(format!("{origin}: {error}")))?;
         let secure = hop.url.scheme() == "https";
         let connection = Connection::open(&destination, secure).await.map_err(explain)?;
         self.scope.check()?;

@@ -9,12 +9,14 @@ use berth_model::status::{InformerState, PluginState};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::confinement::Confinement;
 use crate::view::View;
 
 /// The gate of one set of controllers. It is judged anew at each look, by the clock.
 pub struct Gate {
     version: Arc<Version>,
     views: Arc<[View]>,
+    confinement: Arc<Confinement>,
     settings: Arc<Settings>,
     /// Why the plugin's service account may not read the required watches.
     denial: Mutex<Option<String>>,
@@ -79,20 +81,30 @@ pub struct Changes {
 
 impl Gate {
     /// The first gate of a version, which is a candidate.
-    pub(crate) fn new(views: Arc<[View]>, settings: Arc<Settings>, leadership: Leadership) -> Self {
+    pub(crate) fn new(
+        views: Arc<[View]>,
+        confinement: Arc<Confinement>,
+        settings: Arc<Settings>,
+        leadership: Leadership,
+    ) -> Self {
         let (mode, changed) = (Mutex::new(Mode::Candidate), watch::Sender::new(()));
         let version = Version { mode, leadership, changed };
-        Self::of(Arc::new(version), views, settings)
+        Self::of(Arc::new(version), views, confinement, settings)
     }
 
     /// A gate of the same version, for other views.
-    pub(crate) fn beside(&self, views: Arc<[View]>) -> Self {
-        Self::of(self.version.clone(), views, self.settings.clone())
+    pub(crate) fn beside(&self, views: Arc<[View]>, confinement: Arc<Confinement>) -> Self {
+        Self::of(self.version.clone(), views, confinement, self.settings.clone())
     }
 
-    fn of(version: Arc<Version>, views: Arc<[View]>, settings: Arc<Settings>) -> Self {
+    fn of(
+        version: Arc<Version>,
+        views: Arc<[View]>,
+        confinement: Arc<Confinement>,
+        settings: Arc<Settings>,
+    ) -> Self {
         let denial = settings.service_account.as_ref().map(|_| "not checked yet".to_owned());
-        Self { version, views, settings, denial: Mutex::new(denial) }
+        Self { version, views, confinement, settings, denial: Mutex::new(denial) }
     }
 
     /// Whether a call may go on.
@@ -139,7 +151,11 @@ impl Gate {
 
     /// A required informer that is not synced: one that is in trouble, if any is.
     pub fn unsynced(&self) -> Option<Arc<Informer>> {
-        let unsynced = self.required().filter_map(|view| view.unsynced(None));
+        let Self { confinement, .. } = self;
+        let namespaces =
+            confinement.informer().filter(|it| !confinement.is_resolved() || !it.is_synced());
+        let views = self.required().filter_map(|view| view.unsynced(None));
+        let unsynced = namespaces.cloned().into_iter().chain(views);
         unsynced.min_by_key(|informer| informer.status().reason.is_none())
     }
 
@@ -215,8 +231,10 @@ impl Gate {
     /// Whether every required store was synced and has at worst gone stale since.
     fn is_complete(&self) -> bool {
         let informers = self.required().flat_map(|view| view.informers(None));
-        let mut states = informers.map(|informer| informer.status().state);
-        states.all(|state| matches!(state, InformerState::Synced | InformerState::Stale))
+        let mut states =
+            informers.chain(self.confinement.informer().cloned()).map(|it| it.status().state);
+        self.confinement.is_resolved()
+            && states.all(|state| matches!(state, InformerState::Synced | InformerState::Stale))
     }
 
     fn required(&self) -> impl Iterator<Item = &View> {

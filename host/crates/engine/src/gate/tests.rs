@@ -93,6 +93,7 @@ async fn a_new_set_is_a_candidate_and_follows_its_environments_leadership() {
         old.descriptor.clone(),
         old.settings.clone(),
         environment,
+        tokio::time::Instant::now(),
     );
     assert_eq!((new.gate.mode(), new.gate.is_standby()), (Mode::Candidate, true));
     assert_eq!((old.gate.mode(), old.gate.is_standby()), (Mode::Running, false));

@@ -65,6 +65,11 @@ impl ControllerSet {
         children
     }
 
+    /// Whether `owner` has the controller's finalizer, or children.
+    pub(super) fn has_work_left(&self, controller: &Controller, owner: &Object) -> bool {
+        controller.holds(owner) || !self.children(controller, &owner.key, |_| true).is_empty()
+    }
+
     /// [`Self::children`] in one of the informers of `view`.
     pub fn children_in(
         &self,
@@ -86,8 +91,7 @@ impl ControllerSet {
     fn marked(&self, controller: &Controller, key: &Key, informer: &Informer) -> Vec<Arc<Object>> {
         let label_as = |plugin: &str| child::owner(plugin, &controller.declared.name, key);
         if !self.settings.dry_run {
-            let (label, store) = (label_as(&self.plugin), informer.store());
-            return store.by_index(&children_index(), &label).into_iter().cloned().collect();
+            return informer.by_index(&children_index(), "", &label_as(&self.plugin));
         }
         let mut labels = HashMap::new();
         let is_the_keys = |object: &&Arc<Object>| {
@@ -119,6 +123,10 @@ impl ControllerSet {
         object: &Object,
     ) {
         let Some(primary) = self.primary(controller) else { return };
+        // The gate's first opening looks at all children.
+        if !self.confinement.is_resolved() {
+            return;
+        }
         let ours = !object.deleting && self.parent(controller, object).plugin == self.plugin;
         let Some(claim) = self.claim(controller, informer, object).filter(|_| ours) else { return };
         let owners = primary.informer(None, claim.key.namespace());

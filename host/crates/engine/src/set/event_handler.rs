@@ -1,5 +1,6 @@
 //! What a set does when one of its informers has news.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use berth_kube::informer::{Change, Informer, Listener, Object};
@@ -8,6 +9,7 @@ use tokio::time::Instant;
 
 use super::ControllerSet;
 use crate::controller::Controller;
+use crate::gate::Mode;
 use crate::reads::{Read, Source};
 use crate::triggers::{self, Event};
 
@@ -18,19 +20,21 @@ pub(super) struct EventHandler {
     source: Source,
 }
 
+/// Why an object is in a view, or is not any more.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cause {
+    Change,
+    /// Its namespace is no longer the plugin's. It is not gone.
+    OutOfScope,
+}
+
 impl EventHandler {
     pub fn new(set: &Arc<ControllerSet>, position: usize, member: Option<&str>) -> Self {
         Self { set: Arc::downgrade(set), position, source: Source::new(position, member) }
     }
-}
 
-impl Listener for EventHandler {
-    fn changed(&self, informer: &Informer, change: &Change) {
-        let Some(set) = self.set.upgrade() else { return };
+    pub fn deliver(&self, set: &ControllerSet, informer: &Informer, change: &Change, cause: Cause) {
         let view = &set.views[self.position];
-        if set.controllers.is_empty() || !view.covers(change.object().key.namespace()) {
-            return;
-        }
         let notable = triggers::is_notable(&view.watch, change);
         for controller in &set.controllers {
             let mut owners = Vec::new();
@@ -38,13 +42,19 @@ impl Listener for EventHandler {
                 let sides = change.sides().filter(|_| notable);
                 owners.extend(sides.flat_map(|side| set.owners(controller, side)));
                 set.review_kept(controller, informer, change);
+                set.look_for_other_host(controller, informer, change);
                 if let Some(new) = change.new.as_ref().filter(|_| owners.is_empty())
                     && change.old.as_ref().is_none_or(|old| old.labels != new.labels)
                 {
                     set.note_if_orphan(controller, informer, new);
                 }
             }
-            let primary = controller.declared.primary == Some(self.position);
+            let mut primary = controller.declared.primary == Some(self.position);
+            if primary && cause == Cause::OutOfScope {
+                // Its turn finds nothing to call the plugin for, and forgets the key.
+                owners.push(change.object().key.clone());
+                primary = false;
+            }
             if primary && !controller.declared.owns.is_empty() {
                 controller.orphaning.observe(change);
             }
@@ -63,9 +73,21 @@ impl Listener for EventHandler {
             }
         }
     }
+}
+
+impl Listener for EventHandler {
+    fn changed(&self, informer: &Informer, change: &Change) {
+        let Some(set) = self.set.upgrade() else { return };
+        if !set.controllers.is_empty()
+            && set.views[self.position].covers(change.object().key.namespace())
+        {
+            self.deliver(&set, informer, change, Cause::Change);
+        }
+    }
 
     fn state_changed(&self, informer: &Informer) {
         let Some(set) = self.set.upgrade() else { return };
+        set.views[self.position].state_changed();
         if let Some(member) = informer.cluster.member() {
             set.review_member(member);
         }
@@ -80,6 +102,18 @@ impl Listener for EventHandler {
             }
         }
         set.gate.announce();
+    }
+
+    fn emptied(&self) {
+        let Some(set) = self.set.upgrade() else { return };
+        if set.views[self.position].watch.is_required() {
+            set.controllers.iter().for_each(|it| it.has_missed_events.store(true, Relaxed));
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        let is_candidate = |set: &ControllerSet| set.gate.mode() == Mode::Candidate;
+        self.set.upgrade().is_none_or(|set| is_candidate(&set) || set.gate.synced().is_err())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use berth_model::key::Key;
 use berth_model::status::KeptReason;
+use tokio::time::Instant;
 
 use super::ControllerSet;
 use crate::controller::Controller;
@@ -10,6 +11,8 @@ use crate::kept::Entry;
 impl ControllerSet {
     /// Takes over the pending deletions and the write barriers of the version before.
     pub fn inherit(&self, older: &Self) {
+        *self.took_over.lock() = Instant::now();
+        let is_resolved = self.confinement.is_resolved();
         for controller in &self.controllers {
             let kind =
                 |set: &Self, c: &Controller| set.primary(c).map(|v| v.watch.reach.kind.clone());
@@ -20,8 +23,12 @@ impl ControllerSet {
             let Some(old) = older.controllers.iter().find(same) else { continue };
             let memories = std::mem::take(&mut old.tracker.lock().keys);
             controller.orphaning.inherit(&old.orphaning);
-            self.inherit_scope(controller, older, old);
-            let in_view = |key: &Key| self.primary(controller).is_none_or(|v| v.could_hold(key));
+            if is_resolved {
+                self.inherit_scope(controller, older, old);
+            }
+            let in_view = |key: &Key| {
+                !is_resolved || self.primary(controller).is_none_or(|v| v.could_hold(key))
+            };
             controller.update(|tracker, now| {
                 for (key, memory) in memories.into_iter().filter(|(key, _)| in_view(key)) {
                     for deletion in memory.deletions {
@@ -47,10 +54,8 @@ impl ControllerSet {
         }
         for object in old_view.objects().into_iter().filter(|it| !view.could_hold(&it.key)) {
             let Some(informer) = old_view.informer(None, object.key.namespace()) else { continue };
-            if controller.holds(&object) {
-                controller.kept.add_out_of_scope(&informer, &object);
-            } else if !older.children(old, &object.key, |_| true).is_empty() {
-                controller.kept.add(&object.key, &informer, &object, KeptReason::OutOfScope, None);
+            if controller.holds(&object) || older.has_work_left(old, &object) {
+                controller.report_out_of_scope(&informer, &object);
             }
         }
     }

@@ -32,12 +32,11 @@ impl ControllerSet {
         if !self.settings.allow.members {
             return;
         }
+        let _alone = self.aligning.lock();
         let (before, now) = (self.members(), self.environment.members.borrow().clone());
         for name in before.keys().filter(|name| !now.contains_key(*name)) {
             self.members.lock().remove(name);
-            let ended =
-                Vec::from_iter(self.views.iter().map(|v| v.subscriptions.write().remove(name)));
-            drop(ended);
+            self.views.iter().for_each(|view| view.leave(name));
             self.wake_for(name);
         }
         for (name, cluster) in now.iter() {

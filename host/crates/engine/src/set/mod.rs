@@ -4,6 +4,8 @@ mod children;
 mod event_handler;
 mod inherit;
 mod members;
+mod namespaces;
+mod other_host;
 mod report;
 
 use std::collections::BTreeMap;
@@ -17,14 +19,20 @@ use berth_model::settings::Settings;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 pub use self::children::Child;
 use self::event_handler::EventHandler;
 use self::members::Member;
+use self::other_host::OtherHost;
 use crate::causes::Causes;
+use crate::confinement::Confinement;
 use crate::controller::Controller;
 use crate::gate::Gate;
 use crate::view::View;
+
+/// The keys that are enqueued under one hold of a tracker's lock, which watches and probes need.
+const KEYS_AT_ONCE: usize = 512;
 
 /// What all plugins share.
 #[derive(Clone)]
@@ -47,69 +55,94 @@ pub struct ControllerSet {
     pub views: Arc<[View]>,
     pub controllers: Vec<Controller>,
     pub gate: Arc<Gate>,
+    pub confinement: Arc<Confinement>,
+    /// Its informers are on the account of this version of the plugin.
     pub environment: Environment,
+    /// Held while its members or its namespaces change.
+    aligning: Mutex<()>,
+    other_host: OtherHost,
+    /// Since when nothing else in this process has acted for its controllers.
+    took_over: Mutex<Instant>,
     /// Empty unless members are granted.
     members: Mutex<BTreeMap<String, Member>>,
 }
 
 impl ControllerSet {
     /// Subscribes to the informers. Events queue up from now on; [`crate::Workers`] does the
-    /// calling. Its gate is a candidate's.
+    /// calling. Its gate is a candidate's. `began`: when the plugin's loading did.
     pub fn new(
         plugin: &str,
         descriptor: Descriptor,
         settings: Arc<Settings>,
-        environment: Environment,
+        mut environment: Environment,
+        began: Instant,
     ) -> Arc<Self> {
-        let views = View::all(&descriptor, &settings);
-        let gate = Gate::new(views.clone(), settings.clone(), environment.leadership.clone());
-        Self::start(plugin, descriptor, settings, views, gate, environment)
+        environment.informers = environment.informers.for_tenant(settings.limits.cache);
+        Self::start(plugin, descriptor, settings, environment, began, None)
     }
 
     /// A further set of the same version of the plugin.
     pub fn beside(&self, descriptor: Descriptor) -> Arc<Self> {
-        let views = View::all(&descriptor, &self.settings);
-        let (gate, environment) = (self.gate.beside(views.clone()), self.environment.clone());
-        Self::start(&self.plugin, descriptor, self.settings.clone(), views, gate, environment)
+        let (settings, environment) = (self.settings.clone(), self.environment.clone());
+        Self::start(&self.plugin, descriptor, settings, environment, Instant::now(), Some(self))
     }
 
     fn start(
         plugin: &str,
         descriptor: Descriptor,
         settings: Arc<Settings>,
-        views: Arc<[View]>,
-        gate: Gate,
         environment: Environment,
+        began: Instant,
+        base: Option<&Self>,
     ) -> Arc<Self> {
+        let confinement = Confinement::new(&settings);
+        let views = View::all(&descriptor, &confinement);
+        let gate = match base {
+            Some(base) => base.gate.beside(views.clone(), confinement.clone()),
+            None => Gate::new(
+                views.clone(),
+                confinement.clone(),
+                settings.clone(),
+                environment.leadership.clone(),
+            ),
+        };
         let set = Arc::new(Self {
             plugin: plugin.to_owned(),
             views,
             controllers: descriptor.controllers.iter().map(Controller::new).collect(),
             members: Mutex::default(),
+            aligning: Mutex::default(),
+            other_host: OtherHost::default(),
+            took_over: Mutex::new(began),
             descriptor,
             settings,
             gate: Arc::new(gate),
+            confinement,
             environment,
         });
         set.subscribe(&set.environment.cluster);
+        set.watch_namespaces(base);
         set.follow_members();
         set
     }
 
     /// Starts the views that belong in `cluster`, in place of any there were under its name.
     fn subscribe(self: &Arc<Self>, cluster: &Arc<Cluster>) {
-        let member = cluster.member();
+        let (member, namespaces) = (cluster.member(), self.confinement.watched.lock());
         let views = self.views.iter().enumerate();
         for (position, view) in views.filter(|(_, v)| v.watch.reach.members == member.is_some()) {
             let handler = Arc::new(EventHandler::new(self, position, member));
             let informers = &self.environment.informers;
             let subscribe =
                 |spec| informers.subscribe(cluster, spec, view.indexes.clone(), handler.clone());
-            let subscriptions = view.specs().map(subscribe).collect();
-            let name = member.unwrap_or_default().to_owned();
-            let replaced = view.subscriptions.write().insert(name, subscriptions);
-            drop(replaced);
+            view.align(cluster, view.specs(&namespaces), subscribe);
         }
+    }
+
+    /// Since when no other replica and no other version has acted for its controllers.
+    pub(crate) fn sole_since(&self) -> Instant {
+        let took_over = *self.took_over.lock();
+        self.environment.leadership.since().map_or(took_over, |since| since.max(took_over))
     }
 
     pub fn primary(&self, controller: &Controller) -> Option<&View> {
@@ -122,11 +155,13 @@ impl ControllerSet {
     }
 
     pub(crate) fn enqueue_all(&self, controller: &Controller, causes: Causes) {
-        let keys = match self.primary(controller) {
+        let keys: Vec<Key> = match self.primary(controller) {
             Some(view) => view.objects().iter().map(|object| object.key.clone()).collect(),
             None => vec![Key::default()],
         };
-        controller
-            .update(|tracker, now| keys.iter().for_each(|key| tracker.wake(key, causes, now)));
+        for keys in keys.chunks(KEYS_AT_ONCE) {
+            controller
+                .update(|tracker, now| keys.iter().for_each(|key| tracker.wake(key, causes, now)));
+        }
     }
 }

@@ -13,13 +13,9 @@ impl ControllerSet {
     pub fn statuses(&self) -> Vec<ControllerStatus> {
         let reason = self.gate.term().err().map(|closed| closed.to_string());
         let status = |controller: &Controller| {
-            let (tracker, now) = (controller.tracker.lock(), Instant::now());
+            let (mut tracker, now) = (controller.tracker.lock(), Instant::now());
+            let (failing_keys, slowed_keys) = tracker.troubled_keys(now);
             let running = || tracker.running.values().map(|since| (now - *since).as_secs_f64());
-            let (mut failing_keys, mut slowed_keys) = (0, 0);
-            for memory in tracker.keys.values() {
-                failing_keys += usize::from(memory.failures > 0);
-                slowed_keys += usize::from(memory.limiter.is_slowed(now));
-            }
             ControllerStatus {
                 name: controller.declared.name.clone(),
                 declared_by: None,

@@ -1,7 +1,7 @@
 //! All that one controller decides, with no I/O and no clock of its own: which keys an event
 //! wakes, which is called next, and what follows from a call's outcome.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::causes::Causes;
 use crate::memory::{Applied, Deletion, Memory};
 use crate::own_writes::{Barrier, Trigger, Written};
-use crate::queue::{Queue, Taken};
+use crate::queue::{Place, Queue, Taken};
 use crate::reads::{Read, Reads};
 use crate::triggers::Event;
 
@@ -23,6 +23,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1000);
 /// A deletion that keeps failing gives way to a new object of its name after this many calls.
 const DELETION_ATTEMPTS: u32 = 5;
+/// An event that wakes more keys than this takes them out of the way of the next.
+const CROWD: usize = 64;
 
 #[derive(Default)]
 pub struct Tracker {
@@ -35,6 +37,9 @@ pub struct Tracker {
     /// When all keys are next enqueued.
     pub resync: Option<Instant>,
     debounce: Option<Debounce>,
+    /// So that a probe need not look at all keys. The second has all that are slowed, and some that were.
+    failing: HashSet<Key>,
+    slowed: HashSet<Key>,
 }
 
 pub enum Next {
@@ -111,9 +116,13 @@ impl Tracker {
             }
             self.trigger(&object.key, event, causes, now);
         }
+        let is_crowd = others.len() > CROWD;
         for key in others {
             if self.trigger(&key, event, Causes::DEPENDENCY, now) {
                 self.memory(&key).woken_by = Some((event.kind.clone(), object.key.clone()));
+                if is_crowd && matches!(self.queue.place_of(&key), Some(Place::Ready { .. })) {
+                    self.reads.suspend(&key);
+                }
             }
         }
     }
@@ -159,6 +168,7 @@ impl Tracker {
             if finished {
                 self.queue.forget(key);
                 self.reads.forget(key);
+                self.failing.remove(key);
             }
             !finished
         });
@@ -166,6 +176,7 @@ impl Tracker {
 
     pub fn next(&mut self, now: Instant) -> Option<Next> {
         let taken = self.queue.take(now)?;
+        self.reads.resume(&taken.key);
         let mut ticket =
             Ticket { key: taken.key.clone(), causes: taken.causes, ..Ticket::default() };
         if let Some(memory) = self.keys.get_mut(&taken.key) {
@@ -257,8 +268,25 @@ impl Tracker {
         } else if !memory.is_empty() {
             self.keys.insert(key.clone(), memory);
         }
+        if self.keys.get(key).is_some_and(|memory| memory.failures > 0) {
+            self.failing.insert(key.clone());
+        } else {
+            self.failing.remove(key);
+        }
+        if slowed {
+            if self.slowed.len() == self.slowed.capacity() {
+                self.troubled_keys(now);
+            }
+            self.slowed.insert(key.clone());
+        }
         self.queue.release(key, again, now);
         slowed
+    }
+
+    /// How many keys are failing, and how many are slowed.
+    pub fn troubled_keys(&mut self, now: Instant) -> (usize, usize) {
+        self.slowed.retain(|key| self.keys.get(key).is_some_and(|it| it.limiter.is_slowed(now)));
+        (self.failing.len(), self.slowed.len())
     }
 
     fn count(&mut self, key: &Key, outcome: &Outcome, now: Instant) {

@@ -1,10 +1,10 @@
 //! Calling the keys of a set while its gate is open.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use berth_model::key::Key;
 use berth_system::pace;
 use berth_system::task::vital;
 use tokio::task::JoinSet;
@@ -18,7 +18,7 @@ use crate::own_writes::Barrier;
 use crate::queue::Taken;
 use crate::set::ControllerSet;
 use crate::tracker::Next;
-use crate::{excluded, rights};
+use crate::{excluded, rights, selection, unselected};
 
 /// How long a key waits to see its own writes.
 const LONGEST_PARKING: Duration = Duration::from_secs(5);
@@ -31,11 +31,6 @@ const MAX_WAITING_KEYS: usize = 100_000;
 pub trait Reconciler: Send + Sync {
     /// Calls the plugin, and finishes the job.
     async fn reconcile(self: Arc<Self>, job: Arc<Job>);
-
-    /// The keys of the objects that hold the controller's finalizer and that its selectors no
-    /// longer admit. It keeps trying until it knows.
-    async fn find_unselected(self: Arc<Self>, set: Arc<ControllerSet>, position: usize)
-    -> Vec<Key>;
 }
 
 /// Dropping it cuts the calls in flight short.
@@ -56,6 +51,7 @@ impl Workers {
             upkeep.spawn_on(vital("excluded owners", excluded::follow(set.clone(), position)), io);
         }
         upkeep.spawn_on(vital("rights", rights::recheck(set.clone())), io);
+        upkeep.spawn_on(vital("namespaces", selection::follow(set.clone())), io);
         let (set, mut changes) = (set.clone(), set.environment.members.clone());
         let follow = async move {
             changes.mark_changed();
@@ -82,7 +78,7 @@ async fn drive(
 ) {
     let controller = &set.controllers[position];
     let mut changes = set.gate.changes();
-    let (mut calls, mut parked, mut unselected) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+    let (mut calls, mut parked, mut searches) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
     let (mut was_open, mut last_term) = (false, None);
     let next_resync = || {
         let due = set.settings.resync.map(|period| Instant::now() + pace::jitter(period));
@@ -94,12 +90,24 @@ async fn drive(
     loop {
         let term = set.gate.admit();
         // The lease may have been lost and won again between two looks.
-        if term.is_some() && (!was_open || term != last_term) {
-            let first = std::mem::replace(&mut last_term, term) != term;
+        let has_missed = term.is_some() && controller.has_missed_events.swap(false, Relaxed);
+        if term.is_some() && (!was_open || term != last_term || has_missed) {
+            let first = std::mem::replace(&mut last_term, term) != term || has_missed;
             open(&set, controller, first);
-            if first && controller.declared.finalizer.is_some() {
-                let search = reconciler.clone().find_unselected(set.clone(), position);
-                unselected.spawn_on(vital("finalizers", search), &set.environment.io);
+            if has_missed {
+                // The turns of those whose objects have gone meanwhile forget them.
+                controller.update(|tracker, now| {
+                    Vec::from_iter(tracker.keys.keys().cloned())
+                        .iter()
+                        .for_each(|key| tracker.wake(key, Causes::INITIAL, now));
+                });
+            }
+            if let Some(view) =
+                set.primary(controller).filter(|_| first && controller.declared.finalizer.is_some())
+            {
+                let since = if has_missed { Instant::now() } else { set.sole_since() };
+                let search = unselected::find(set.clone(), position, view.informers(None), since);
+                searches.spawn_on(vital("finalizers", search), &set.environment.io);
             }
         }
         was_open = term.is_some();
@@ -128,9 +136,7 @@ async fn drive(
             Some(Ok((taken, behind))) = parked.join_next() => {
                 controller.update(|tracker, now| tracker.unpark(&taken, behind, now));
             }
-            Some(Ok(keys)) = unselected.join_next() => {
-                keys.iter().for_each(|key| controller.suspect_deletion(key));
-            }
+            Some(_) = searches.join_next() => {}
             () = until(resync) => {
                 set.enqueue_all(controller, Causes::RESYNC);
                 resync = next_resync();

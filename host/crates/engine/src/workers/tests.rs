@@ -1,5 +1,6 @@
 use berth_fake::settle;
 use berth_model::history::KeyState;
+use berth_model::key::Key;
 use berth_model::settings::Settings;
 use serde_json::json;
 use tokio::time::sleep;

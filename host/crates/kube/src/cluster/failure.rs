@@ -70,6 +70,11 @@ impl Failure {
         Self { code: Some(405), ..Self::unanswered(Reason::WatchNotSupported, message) }
     }
 
+    /// The host itself refuses, as a limit is reached.
+    pub(crate) fn over_limit(reason: Reason, message: impl ToString) -> Self {
+        Self { code: Some(507), ..Self::unanswered(reason, message) }
+    }
+
     /// The cache and the server disagree, and only a new list can mend that.
     pub fn expired(message: impl ToString) -> Self {
         Self::new(Some(410), "Expired", message)
@@ -80,7 +85,7 @@ impl Failure {
         Self::new(Some(409), "Withdrawn", "the request was not sent")
     }
 
-    pub(super) fn too_large(max_bytes: usize) -> Self {
+    pub(crate) fn too_large(max_bytes: usize) -> Self {
         let message = format!("the answer is over {} MiB; ask for fewer items", max_bytes >> 20);
         Self::new(Some(413), "TooLarge", message)
     }
@@ -180,6 +185,8 @@ impl Failure {
             Some(403) => Reason::Forbidden,
             Some(404) => Reason::KindNotServed,
             Some(405) => Reason::WatchNotSupported,
+            Some(507) if self.reason == "CacheTooLarge" => Reason::CacheTooLarge,
+            Some(507) if self.reason == "TooManyWatches" => Reason::TooManyWatches,
             Some(_) if self.is_unconvertible() => Reason::ListFailed,
             Some(429 | 502..=504) => Reason::ApiUnavailable,
             Some(_) => Reason::ListFailed,

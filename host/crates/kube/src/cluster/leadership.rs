@@ -8,6 +8,7 @@ use tokio::time::Instant;
 pub struct Tenure {
     /// Differs from that of every earlier tenure.
     pub term: u64,
+    pub since: Instant,
     /// When it ends unless the Lease is renewed. Absent without leader election.
     pub until: Option<Instant>,
 }
@@ -29,7 +30,7 @@ impl Leadership {
 
     /// Without leader election.
     pub fn always() -> Self {
-        Self::new(watch::channel(Some(Tenure { term: 0, until: None })).1)
+        Self::new(watch::channel(Some(Tenure { term: 0, since: Instant::now(), until: None })).1)
     }
 
     /// The term, if this replica leads. Judged by the clock at this moment, so it is right even
@@ -37,6 +38,11 @@ impl Leadership {
     pub fn term(&self) -> Option<u64> {
         // The clock is read under the lock: a tenure that was seen to end is never extended.
         self.0.borrow().filter(Tenure::is_current).map(|tenure| tenure.term)
+    }
+
+    /// When the last term began.
+    pub fn since(&self) -> Option<Instant> {
+        self.0.borrow().map(|tenure| tenure.since)
     }
 
     /// Resolves when the elector has published since this handle last waited.

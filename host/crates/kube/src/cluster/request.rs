@@ -24,7 +24,12 @@ pub struct Request {
     body: Option<(&'static str, Bytes)>,
     user: Option<String>,
     pub(super) timeout: Duration,
+    pub(super) is_shared: bool,
 }
+
+/// Marks a request that is to go over a shared connection.
+#[derive(Clone)]
+pub(super) struct Shared;
 
 /// As the API server tells them apart for its limits.
 #[derive(Clone, Copy)]
@@ -37,7 +42,7 @@ impl Request {
     /// `path` must be made of checked parts. An object's name is added with [`Self::segment`].
     pub fn new(method: Method, path: String) -> Self {
         let timeout = Duration::from_secs(60);
-        Self { method, uri: path, accept: JSON, body: None, user: None, timeout }
+        Self { method, uri: path, accept: JSON, body: None, user: None, timeout, is_shared: false }
     }
 
     pub fn get(path: String) -> Self {
@@ -100,6 +105,12 @@ impl Request {
         self
     }
 
+    /// For requests of which every informer may have one open.
+    pub(crate) fn shared(mut self) -> Self {
+        self.is_shared = true;
+        self
+    }
+
     pub fn kind(&self) -> RequestKind {
         if self.method == Method::GET { RequestKind::ReadOnly } else { RequestKind::Mutating }
     }
@@ -111,6 +122,9 @@ impl Request {
             .header(ACCEPT, self.accept);
         if let Some(user) = &self.user {
             request = request.header("Impersonate-User", user);
+        }
+        if self.is_shared {
+            request = request.extension(Shared);
         }
         match &self.body {
             Some((form, body)) => request.header(CONTENT_TYPE, *form).body(body.clone().into()),
@@ -137,29 +151,19 @@ impl Response {
         }
     }
 
-    /// Adds the rest of the body to `buffer`.
-    pub async fn read_into(self, buffer: &mut Vec<u8>) -> Result<(), Failure> {
-        self.read_within(buffer, MAX_BODY).await
-    }
-
     pub async fn bytes(self) -> Result<Vec<u8>, Failure> {
         self.bytes_within(MAX_BODY).await
     }
 
-    pub async fn bytes_within(self, max_bytes: usize) -> Result<Vec<u8>, Failure> {
+    pub async fn bytes_within(mut self, max_bytes: usize) -> Result<Vec<u8>, Failure> {
         let mut buffer = Vec::new();
-        self.read_within(&mut buffer, max_bytes).await?;
-        Ok(buffer)
-    }
-
-    async fn read_within(mut self, buffer: &mut Vec<u8>, max_bytes: usize) -> Result<(), Failure> {
         while let Some(chunk) = self.chunk(self.timeout).await? {
             if buffer.len() + chunk.len() > max_bytes {
                 return Err(Failure::too_large(max_bytes));
             }
             buffer.extend_from_slice(&chunk);
         }
-        Ok(())
+        Ok(buffer)
     }
 }
 

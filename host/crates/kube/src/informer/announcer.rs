@@ -29,8 +29,10 @@ impl<'a> Announcer<'a> {
         let before = std::mem::replace(&mut *self.last.lock(), summary);
         if before != summary {
             self.log(before, summary);
-            let listeners = self.informer.listeners.lock().clone();
-            listeners.iter().for_each(|listener| listener.state_changed(self.informer));
+            self.informer
+                .subscribers()
+                .iter()
+                .for_each(|it| it.listener.state_changed(self.informer));
             self.announced.notify_one();
         }
         result

@@ -4,15 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use berth_model::descriptor::Index;
+use berth_model::selector::Selector;
 use berth_model::status::{InformerState, InformerStatus};
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-use tokio::sync::Notify;
+use parking_lot::{Mutex, RwLockReadGuard};
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use super::feed::Feed;
+use super::holding::Holding;
+use super::object::Object;
+use super::pool::Pool;
 use super::progress::Progress;
 use super::spec::Spec;
 use super::store::{Change, Store};
-use crate::cluster::Cluster;
+use super::tenant::Tenant;
+use crate::cluster::{Cluster, Failure};
 
 /// Hears of an informer's changes, on the informer's task: it must be quick and must not wait.
 pub trait Listener: Send + Sync {
@@ -20,15 +27,37 @@ pub trait Listener: Send + Sync {
     fn changed(&self, informer: &Informer, change: &Change);
     /// The informer's state, or its reason, is another now, or was for a moment.
     fn state_changed(&self, informer: &Informer);
+    /// Its objects were dropped for want of memory, with no change told. It will start afresh.
+    fn emptied(&self) {}
+    /// Whether the listener has no use for the objects yet. They are then the first to be dropped.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Subscriber {
+    pub listener: Arc<dyn Listener>,
+    pub tenant: Arc<Tenant>,
 }
 
 pub struct Informer {
     pub spec: Spec,
     pub cluster: Arc<Cluster>,
-    pub(super) store: RwLock<Store>,
+    /// Later informers have higher ones.
+    pub(super) serial: u64,
+    /// The one tenant that may subscribe to it, if that has a limit.
+    pub(super) owner: Option<Arc<Tenant>>,
+    pub(super) holding: Arc<Holding>,
+    /// Locked before the store is changed, and until its followers have been told.
+    pub(super) feed: Mutex<Feed>,
+    /// A wider informer may be ready to serve it.
+    pub(super) offered: Notify,
+    /// Why it must drop its objects, and their size, until it has.
+    pub(super) eviction: watch::Sender<Option<(Failure, u64)>>,
     pub(super) progress: Mutex<Progress>,
     /// Replaced whole, so that listeners are called with no lock held.
-    pub(super) listeners: Mutex<Arc<[Arc<dyn Listener>]>>,
+    pub(super) subscribers: Mutex<Arc<[Subscriber]>>,
     /// What discovery said before the last list.
     pub(super) namespaced: AtomicBool,
     /// The resourceVersion up to which changes are stored **and** dispatched.
@@ -38,13 +67,25 @@ pub struct Informer {
 }
 
 impl Informer {
-    pub(super) fn new(cluster: Arc<Cluster>, spec: Spec, stale_after: Duration) -> Self {
+    pub(super) fn new(
+        cluster: Arc<Cluster>,
+        spec: Spec,
+        owner: Option<Arc<Tenant>>,
+        pool: Arc<Pool>,
+        stale_after: Duration,
+    ) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
         Self {
+            holding: Holding::new(pool, spec.namespace.clone()).into(),
             spec,
             cluster,
-            store: RwLock::default(),
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            owner,
+            feed: Mutex::default(),
+            offered: Notify::new(),
+            eviction: watch::Sender::new(None),
             progress: Mutex::new(Progress::new(stale_after, Instant::now())),
-            listeners: Mutex::default(),
+            subscribers: Mutex::default(),
             namespaced: AtomicBool::new(true),
             cursor: AtomicU64::new(0),
             rewinds: AtomicU64::new(0),
@@ -68,7 +109,36 @@ impl Informer {
 
     /// The objects, which mean something only while [`Self::is_synced`].
     pub fn store(&self) -> RwLockReadGuard<'_, Store> {
-        self.store.read()
+        self.holding.store.read()
+    }
+
+    /// Makes [`Self::by_index`] quick, or without an index [`Self::select`].
+    pub async fn prepare(&self, index: Option<&Index>, selector: &Selector) {
+        self.holding.prepare(index, selector).await;
+    }
+
+    /// The objects that `index` files under `value`, in one namespace or all, by their keys.
+    pub fn by_index(&self, index: &Index, namespace: &str, value: &str) -> Vec<Arc<Object>> {
+        self.holding.by_index(index, namespace, value)
+    }
+
+    /// The objects that `selector` admits, in one namespace or all, by their keys.
+    pub fn select(&self, namespace: &str, selector: &Selector) -> Vec<Arc<Object>> {
+        self.store().select(namespace, selector)
+    }
+
+    /// Until when it stays synced if nothing more is heard, and nothing goes wrong.
+    pub fn synced_until(&self) -> Option<Instant> {
+        self.progress.lock().stale_at()
+    }
+
+    /// A moment before which the store has all that happened.
+    pub fn proven_as_of(&self) -> Option<Instant> {
+        self.progress.lock().as_of()
+    }
+
+    pub(super) fn subscribers(&self) -> Arc<[Subscriber]> {
+        self.subscribers.lock().clone()
     }
 
     /// Whether the listeners have heard of all changes up to `resource_version`.
@@ -93,9 +163,9 @@ impl Informer {
 
     /// Tells the listeners of `changes`, and only then moves the cursor.
     pub(super) fn dispatch(&self, changes: &[Change], cursor: u64) {
-        let listeners = self.listeners.lock().clone();
+        let subscribers = self.subscribers();
         for change in changes {
-            listeners.iter().for_each(|listener| listener.changed(self, change));
+            subscribers.iter().for_each(|it| it.listener.changed(self, change));
         }
         if self.cursor.swap(cursor, Ordering::AcqRel) > cursor {
             self.rewinds.fetch_add(1, Ordering::Release);
@@ -138,6 +208,7 @@ impl Informer {
             sync_seconds: progress.first_sync.map(|time| time.as_secs_f64()),
             lists: progress.lists,
             events: progress.events,
+            served: progress.served,
             ..Default::default()
         }
     }

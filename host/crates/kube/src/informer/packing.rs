@@ -50,6 +50,10 @@ impl Dictionary {
 }
 
 impl Packed {
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// `length` is that of the text that was packed.
     pub fn unpack(&self, length: usize) -> String {
         let mut text = Vec::with_capacity(length);

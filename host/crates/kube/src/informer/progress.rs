@@ -10,7 +10,7 @@ use crate::cluster::Failure;
 #[derive(Debug)]
 pub struct Progress {
     stale_after: Duration,
-    started: Instant,
+    pub started: Instant,
     /// The store is proven to hold all that happened before this. Absent before the first proof,
     /// and after the kind or the rights to it were lost.
     as_of: Option<Instant>,
@@ -23,6 +23,8 @@ pub struct Progress {
     pub first_sync: Option<Duration>,
     pub lists: u64,
     pub events: u64,
+    /// A wider informer feeds it.
+    pub served: bool,
 }
 
 /// What listeners are told of when it changes.
@@ -47,6 +49,7 @@ impl Progress {
             first_sync: None,
             lists: 0,
             events: 0,
+            served: false,
         }
     }
 
@@ -58,6 +61,10 @@ impl Progress {
             None if self.failure.is_some() && self.listing.is_none() => InformerState::Pending,
             None => InformerState::Syncing,
         }
+    }
+
+    pub fn as_of(&self) -> Option<Instant> {
+        self.as_of
     }
 
     pub fn stale_at(&self) -> Option<Instant> {

@@ -7,11 +7,16 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::object::{Form, Object};
+use super::object::{Form, Object, Parts};
 use crate::cluster::Failure;
 
 /// The longest watch event, in bytes. etcd's own limit is far lower.
 const MAX_EVENT: usize = 64 << 20;
+
+/// The bytes of a page that are gathered before its items are read.
+const BATCH: usize = 1 << 20;
+/// The most of a page that is held because no item can be taken out of it.
+const MAX_REST: usize = 1 << 30;
 
 #[derive(Default)]
 pub struct Page {
@@ -36,12 +41,58 @@ impl Page {
         page.map_err(|error| Failure::garbled("list", &error))
     }
 
+    /// Where the items begin and what is known before them, if the start of a page has that.
+    fn peek(start: &[u8]) -> Option<(usize, ListMetadata)> {
+        const ITEMS: &[u8] = b"\"items\":[";
+        let head = &start[..memchr::memmem::find(start, ITEMS)? + ITEMS.len()];
+        let page = Self::parse(&[head, b"]}"].concat(), Form { kind: None, metadata_only: false });
+        Some((head.len(), page.ok()?.metadata))
+    }
+
     /// The token for the next page, if the start of this one has it, as for built-in kinds.
     pub fn peek_next(start: &[u8]) -> Option<String> {
-        let head = &start[..memchr::memmem::find(start, b",\"items\":")?];
-        let empty = [head, b",\"items\":[]}"].concat();
-        let page = Self::parse(&empty, Form { kind: None, metadata_only: false }).ok()?;
-        Some(page.metadata.next).filter(|next| !next.is_empty())
+        Some(Self::peek(start)?.1.next).filter(|next| !next.is_empty())
+    }
+}
+
+/// Takes the items out of a page as it arrives, so that the page is never in memory whole.
+#[derive(Default)]
+pub struct Items {
+    /// The page so far, without the items that were given out.
+    rest: Vec<u8>,
+    /// The length at which it is next worth reading, if that is more than a batch.
+    due: usize,
+}
+
+impl Items {
+    pub fn feed(&mut self, chunk: &[u8], form: Form<'_>) -> Result<Vec<Object>, Failure> {
+        self.rest.extend_from_slice(chunk);
+        let mut items = Vec::new();
+        if self.rest.len() < self.due.max(BATCH) {
+            return Ok(items);
+        }
+        if let Some((start, _)) = Page::peek(&self.rest) {
+            let mut end = start;
+            // It stops at the last item, at one that is cut off, and at a fault, which `finish` reports.
+            while let mut json =
+                serde_json::Deserializer::from_slice(&self.rest[end..]).into_iter::<Parts>()
+                && let Some(Ok(item)) = json.next()
+                && self.rest.get(end + json.byte_offset()) == Some(&b',')
+            {
+                items.push(item.stored_as(form));
+                end += json.byte_offset() + 1;
+            }
+            self.rest.drain(start..end);
+        }
+        self.due = self.due.max(2 * self.rest.len());
+        if self.rest.len() > MAX_REST { Err(Failure::too_large(MAX_REST)) } else { Ok(items) }
+    }
+
+    /// The page, with the items that were not given out. It is then ready for the next.
+    pub fn finish(&mut self, form: Form<'_>) -> Result<Page, Failure> {
+        let page = Page::parse(&self.rest, form);
+        self.rest.clear();
+        page
     }
 }
 
@@ -242,5 +293,33 @@ mod tests {
         assert!(Page::parse(b"{}", FORM).is_err());
         let failure = Page::parse(br#"{"items":"hunter2"}"#, FORM).err().unwrap();
         assert!(!failure.message.contains("hunter2"));
+    }
+
+    #[test]
+    fn a_page_reads_the_same_wherever_it_is_cut_and_is_never_held_whole() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let items = Vec::from_iter((0..40).map(|n| {
+            let text = "\"items\":[},".repeat(random.usize(..30_000));
+            serde_json::json!({"metadata": {"name": n.to_string()}, "items": [text]}).to_string()
+        }));
+        let (items, metadata) = (items.join(","), r#""metadata":{"resourceVersion":"7"}"#);
+        for (page, is_usual) in [
+            (format!(r#"{{{metadata},"items":[{items}]}}"#), true),
+            (format!(r#"{{"items":[{items}],{metadata}}}"#), true),
+            (format!(r#"{{"x":{{"items":[1]}},"items": [ {items} ],{metadata}}}"#), false),
+        ] {
+            let (mut reader, mut read, mut held) = (Items::default(), Vec::new(), 0);
+            for chunk in page.as_bytes().chunks(random.usize(1000..100_000)) {
+                read.extend(reader.feed(chunk, FORM).unwrap());
+                held = held.max(reader.rest.len());
+            }
+            let last = reader.finish(FORM).unwrap();
+            read.extend(last.items);
+            assert!(read == Page::parse(page.as_bytes(), FORM).unwrap().items && read.len() == 40);
+            assert_eq!((&*last.metadata.resource_version, held <= BATCH), ("7", is_usual));
+
+            reader.feed(&page.as_bytes()[..page.len() - 1], FORM).unwrap();
+            assert!(reader.finish(FORM).is_err(), "a page that is cut off is no page");
+        }
     }
 }

@@ -120,6 +120,9 @@ impl Plan {
             self.host.add(&["default".into()], events.clone());
         }
         self.host.add(&settings.namespaces, events);
+        if settings.namespace_selector.is_some() {
+            self.host.add(&[], rule("", "namespaces", &["list", "watch"]));
+        }
         if descriptor.handler && !settings.handler.public {
             self.host.add(&[], rule("authentication.k8s.io", "tokenreviews", &["create"]));
             self.host.add(&[], rule("authorization.k8s.io", "subjectaccessreviews", &["create"]));

@@ -2,6 +2,7 @@
 
 mod http;
 mod level;
+mod namespace_selector;
 mod parse;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ pub use self::http::HttpGrant;
 pub use self::level::Level;
 use crate::file;
 use crate::rule::Rule;
+use crate::selector::Selector;
 
 /// The size of the largest settings file, which is also that of the largest ConfigMap.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -35,6 +37,8 @@ pub struct Settings {
     pub config_from: BTreeMap<String, ConfigSource>,
     /// Sorted and without repeats. Empty means all namespaces.
     pub namespaces: Vec<String>,
+    /// Confines it to the namespaces with such labels. Never empty, and never beside `namespaces`.
+    pub namespace_selector: Option<Selector>,
     /// Calls at a time. Default: 4.
     pub workers: usize,
     /// How often every key is called without a change. Default: 10 hours.
@@ -69,7 +73,7 @@ pub struct ServiceAccount {
     pub name: String,
 }
 
-/// What one call may use.
+/// What a plugin may use. The first three are for each call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     /// In bytes. Default: 64Mi.
@@ -80,6 +84,8 @@ pub struct Limits {
     pub timeout: Duration,
     /// Finite and above zero. Default: no limit.
     pub writes_per_second: Option<f64>,
+    /// The memory of the objects that it watches, in bytes. Default: no limit.
+    pub cache: Option<u64>,
 }
 
 /// How the plugin's HTTP handler is served.
@@ -105,6 +111,11 @@ impl Settings {
     pub fn parse(file: &Path, bytes: &[u8]) -> Result<Self, file::Error> {
         parse::settings(file, bytes)
     }
+
+    /// Whether some namespaces are closed to the plugin.
+    pub fn is_confined(&self) -> bool {
+        !self.namespaces.is_empty() || self.namespace_selector.is_some()
+    }
 }
 
 impl ServiceAccount {
@@ -122,6 +133,7 @@ impl Default for Settings {
             config: Map::new(),
             config_from: BTreeMap::new(),
             namespaces: Vec::new(),
+            namespace_selector: None,
             workers: 4,
             resync: Some(Duration::from_hours(10)),
             log_level: Level::Info,
@@ -145,6 +157,7 @@ impl fmt::Debug for Settings {
             .field("config", &format_args!("<hidden>"))
             .field("config_from", &self.config_from)
             .field("namespaces", &self.namespaces)
+            .field("namespace_selector", &self.namespace_selector)
             .field("workers", &self.workers)
             .field("resync", &self.resync)
             .field("log_level", &self.log_level)
@@ -167,6 +180,7 @@ impl Default for Limits {
             cpu: Duration::from_secs(2),
             timeout: Duration::from_secs(30),
             writes_per_second: None,
+            cache: None,
         }
     }
 }

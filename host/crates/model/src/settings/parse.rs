@@ -14,17 +14,22 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::{Allow, ConfigSource, Handler, HttpGrant, Limits, MAX_BYTES, ServiceAccount, Settings};
+use super::{
+    Allow, ConfigSource, Handler, HttpGrant, Limits, MAX_BYTES, ServiceAccount, Settings,
+    namespace_selector,
+};
 use crate::file::Error;
 use crate::name::{DNS_LABEL, is_dns_label, is_dns_subdomain};
 use crate::quantity::{display_bytes, display_duration, parse_bytes, parse_duration};
 use crate::rule::{self, Rule};
+use crate::selector::Selector;
 use crate::yaml::{Format, Source};
 
 const FORMAT: Format = Format { max_bytes: MAX_BYTES, max_depth: 64, last_key_wins: false };
 
 const WORKERS: RangeInclusive<usize> = 1..=256;
 const MEMORY: RangeInclusive<u64> = 1 << 20..=4 << 30;
+const CACHE: RangeInclusive<u64> = 64 << 10..=1 << 40;
 const CALL_TIME: RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_hours(1);
 const MIN_RESYNC: Duration = Duration::from_millis(100);
 const WRITES_PER_SECOND: RangeInclusive<f64> = 0.001..=1_000_000.0;
@@ -38,6 +43,8 @@ struct Written {
     config_from: Option<BTreeMap<String, ConfigSource>>,
     #[serde(default, deserialize_with = "null_as_empty")]
     namespaces: Option<Vec<String>>,
+    #[serde(default, deserialize_with = "namespace_selector::Written::even_if_null")]
+    namespace_selector: Option<namespace_selector::Written>,
     workers: Option<String>,
     resync: Option<String>,
     log_level: Option<String>,
@@ -58,6 +65,7 @@ struct WrittenLimits {
     cpu: Option<String>,
     timeout: Option<String>,
     writes_per_second: Option<String>,
+    cache: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -105,7 +113,9 @@ impl Checker<'_> {
         let default = Settings::default();
         let config = written.config.unwrap_or_default();
         let handler = written.handler.unwrap_or_default();
+        let (selector, is_listed) = (written.namespace_selector, written.namespaces.is_some());
         Ok(Settings {
+            namespace_selector: selector.map(|it| self.selector(it, is_listed)).transpose()?,
             module: self.scalar("module", written.module, module)?,
             sha256: self.scalar("sha256", written.sha256, digest)?,
             config_from: self.config_from(written.config_from.unwrap_or_default(), &config)?,
@@ -157,15 +167,28 @@ impl Checker<'_> {
         Ok(names)
     }
 
+    fn selector(
+        &self,
+        written: namespace_selector::Written,
+        is_listed: bool,
+    ) -> Result<Selector, Error> {
+        let both =
+            "namespaces is set too; remove one, or select by the label kubernetes.io/metadata.name";
+        let selector = if is_listed { Err(both.into()) } else { written.check() };
+        selector.map_err(|error| self.error("namespaceSelector", error))
+    }
+
     fn limits(&self, written: WrittenLimits) -> Result<Limits, Error> {
         let default = Limits::default();
         let time = |field, text| self.scalar(field, text, call_time);
         let writes = written.writes_per_second;
+        let memory = self.scalar("limits.memory", written.memory, |it| size(it, MEMORY))?;
         Ok(Limits {
-            memory: self.scalar("limits.memory", written.memory, memory)?.unwrap_or(default.memory),
+            memory: memory.unwrap_or(default.memory),
             cpu: time("limits.cpu", written.cpu)?.unwrap_or(default.cpu),
             timeout: time("limits.timeout", written.timeout)?.unwrap_or(default.timeout),
             writes_per_second: self.scalar("limits.writesPerSecond", writes, rate)?,
+            cache: self.scalar("limits.cache", written.cache, |it| size(it, CACHE))?,
         })
     }
 
@@ -244,12 +267,9 @@ fn account(text: &str) -> Result<ServiceAccount, &'static str> {
         .ok_or("expected namespace/name, such as team-a/deployer")
 }
 
-fn memory(text: &str) -> Result<u64, String> {
+fn size(text: &str, range: RangeInclusive<u64>) -> Result<u64, String> {
     let bytes = parse_bytes(text).map_err(|error| error.to_string())?;
-    MEMORY
-        .contains(&bytes)
-        .then_some(bytes)
-        .ok_or_else(|| expected("a size", MEMORY, display_bytes))
+    range.contains(&bytes).then_some(bytes).ok_or_else(|| expected("a size", range, display_bytes))
 }
 
 fn call_time(text: &str) -> Result<Duration, String> {

@@ -18,7 +18,7 @@ paused: yes
 retire: true
 dryRun: true
 serviceAccount: team-a/deployer
-limits: {memory: 128M, cpu: 500ms, timeout: 1.5m, writesPerSecond: 0.5}
+limits: {memory: 128M, cpu: 500ms, timeout: 1.5m, writesPerSecond: 0.5, cache: 2Mi}
 handler: {public: true, serveStale: true}
 allow:
   rules:
@@ -52,6 +52,7 @@ fn every_field_is_read() {
             ("token".into(), source("/run/token")),
         ]),
         namespaces: ["123", "no", "team-a", "team-b"].map(String::from).into(),
+        namespace_selector: None,
         workers: 8,
         resync: Some(Duration::from_secs(90)),
         log_level: Level::Debug,
@@ -68,6 +69,7 @@ fn every_field_is_read() {
             cpu: Duration::from_millis(500),
             timeout: Duration::from_secs(90),
             writes_per_second: Some(0.5),
+            cache: Some(2 << 20),
         },
         handler: Handler { public: true, serve_stale: true },
         allow: Allow {
@@ -119,6 +121,32 @@ fn an_empty_list_of_namespaces_does_not_mean_all() {
     for text in ["namespaces: []", "namespaces:\n# - team-a\nworkers: 1\n"] {
         let message = refusal(text);
         assert!(message.starts_with("sample.yaml:1: namespaces: the list is empty"), "{message}");
+    }
+}
+
+#[test]
+fn a_namespace_selector_reads_the_same_as_text_and_as_a_mapping() {
+    let mapping = "namespaceSelector:\n  matchLabels: {team: a, live: true, tier: 1}\n  matchExpressions:\n  \
+                   - {key: env, operator: NotIn, values: [dev, test]}\n  - {key: frozen, operator: DoesNotExist}";
+    let text = "namespaceSelector: team=a, live=true, tier=1, env notin (test,dev), !frozen";
+    assert!(parse(text).namespace_selector.is_some());
+    assert_eq!(parse(mapping), parse(text));
+}
+
+#[test]
+fn a_namespace_selector_that_is_empty_or_wrong_does_not_mean_all() {
+    for (value, cause) in [
+        ("", "it is empty"),
+        ("{}", "it is empty"),
+        ("\n  matchLabels:\n  # team: a", "it is empty"),
+        ("{team: a}", "matchLabels"),
+        ("[team=a]", "a selector such as team=a"),
+        ("{matchLabels: {team: \"a,b\"}}", "a,b"),
+        ("{matchExpressions: [{key: a, operator: In}]}", "needs values"),
+        ("team=a\nnamespaces: [a]", "namespaces"),
+    ] {
+        let message = refusal(&format!("workers: 1\nnamespaceSelector: {value}\n"));
+        assert!(message.starts_with("sample.yaml:") && message.contains(cause), "{message}");
     }
 }
 

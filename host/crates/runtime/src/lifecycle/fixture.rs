@@ -65,7 +65,7 @@ impl Fixture {
 
     pub async fn offer(&self, release: Option<Release>) {
         let plugins = release.into_iter().map(|release| ("p".to_owned(), release)).collect();
-        self.listings.send(Listing { plugins, problems: Vec::new() }).ok();
+        self.listings.send(Listing { plugins, ..Listing::default() }).ok();
         settle().await;
     }
 

@@ -102,7 +102,7 @@ impl Life {
         if let Some(running) = &self.running {
             loaded.config = loaded.config.succeeding(&running.context.plugin.config).into();
         }
-        let context = self.host.start(&self.slot.name, loaded, self.slot.account.clone());
+        let context = self.host.start(&self.slot.name, loaded, self.slot.account.clone(), began);
         let version = Version::start(context, release.clone(), began);
         // Only a version that has worked is worth keeping until the new one can.
         let worked = self.slot.state.lock().sync_time.is_some();
@@ -167,7 +167,7 @@ impl Life {
                 digest: Some(digest.to_owned()),
                 stage: Stage::Syncing(new.context.clone()),
             });
-            old.drain().await;
+            tokio::join!(old.drain(), new.knows_namespaces());
             new.context.plugin.set.inherit(&old.context.plugin.set);
             new.context.plugin.declared.inherit(&old.context.plugin.declared);
             self.slot.account.usage().reloads += 1;

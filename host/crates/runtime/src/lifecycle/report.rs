@@ -1,53 +1,63 @@
 //! Plugins and their informers, as the status shows them.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use berth_engine::{ControllerSet, Obstacle};
-use berth_kube::informer::Informer;
+use berth_kube::informer::{Informer, Spec};
 use berth_model::history::KeyReport;
 use berth_model::key::Key;
-use berth_model::status::{Candidate, InformerStatus, PluginState, PluginStatus};
+use berth_model::status::{Candidate, InformerState, InformerStatus, PluginState, PluginStatus};
 
 use super::slot::{Slot, Stage, State};
 use crate::context::Context;
 
-/// Each informer that some plugin uses, by its address in memory.
+/// What plugins watch, by the cluster's address in memory and the spec.
 #[derive(Default)]
-pub struct InformerTable(HashMap<*const Informer, InformerStatus>);
+pub struct InformerTable(HashMap<(usize, Spec), InformerStatus>);
 
 impl InformerTable {
     /// Notes that `context` uses its informers, and gives their statuses as it sees them.
     fn add(&mut self, context: &Context, optional: bool) -> Vec<InformerStatus> {
         let mut own = Self::default();
         for (_, set) in sets(context) {
-            for view in set.views.iter() {
-                for informer in view.all_informers() {
-                    let optional = optional || view.watch.optional;
-                    let shared = self.note(&informer, optional, || informer.status());
-                    own.note(&informer, optional, || InformerStatus {
-                        subscribers: Vec::new(),
-                        ..shared.clone()
-                    });
-                    if !shared.subscribers.contains(&set.plugin) {
-                        shared.subscribers.push(set.plugin.clone());
-                    }
+            let viewed = set.views.iter().flat_map(|view| {
+                view.all_informers().into_iter().map(|informer| (informer, view.watch.optional))
+            });
+            let namespaces = set.confinement.informer().map(|informer| (informer.clone(), false));
+            for (informer, is_optional) in viewed.chain(namespaces) {
+                let status =
+                    InformerStatus { optional: optional || is_optional, ..informer.status() };
+                own.note(&informer, status.clone());
+                let subscribers = &mut self.note(&informer, status).subscribers;
+                // One plugin's are noted together.
+                if subscribers.last() != Some(&set.plugin) {
+                    subscribers.push(set.plugin.clone());
                 }
             }
         }
         own.into_sorted()
     }
 
-    fn note(
-        &mut self,
-        informer: &Arc<Informer>,
-        optional: bool,
-        status: impl FnOnce() -> InformerStatus,
-    ) -> &mut InformerStatus {
-        let entry = self.0.entry(Arc::as_ptr(informer));
-        let entry = entry.or_insert_with(|| InformerStatus { optional: true, ..status() });
-        entry.optional &= optional;
-        entry
+    /// A plugin with `limits.cache` has informers of its own. Of two with one spec, the table shows
+    /// the one that is required, and of those the one that is not synced.
+    fn note(&mut self, informer: &Informer, status: InformerStatus) -> &mut InformerStatus {
+        let rank =
+            |it: &InformerStatus| (!it.optional, it.state != InformerState::Synced, !it.served);
+        match self.0.entry((Arc::as_ptr(&informer.cluster).addr(), informer.spec.clone())) {
+            Entry::Vacant(entry) => entry.insert(status),
+            Entry::Occupied(entry) => {
+                let known = entry.into_mut();
+                if rank(&status) > rank(known) {
+                    *known = InformerStatus {
+                        subscribers: std::mem::take(&mut known.subscribers),
+                        ..status
+                    };
+                }
+                known
+            }
+        }
     }
 
     pub fn into_sorted(self) -> Vec<InformerStatus> {
@@ -132,7 +142,11 @@ fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mu
         informers.add(context, status.optional || status.state == PluginState::Paused);
     status.finalizers_remaining =
         settings.retire.then(|| sets(context).map(|(_, set)| set.finalizers_held()).sum());
+    status.cache_bytes = set.environment.informers.bytes();
+    status.namespaces = settings.namespace_selector.as_ref().map(|_| set.confinement.admitted());
     for (declared_by, set) in sets(context) {
+        status.pending_namespaces.extend(set.confinement.pending());
+        status.other_host = status.other_host.take().or_else(|| set.other_host());
         set.controllers.iter().for_each(|it| it.kept.summarise(&mut status.kept));
         for mut controller in set.statuses() {
             controller.declared_by = declared_by.as_ref().map(Key::to_string);

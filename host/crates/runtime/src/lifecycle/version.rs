@@ -15,6 +15,7 @@ use crate::source::Release;
 /// A plugin that waits says so after the first of these, and then at the second.
 const REMINDERS: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
 const EVENTS_FLUSH: Duration = Duration::from_secs(1);
+const NAMESPACES_WAIT: Duration = Duration::from_secs(5);
 
 /// Dropping it cuts its calls short and releases its informers.
 pub struct Version {
@@ -55,6 +56,17 @@ impl Version {
         }
     }
 
+    /// Resolves when it knows which namespaces are its own, or after a while.
+    pub async fn knows_namespaces(&self) {
+        let mut changes = self.gate().changes();
+        let known = async {
+            while !self.context.plugin.set.confinement.is_resolved() {
+                changes.next().await;
+            }
+        };
+        tokio::time::timeout(NAMESPACES_WAIT, known).await.ok();
+    }
+
     /// Starts no more reconciles, and waits for those in flight. Its handler is still served.
     pub async fn drain(&mut self) {
         if self.gate().mode() == Mode::Running {
@@ -88,7 +100,7 @@ async fn remind(plugin: &Plugin) {
             let candidate = Some(true).filter(|_| set.gate.mode() == Mode::Candidate);
             tracing::warn!(plugin = set.plugin, candidate, reason, cause, "plugin is waiting");
         }
-        plugin.declared.tidy();
+        plugin.declared.tidy(set);
         tokio::time::sleep(REMINDERS.1).await;
     }
 }

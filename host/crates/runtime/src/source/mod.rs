@@ -24,6 +24,8 @@ pub struct Listing {
     pub plugins: BTreeMap<String, Release>,
     /// Faults that belong to no plugin.
     pub problems: Vec<String>,
+    /// For each file that nothing uses, a warning.
+    pub unused: Vec<String>,
 }
 
 /// One plugin as its source has it. Two are equal if running one is the same as running the other.

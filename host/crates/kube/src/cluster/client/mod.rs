@@ -1,27 +1,30 @@
 //! One API server: its connections and credentials.
 
 mod catalog;
+mod connections;
+mod dial;
 mod discovery;
 mod health;
 
 use std::collections::BTreeMap;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use berth_model::status::{Reason, RequestCount};
 use berth_model::text;
+use berth_system::files::Use;
 use http::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
-use kube::client::ClientBuilder;
+use kube::client::ConfigExt;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use tower::util::MapRequestLayer;
+use tower::{BoxError, ServiceBuilder};
 
+use self::connections::{Connections, Io, Lasting};
 use self::discovery::Discovery;
 pub use self::discovery::Served;
 pub(super) use self::health::Health;
@@ -41,8 +44,9 @@ pub struct Cluster {
     source: Source,
     /// An error only for a member, and then for good: a mended file makes a new `Cluster`.
     link: Result<Mutex<Link>, Error>,
-    /// The runtime that drives connections, so that busy plugins cannot delay them.
     io: Io,
+    /// The last watch had a connection to itself.
+    watches_take_sockets: AtomicBool,
     counts: Mutex<BTreeMap<(String, Option<u16>), u64>>,
     down: AtomicBool,
     recovered: Notify,
@@ -57,27 +61,21 @@ struct Link {
     client: kube::Client,
     url: http::Uri,
     made: Instant,
-}
-
-#[derive(Clone)]
-struct Io(Handle);
-
-impl hyper::rt::Executor<Pin<Box<dyn Future<Output = ()> + Send>>> for Io {
-    fn execute(&self, task: Pin<Box<dyn Future<Output = ()> + Send>>) {
-        self.0.spawn(task);
-    }
+    lasting: Lasting,
+    /// The server has answered 401.
+    was_refused: bool,
 }
 
 impl Cluster {
     /// Reads the configuration. It sends nothing, so an unreachable cluster is no error here.
     pub async fn connect(mut source: Source) -> Result<Arc<Self>, Error> {
-        let link = link(&mut source, &Io(Handle::current())).await?;
+        let link = link(&mut source, &Io(Handle::current()), Lasting::new()).await?;
         Ok(Self::new(None, source, Ok(link), None))
     }
 
     /// `source` stays unpinned: a member is whatever its file says now.
     pub(super) async fn join(member: String, source: Source, health: Health) -> Arc<Self> {
-        match link(&mut source.clone(), &Io(Handle::current())).await {
+        match link(&mut source.clone(), &Io(Handle::current()), Lasting::new()).await {
             Ok(link) => Self::new(Some(member), source, Ok(link), Some(health)),
             Err(error) => Self::unusable(member, source, error),
         }
@@ -99,6 +97,7 @@ impl Cluster {
             source,
             health,
             io: Io(Handle::current()),
+            watches_take_sockets: AtomicBool::new(false),
             counts: Mutex::default(),
             down: AtomicBool::new(false),
             recovered: Notify::new(),
@@ -111,7 +110,13 @@ impl Cluster {
     pub fn in_memory(client: kube::Client) -> Arc<Self> {
         // There are no credentials to renew, and the user's must never be read in their place.
         let source = Source { kubeconfig: Some("/dev/null".into()), context: None };
-        let link = Link { client, url: http::Uri::default(), made: Instant::now() };
+        let link = Link {
+            client,
+            url: http::Uri::default(),
+            made: Instant::now(),
+            lasting: Lasting::new(),
+            was_refused: false,
+        };
         Self::new(None, source, Ok(link), None)
     }
 
@@ -127,6 +132,11 @@ impl Cluster {
 
     fn io(&self) -> &Handle {
         &self.io.0
+    }
+
+    /// What a watch takes, as far as is known.
+    pub(crate) fn watch_takes(&self) -> Use {
+        if self.watches_take_sockets.load(Ordering::Relaxed) { Use::Socket } else { Use::Stream }
     }
 
     pub fn member(&self) -> Option<&str> {
@@ -193,6 +203,7 @@ impl Cluster {
         let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
         // After silence the pooled connections are suspect, and after 401 the credentials.
         if matches!(code, None | Some(401)) {
+            link.lock().was_refused |= code.is_some();
             self.renew(RENEWAL_GAP, request.timeout).await;
         }
         if code == Some(401) {
@@ -239,6 +250,10 @@ impl Cluster {
         }
         let unreachable = |cause| Failure::unreachable(format!("{}: {cause}", self.address()));
         let (head, body) = response.map_err(unreachable)?.into_parts();
+        if request.is_shared && !self.is_in_memory() {
+            self.watches_take_sockets
+                .store(head.version != http::Version::HTTP_2, Ordering::Relaxed);
+        }
         warnings::in_headers(&head.headers).into_iter().for_each(warn);
         let response = Response { code: head.status.as_u16(), body, timeout };
         if head.status.is_success() {
@@ -265,7 +280,11 @@ impl Cluster {
     /// the configuration is still usable and still names the same server.
     pub(super) async fn reconnect(&self) -> bool {
         let Ok(current) = &self.link else { return false };
-        let Ok(new) = link(&mut self.source.clone(), &self.io).await else { return false };
+        let lasting = {
+            let link = current.lock();
+            link.lasting.renewed(link.was_refused)
+        };
+        let Ok(new) = link(&mut self.source.clone(), &self.io, lasting).await else { return false };
         let mut current = current.lock();
         let same = current.url == new.url;
         if same {
@@ -292,29 +311,33 @@ impl Cluster {
     }
 }
 
-async fn link(source: &mut Source, io: &Io) -> Result<Link, Error> {
+async fn link(source: &mut Source, io: &Io, lasting: Lasting) -> Result<Link, Error> {
     let mut config = source.load().await?;
-    // Retries and deadlines are decided for each request, by those who know what it is for.
-    config.default_retry = false;
-    config.read_timeout = None;
-    config.connect_timeout = Some(Duration::from_secs(10));
     let agent = concat!("berth/", env!("CARGO_PKG_VERSION"));
     config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
     let identity =
         Impersonation::take(&mut config.auth_info).map_err(|cause| source.unusable(cause))?;
-    let layer = MapRequestLayer::new(move |request| identity.apply(request));
-    let (url, executor) = (config.cluster_url.clone(), io.clone());
+    let (url, executor, kept) = (config.cluster_url.clone(), io.clone(), lasting.clone());
     // A credential helper may be run, and waited for, here.
-    let build =
-        move || ClientBuilder::try_from((config, executor)).map(|it| it.with_layer(&layer).build());
+    let build = move || -> Result<_, BoxError> {
+        let authorization = config.auth_layer()?;
+        let connections = Arc::new(Connections::new(dial::dialers(&config)?, kept, executor));
+        let service = ServiceBuilder::new()
+            .map_request(move |request| identity.apply(request))
+            .layer(config.base_uri_layer())
+            .option_layer(authorization)
+            .layer(config.extra_headers_layer()?)
+            .service_fn(move |request| connections.clone().send(request));
+        Ok(kube::Client::new(service, config.default_namespace))
+    };
     let client = io.0.spawn_blocking(build).await.map_err(|error| source.unusable(error))?;
-    let client = client.map_err(|error| source.unusable(describe(&error)))?;
-    Ok(Link { client, url, made: Instant::now() })
+    let client = client.map_err(|error| source.unusable(describe(&*error)))?;
+    Ok(Link { client, url, made: Instant::now(), lasting, was_refused: false })
 }
 
-fn describe(error: &kube::Error) -> String {
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     use kube::client::AuthError;
-    let auth = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+    let auth = std::iter::successors(Some(error), |error| error.source())
         .find_map(|error| error.downcast_ref());
     match auth {
         // These quote the credential helper's output.

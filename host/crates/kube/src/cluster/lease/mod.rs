@@ -165,7 +165,7 @@ impl Elector {
             }
             _ => {
                 let term = self.terms.fetch_add(1, Ordering::Relaxed);
-                *tenure = Some(Tenure { term, until: Some(until) });
+                *tenure = Some(Tenure { term, since: Instant::now(), until: Some(until) });
                 true
             }
         });

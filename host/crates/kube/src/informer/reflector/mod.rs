@@ -1,54 +1,75 @@
 //! The loop that keeps a store equal to the cluster: list, watch, and never give up.
 
+mod follow;
+mod list;
 #[cfg(test)]
 mod tests;
 mod watch;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use berth_model::status::Reason;
+use berth_system::files::{Held, Use};
 use berth_system::pace;
-use tokio::time::Instant;
+use futures_util::future::OptionFuture;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::follow::Following;
 use super::announcer::Announcer;
+use super::budget::Budget;
 use super::catch_up::{CatchUp, Checkpoint};
+use super::family::Family;
 use super::handle::Informer;
-use super::listing::Pages;
-use super::object::Object;
 use super::packer::Packer;
 use super::spec::Spec;
-use super::store::{Objects, Origin};
 use super::wire::Page;
-use crate::cluster::{Failure, Served};
+use crate::cluster::Failure;
 
-pub(super) async fn run(informer: Arc<Informer>, stale_after: Duration) {
+/// The first and the longest wait of an informer that has dropped its objects.
+const EVICTED: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(300));
+
+pub(super) async fn run(
+    informer: Arc<Informer>,
+    family: Arc<Family>,
+    budget: Arc<Budget>,
+    stale_after: Duration,
+) {
     let announcer = Announcer::new(&informer);
     let mut reflector = Reflector {
         informer: &informer,
         announcer: &announcer,
+        family: &family,
+        budget: &budget,
         stale_after,
         packer: Packer::new(&informer.spec.kind),
         catch_up: CatchUp::new(stale_after),
         checkpoint: None,
         cursor: None,
+        stored: 0,
+        filled: false,
         suspect: false,
         missed_objects: false,
         failures: 0,
         accepted: false,
+        file: None,
+        following: None,
+        next_try: None,
+        tries: 0,
     };
     let reflect = async {
+        let (mut eviction, mut count) = (informer.eviction.subscribe(), 0);
         loop {
-            let round = tokio::select! {
+            let began = Instant::now();
+            let refusal = tokio::select! {
                 biased;
-                failure = informer.cluster.down() => Err(failure),
-                round = reflector.round() => round,
+                Some((refusal, _)) = async { eviction.wait_for(Option::is_some).await.ok()?.clone() } => refusal,
+                refusal = reflector.keep_up() => refusal,
             };
-            if let Err(failure) = round {
-                reflector.back_off(failure).await;
-            }
+            count = if began.elapsed() > EVICTED.1 { 1 } else { count + 1 };
+            reflector.give_way(refusal, count).await;
         }
     };
     tokio::join!(reflect, announcer.announce_staleness());
@@ -57,6 +78,8 @@ pub(super) async fn run(informer: Arc<Informer>, stale_after: Duration) {
 struct Reflector<'a> {
     informer: &'a Informer,
     announcer: &'a Announcer<'a>,
+    family: &'a Family,
+    budget: &'a Budget,
     stale_after: Duration,
     packer: Packer,
     catch_up: CatchUp,
@@ -64,6 +87,10 @@ struct Reflector<'a> {
     checkpoint: Option<AbortOnDropHandle<Result<Checkpoint, Failure>>>,
     /// Where the next watch begins. Absent when a list is needed, and empty if watches cannot resume.
     cursor: Option<Box<str>>,
+    /// The version of the last list or event that was stored. The cursor also moves by bookmarks.
+    stored: u64,
+    /// The store has had a whole list.
+    filled: bool,
     /// The connection broke, so the next server may have another history.
     suspect: bool,
     /// The last watch could not resume, and did not repeat every stored object.
@@ -72,17 +99,48 @@ struct Reflector<'a> {
     failures: u32,
     /// The last round got as far as an open watch.
     accepted: bool,
+    /// What its watch takes of the open files.
+    file: Option<Held>,
+    /// What the next round is to take from a wider informer.
+    following: Option<Following>,
+    /// When to look again whether it is in step with a wider informer.
+    next_try: Option<Instant>,
+    tries: u32,
 }
 
 impl Reflector<'_> {
+    /// Ends only if the objects are too many.
+    async fn keep_up(&mut self) -> Failure {
+        loop {
+            let round = tokio::select! {
+                biased;
+                failure = self.informer.cluster.down() => Err(failure),
+                round = self.round() => round,
+            };
+            match round {
+                Ok(()) => {}
+                Err(failure) if failure.class() == Reason::CacheTooLarge => return failure,
+                Err(failure) => self.back_off(failure).await,
+            }
+        }
+    }
+
     async fn round(&mut self) -> Result<(), Failure> {
+        if self.join() {
+            return self.follow().await;
+        }
+        self.announcer.update(|progress, _| progress.served = false);
+        self.take_file()?;
         let was_refused = !std::mem::take(&mut self.accepted);
         if self.version().is_none() && self.catch_up.needs_list(self.stale_at(), Instant::now()) {
             self.cursor = None;
         }
         let mut listed = None;
         if self.cursor.is_none() {
-            listed = Some(self.list().await?);
+            listed = self.list_in_turn().await?;
+            if listed.is_none() {
+                return Ok(());
+            }
         } else if let Some(version) = self.version().filter(|_| self.suspect) {
             let checkpoint = self.take_checkpoint(version).await?;
             self.catch_up.add(checkpoint);
@@ -104,52 +162,21 @@ impl Reflector<'_> {
         (self.stale_after / 2).clamp(Duration::from_secs(5), Duration::from_secs(60))
     }
 
-    /// Reads all pages aside, and then changes the store in one step. Gives the time of the
-    /// snapshot, which is that of the first page.
-    async fn list(&mut self) -> Result<Instant, Failure> {
-        let Informer { spec, cluster, store, .. } = self.informer;
-        let Served { namespaced, missing_verb, .. } = cluster.resolve(&spec.kind).await?;
-        self.informer.namespaced.store(namespaced, Ordering::Relaxed);
-        if !namespaced && !spec.namespace.is_empty() {
-            return Err(Failure::not_served(format!(
-                "{} is cluster-scoped, but is watched in the namespace {}; declare it clusterScoped",
-                spec.kind.kind(),
-                spec.namespace
-            )));
+    /// Charges the watch to a subscriber that can afford it.
+    fn take_file(&mut self) -> Result<(), Failure> {
+        let wanted = self.informer.cluster.watch_takes();
+        if self.file.as_ref().is_some_and(|file| file.of == wanted) {
+            return Ok(());
         }
-        if let Some(verb) = missing_verb {
-            let resource = spec.kind.qualified();
-            return Err(Failure::not_watchable(format!(
-                "the server has no verb {verb} for {resource}"
-            )));
+        let mut refusal = Ok(());
+        self.file =
+            self.informer.subscribers().iter().find_map(|it| {
+                it.tenant.files.take(wanted).map_err(|error| refusal = Err(error)).ok()
+            });
+        match self.file {
+            Some(_) => Ok(()),
+            None => refusal.map_err(|error| Failure::over_limit(Reason::TooManyWatches, error)),
         }
-        self.checkpoint = None;
-        let asked = Instant::now();
-        let mut pages = Pages::new(cluster, spec, self.request_timeout());
-        let (mut listed, mut bytes, mut cursor) = (Objects::new(), 0, String::new());
-        while let Some(Page { items, metadata }) = pages.next().await? {
-            bytes += items.iter().map(Object::size).sum::<usize>();
-            self.packer.study(listed.values().map(Arc::as_ref).chain(&items), bytes);
-            for object in items {
-                let stored = store.read().equal(&object);
-                let object = stored.unwrap_or_else(|| self.packer.pack(object));
-                listed.insert(object.key.clone(), object);
-            }
-            let expected = metadata.remaining_item_count.map(|rest| listed.len() + rest);
-            self.announcer.update(|progress, _| progress.listing = Some((listed.len(), expected)));
-            cursor = metadata.resource_version;
-        }
-        drop(pages);
-        let mut origin = Origin::Relist;
-        self.announcer.update(|progress, _| {
-            origin = if progress.lists == 0 { Origin::FirstList } else { origin };
-            progress.lists += 1;
-        });
-        let changes = store.write().replace(listed, origin);
-        // To a watch, "0" means the same as no version.
-        self.cursor = Some(if cursor == "0" { "".into() } else { cursor.into() });
-        self.informer.dispatch(&changes, self.version().unwrap_or(0));
-        Ok(asked)
     }
 
     /// Asks for the server's resourceVersion, which must not be behind `cursor`: a server that was
@@ -160,12 +187,15 @@ impl Reflector<'_> {
     ) -> impl Future<Output = Result<Checkpoint, Failure>> + use<> {
         let spec = Spec { metadata_only: true, ..self.informer.spec.clone() };
         let (cluster, timeout) = (self.informer.cluster.clone(), self.request_timeout());
+        let turns = (cluster.watch_takes() == Use::Socket).then(|| self.family.checkpoints.clone());
         async move {
+            let _turn = OptionFuture::from(turns.map(Semaphore::acquire_owned)).await;
             let asked = Instant::now();
             // With selectors the server may read every object to find one. An authorizer can insist.
-            let mut response = cluster.send(&spec.unselected().list(1, "").timeout(timeout)).await;
+            let mut response =
+                cluster.send(&spec.unselected().list(1, "").shared().timeout(timeout)).await;
             if spec.has_selectors() && response.as_ref().is_err_and(|it| it.code == Some(403)) {
-                response = cluster.send(&spec.list(1, "").timeout(timeout)).await;
+                response = cluster.send(&spec.list(1, "").shared().timeout(timeout)).await;
             }
             let body = response?.bytes().await?;
             match Page::parse(&body, spec.form())?.metadata.resource_version.parse() {
@@ -180,6 +210,10 @@ impl Reflector<'_> {
         let counts = self.announcer.update(|progress, now| progress.prove(as_of, now));
         if counts {
             self.catch_up.proven();
+            let serves = !self.informer.progress.lock().served && self.version().is_some();
+            if serves && self.informer.feed.lock().prove(as_of) {
+                self.family.offer(self.informer);
+            }
         }
         counts
     }
@@ -189,6 +223,35 @@ impl Reflector<'_> {
         self.failures += 1;
         self.catch_up.failed();
         self.checkpoint = None;
+        self.informer.feed.lock().pause();
+    }
+
+    /// Drops all objects, and waits until it is worth listing them again.
+    async fn give_way(&mut self, refusal: Failure, count: u32) {
+        let informer = self.informer;
+        self.note_failure();
+        informer.feed.lock().end();
+        // First, so that no one takes the empty store for the truth.
+        self.announcer.update(|progress, _| {
+            (progress.first_sync, progress.served) = (None, false);
+            progress.fail(refusal);
+        });
+        informer.holding.clear();
+        (self.cursor, self.file, self.following) = (None, None, None);
+        self.packer = Packer::new(&informer.spec.kind);
+        if std::mem::take(&mut self.filled) {
+            informer.subscribers().iter().for_each(|it| it.listener.emptied());
+        }
+        // Absent if the limit is its tenant's.
+        let had = informer.eviction.send_replace(None).map(|(_, size)| size);
+        let due = Instant::now() + pace::jitter(pace::backoff(EVICTED.0, EVICTED.1, count));
+        while Instant::now() < due {
+            sleep(EVICTED.0.min(due - Instant::now())).await;
+            if had.is_some_and(|had| self.budget.room() > had + had / 4) {
+                break;
+            }
+        }
+        informer.eviction.send_replace(None);
     }
 
     async fn back_off(&mut self, failure: Failure) {
@@ -196,6 +259,10 @@ impl Reflector<'_> {
         let class = failure.class();
         self.note_failure();
         self.suspect |= failure.is_outage();
+        // One list serves its followers too. Other trouble may be its own, and they do better alone.
+        if !(failure.is_expired() && self.failures == 1) {
+            self.informer.feed.lock().end();
+        }
         if cluster.is_down() {
             // Its probe does the retrying, for all of the member's informers at once.
             self.suspect = true;
@@ -234,10 +301,17 @@ impl Reflector<'_> {
         let asked = failure.retry_after.unwrap_or_default();
         self.announcer.update(|progress, _| progress.fail(failure));
         tokio::select! {
-            () = tokio::time::sleep(delay.max(asked)) => {}
+            () = sleep(delay.max(asked)) => {}
             _ = cluster.down() => {}
+            () = self.informer.offered.notified(), if class == Reason::TooManyWatches => {}
             () = cluster.recovered(), if matches!(class, Reason::Unreachable | Reason::Unauthorized) => {}
         }
+    }
+}
+
+impl Drop for Reflector<'_> {
+    fn drop(&mut self) {
+        self.informer.feed.lock().end();
     }
 }
 

@@ -58,7 +58,7 @@ impl Fixture {
         names.iter().for_each(|name| drop(server.put(map(name))));
         let spec = Spec::all(Kind::new("v1", "ConfigMap", None).unwrap(), "");
         let (cluster, informers) =
-            (Cluster::in_memory(server.client()), Informers::new(STALE_AFTER));
+            (Cluster::in_memory(server.client()), Informers::new(STALE_AFTER, None));
         let subscription = informers.subscribe(&cluster, spec, Vec::new(), heard.clone());
         Self { server, heard, subscription }
     }

@@ -12,10 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Reflector, diverged};
 use crate::cluster::{Failure, Response};
 use crate::informer::catch_up::{Ending, Watch};
+use crate::informer::feed::Feed;
 use crate::informer::handle::Informer;
 use crate::informer::object::Object;
 use crate::informer::replay::Replay;
-use crate::informer::store::Origin;
+use crate::informer::store::{Change, Origin};
 use crate::informer::wire::{Event, Events};
 
 /// What is known of the open watch.
@@ -39,10 +40,13 @@ impl Reflector<'_> {
         if listed.is_some() {
             self.catch_up.proven();
         }
+        self.take_file()?;
         let (sent, timeout) = (Instant::now(), self.timeout(listed));
         let request = spec.watch(self.cursor.as_deref().unwrap_or_default(), timeout.as_secs());
-        let response = cluster.send(&request.timeout(self.request_timeout())).await?;
+        let response = cluster.send(&request.shared().timeout(self.request_timeout())).await?;
         self.accepted = true;
+        // Only the answer has shown whether it shares its connection.
+        self.take_file()?;
         if let Some(listed) = listed {
             // A long wait for a kind or for rights must not slow the answer to the next, unrelated fault.
             if was_refused {
@@ -120,6 +124,10 @@ impl Reflector<'_> {
                 Some(()) = OptionFuture::from(doubt.map(sleep_until)) => {
                     return Ok(Ending::Busy);
                 }
+                () = offer(self.informer, self.next_try) => match self.join() {
+                    true => return Ok(Ending::Busy),
+                    false => continue,
+                },
             };
             let Some(chunk) = chunk else {
                 return Ok(open.watch.ending(events.is_whole(), Instant::now()));
@@ -165,7 +173,9 @@ impl Reflector<'_> {
             Event::Deleted(object) => (object, false, false),
             Event::Bookmark(_) if open.replay.is_some() => return Ok(()),
             Event::Bookmark(cursor) => {
-                self.informer.dispatch(&[], cursor.parse().unwrap_or(0));
+                let version = cursor.parse().unwrap_or(0);
+                publish(&mut self.informer.feed.lock(), &[], version);
+                self.informer.dispatch(&[], version);
                 self.advance(cursor);
                 return Ok(());
             }
@@ -177,6 +187,7 @@ impl Reflector<'_> {
         if is_repeat && is_added && open.follows_list && open.replay.is_none() {
             // This server's lists have a resourceVersion, and its watches ignore it.
             (self.cursor, self.checkpoint) = (Some("".into()), None);
+            self.informer.feed.lock().end();
             open.replay = Some(self.replay());
         }
         let version = object.resource_version.parse().unwrap_or(0);
@@ -185,7 +196,7 @@ impl Reflector<'_> {
                 return Err(diverged());
             }
             let cursor = object.resource_version.clone();
-            self.store(object, present, Origin::Watch, version);
+            self.store(object, present, Origin::Watch, version)?;
             self.advance(cursor);
             return Ok(());
         };
@@ -196,7 +207,7 @@ impl Reflector<'_> {
             self.informer.dispatch(&[], version);
         } else {
             let origin = if is_added && stored.is_some() { Origin::Relist } else { Origin::Watch };
-            self.store(object, present, origin, version);
+            self.store(object, present, origin, version)?;
         }
         if replay.has_caught_up() {
             self.failures = 0;
@@ -205,20 +216,33 @@ impl Reflector<'_> {
         Ok(())
     }
 
-    fn store(&mut self, object: Object, present: bool, origin: Origin, version: u64) {
-        let mut changes = Vec::new();
-        let object = if present { self.packer.pack(object) } else { Arc::new(object) };
-        let mut store = self.informer.store.write();
+    fn store(
+        &mut self,
+        object: Object,
+        present: bool,
+        origin: Origin,
+        version: u64,
+    ) -> Result<(), Failure> {
+        let (Informer { holding, feed, .. }, mut changes) = (self.informer, Vec::new());
+        let object = match present {
+            true => holding.pool.share(object, |object| self.packer.pack(object)),
+            false => Arc::new(object),
+        };
+        let (mut feed, mut store) = (feed.lock(), holding.store.write());
         if present {
             store.put(object, origin, &mut changes);
         } else {
             store.remove(&object.key, origin, &mut changes);
         }
         let store = RwLockWriteGuard::downgrade(store);
+        publish(&mut feed, &changes, version);
+        drop(feed);
         self.packer.study(store.list("").map(Arc::as_ref), store.bytes());
         drop(store);
         self.informer.dispatch(&changes, version);
         self.informer.progress.lock().events += 1;
+        self.stored = version;
+        self.budget.review(self.informer)
     }
 
     /// The watch works, which does not say that it has caught up.
@@ -234,5 +258,18 @@ impl Reflector<'_> {
         if let Some(as_of) = self.version().and_then(|version| self.catch_up.pass(version)) {
             self.prove(as_of);
         }
+    }
+}
+
+/// `version` is 0 if it is no number, and no follower could resume from it.
+fn publish(feed: &mut Feed, changes: &[Change], version: u64) {
+    if version == 0 { feed.end() } else { feed.event(changes, version) }
+}
+
+/// Resolves when a wider informer may be ready to serve this one.
+async fn offer(informer: &Informer, next_try: Option<Instant>) {
+    tokio::select! {
+        () = informer.offered.notified() => {}
+        Some(()) = OptionFuture::from(next_try.map(sleep_until)) => {}
     }
 }

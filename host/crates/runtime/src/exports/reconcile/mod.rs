@@ -3,22 +3,21 @@
 mod request;
 mod subject;
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use berth_capabilities::{Capabilities, Reconcilers, Scope, finalizers};
-use berth_engine::{Causes, ControllerSet, Job, Outcome, Reconciler};
-use berth_kube::informer::Spec;
+use berth_capabilities::{Capabilities, Reconcilers, Scope};
+use berth_engine::{Causes, Job, Outcome, Reconciler};
 use berth_model::call::Refusal;
 use berth_model::history::CallRecord;
 use berth_model::json;
-use berth_model::key::Key;
 use berth_model::protocol::{Answer, Verdict};
 use berth_model::settings::Level;
 use berth_model::text::MAX_MESSAGE;
 use berth_sandbox::Cause;
-use berth_system::pace;
 use serde_json::{Value, json};
 
 use crate::context::{Context, charge};
@@ -49,6 +48,18 @@ impl Reconcilers for Caller {
 #[async_trait]
 impl Reconciler for Caller {
     async fn reconcile(self: Arc<Self>, job: Arc<Job>) {
+        let mut start = self.context.starts.acquire().await.ok();
+        let mut call = pin!(self.call(job));
+        poll_fn(|context| {
+            let _start = start.take();
+            call.as_mut().poll(context)
+        })
+        .await;
+    }
+}
+
+impl Caller {
+    async fn call(self: &Arc<Self>, job: Arc<Job>) {
         let (started, plugin) = (jiff::Timestamp::now(), &self.context.plugin);
         let scope = Scope::of_job(plugin.clone(), job.clone());
         let router = Arc::new(Router(Capabilities::new(scope, Some(self.clone()))));
@@ -63,7 +74,7 @@ impl Reconciler for Caller {
         };
         let succeeded = matches!(outcome, Outcome::Done | Outcome::Requeue(_));
         let given_up = matches!(outcome, Outcome::Terminal(_)) && job.ticket.deletion.is_some();
-        if succeeded || given_up {
+        if succeeded || given_up || (outcome == Outcome::Skipped && !job.exists()) {
             declarations.stop_others();
         }
         let (result, message) = match &outcome {
@@ -105,43 +116,6 @@ impl Reconciler for Caller {
         job.finish(outcome, scope.object().cloned());
     }
 
-    async fn find_unselected(
-        self: Arc<Self>,
-        set: Arc<ControllerSet>,
-        position: usize,
-    ) -> Vec<Key> {
-        let controller = &set.controllers[position];
-        let (Some(view), Some(finalizer)) =
-            (set.primary(controller), &controller.declared.finalizer)
-        else {
-            return Vec::new();
-        };
-        let mut unselected = Vec::new();
-        for informer in view.informers(None).into_iter().filter(|i| i.spec.has_selectors()) {
-            let spec = Spec { metadata_only: true, ..informer.spec.unselected() };
-            for failures in 1.. {
-                let error =
-                    match finalizers::list_objects(&informer.cluster, &spec, |it| it == finalizer)
-                        .await
-                    {
-                        Ok(found) => {
-                            unselected.extend(found.into_iter().map(|object| object.key));
-                            break;
-                        }
-                        Err(error) => error,
-                    };
-                tracing::debug!(plugin = set.plugin, %error, "cannot list finalizers");
-                let pause =
-                    pace::backoff(Duration::from_secs(1), Duration::from_secs(60), failures);
-                tokio::time::sleep(pause.max(error.retry_after.unwrap_or_default())).await;
-            }
-        }
-        unselected.retain(|key| view.could_hold(key) && view.get(key).is_none());
-        unselected
-    }
-}
-
-impl Caller {
     async fn turn(
         &self,
         router: &Arc<Router>,
@@ -149,6 +123,9 @@ impl Caller {
         cpu: &mut Duration,
     ) -> Result<Outcome, Refusal> {
         let (call, Context { plugin, guest, observers, .. }) = (&router.0, &*self.context);
+        if call.scope.is_out_of_scope() {
+            return Ok(Outcome::Skipped);
+        }
         call.scope.check()?;
         let Some(subject) = subject::find(call, job).await? else { return Ok(Outcome::Skipped) };
         let shown = |text: &str| plugin.config.shown_error(text, MAX_MESSAGE);

@@ -46,7 +46,7 @@ impl Source for Directories {
                 self.hints.next().await;
             }
         }
-        let Listing { plugins: now, problems } = self.scan().await;
+        let Listing { plugins: now, problems, unused } = self.scan().await;
         if self.last.is_none() && now.is_empty() {
             tracing::warn!("no plugins found; each NAME.wasm put in a plugin directory is loaded");
         }
@@ -55,7 +55,7 @@ impl Source for Directories {
             Some((before, given)) => settled(&now, before, given),
         };
         self.last = Some((now, plugins.clone()));
-        Listing { plugins, problems }
+        Listing { plugins, problems, unused }
     }
 }
 

@@ -86,7 +86,19 @@ impl Scanner {
         let named_modules = scan.plugins.values().flat_map(|release| &release.settings);
         let named_modules = BTreeSet::from_iter(named_modules.filter_map(|s| s.module.clone()));
         scan.plugins.retain(|name, _| {
-            name::is_dns_label(name) || !named_modules.contains(&format!("{name}.wasm"))
+            let Named { modules, settings } = &stems[name];
+            let is_named = named_modules.contains(&format!("{name}.wasm"));
+            if name::is_dns_label(name) || !(is_named || settings.is_empty()) {
+                return true;
+            }
+            scan.unused.extend(modules.iter().filter(|_| !is_named).map(|file| {
+                format!(
+                    "{}: unused, as no settings name it as their module; to run it, rename it: a plugin's name is {}",
+                    text::printable(&file.display().to_string()),
+                    name::DNS_LABEL
+                )
+            }));
+            false
         });
         self.digests.turn();
         self.settings.turn();
@@ -197,10 +209,16 @@ mod tests {
 
     #[test]
     fn modules_and_settings_that_name_one_are_plugins() {
-        let modules =
-            directory(&[("a.wasm", ""), ("v1.2.wasm", ""), ("B.wasm", ""), (".c.wasm", "")]);
+        let modules = directory(&[
+            ("a.wasm", ""),
+            ("v1.2.wasm", ""),
+            ("v1.1.wasm", ""),
+            ("B.wasm", ""),
+            (".c.wasm", ""),
+        ]);
         let settings = directory(&[
             ("a.yml", "workers: 2"),
+            ("B.yaml", ""),
             ("d.yaml", "module: v1.2.wasm"),
             ("e.yaml", "module: gone.wasm"),
             ("f.yaml", "modle: a.wasm"),
@@ -219,6 +237,11 @@ mod tests {
         assert_eq!(verdicts(&scan), expected);
         assert_eq!(scan.plugins["a"].settings.as_ref().unwrap().workers, 2);
         assert!(scan.problems[0].contains("crd.yaml"), "{:?}", scan.problems);
+        assert!(
+            matches!(&scan.unused[..], [it] if it.contains("v1.1.wasm: unused")),
+            "{:?}",
+            scan.unused
+        );
     }
 
     #[test]

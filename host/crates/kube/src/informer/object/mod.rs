@@ -1,24 +1,26 @@
 //! An object as it is stored: JSON, plain or packed, and the few fields that are needed often.
 
+mod parts;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
 
-use berth_model::child;
 use berth_model::key::Key;
 use berth_model::kind::Kind;
-use berth_model::managed_fields::{Entries, Provenance};
-use berth_model::path::Text;
+use berth_model::managed_fields::Provenance;
 use berth_model::selector::Labels;
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::{self, DeserializeSeed};
 
+pub(super) use self::parts::Parts;
 use super::packing::{Dictionary, Packed};
 
+/// What an object's six allocations, and its place in the pool, take beyond their contents.
+const OVERHEAD: usize = 128;
+
 /// It has no `Debug`, so that no Secret reaches a log by accident.
-#[derive(PartialEq)]
 pub struct Object {
     pub key: Key,
     pub uid: Box<str>,
@@ -33,8 +35,24 @@ pub struct Object {
     metadata: Range<u32>,
     /// Of the JSON. After it, a child's body has the fields that its plugin manages.
     length: u32,
-    /// Last, as it is the dearest to compare.
+    /// How many stores hold it.
+    pub(super) holders: AtomicU32,
     body: Body,
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        // A server orders a custom resource's metadata in one way alone, and in another in the whole.
+        let is_reordered = || {
+            let value = self.value();
+            !value.is_null()
+                && value == other.value()
+                && self.managed_fields() == other.managed_fields()
+        };
+        (&self.resource_version, self.length, self.provenance)
+            == (&other.resource_version, other.length, other.provenance)
+            && (self.text() == other.text() || is_reordered())
+    }
 }
 
 enum Body {
@@ -49,12 +67,6 @@ impl Body {
             Self::Plain(text) => Cow::Borrowed(text),
             Self::Packed(packed, length) => Cow::Owned(packed.unpack(*length as usize)),
         }
-    }
-}
-
-impl PartialEq for Body {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
     }
 }
 
@@ -143,6 +155,39 @@ impl Object {
         self
     }
 
+    /// The same object as a watch of metadata would give it. It must have been stored with its kind.
+    pub(super) fn metadata_only(&self) -> Self {
+        let (text, end) = (self.text(), self.metadata.end);
+        Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            resource_version: self.resource_version.clone(),
+            labels: self.labels.clone(),
+            finalizers: self.finalizers.clone(),
+            metadata: self.metadata.clone(),
+            length: end + 1,
+            holders: AtomicU32::new(0),
+            body: Body::Plain([&text[..end as usize], "}", &text[self.size()..]].concat().into()),
+            ..*self
+        }
+    }
+
+    /// The bytes of memory that it takes.
+    pub(super) fn footprint(&self) -> u64 {
+        let body = match &self.body {
+            Body::Plain(text) => text.len(),
+            Body::Packed(packed, _) => packed.size(),
+        };
+        let names = self.key.as_str().len() + self.uid.len() + self.resource_version.len();
+        let finalizers = self.finalizers.iter().map(|it| size_of::<String>() + it.len());
+        (size_of::<Self>()
+            + OVERHEAD
+            + body
+            + names
+            + self.labels.size()
+            + finalizers.sum::<usize>()) as u64
+    }
+
     /// `null` if it is nested too deeply to be built.
     pub fn value(&self) -> serde_json::Value {
         serde_json::from_str(&self.json()).unwrap_or_default()
@@ -173,142 +218,6 @@ impl Object {
     /// Bytes of JSON, packed or not.
     pub fn size(&self) -> usize {
         self.length as usize
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Form<'_> {
-    type Value = Object;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Object, D::Error> {
-        json.deserialize_map(self)
-    }
-}
-
-/// Names and values as they were sent, quotes and escapes included.
-type Fields<'a> = Vec<(&'a str, &'a str)>;
-
-impl<'de> Visitor<'de> for Form<'_> {
-    type Value = Object;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    // Values are passed over as raw text, which no depth and no odd type can make fail.
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Object, M::Error> {
-        let (mut metadata, mut managed, mut rest) = (Fields::new(), "", Fields::new());
-        while let Some(name) = map.next_key::<&RawValue>()? {
-            if name.get() == "\"metadata\"" {
-                (metadata, managed) = map.next_value_seed(MetadataFields)?;
-                continue;
-            }
-            let value = map.next_value::<&RawValue>()?;
-            let replaced =
-                self.kind.is_some() && matches!(name.get(), "\"apiVersion\"" | "\"kind\"");
-            if !replaced && !self.metadata_only {
-                rest.push((name.get(), value.get()));
-            }
-        }
-        Ok(assemble(self.kind, &metadata, managed, &rest))
-    }
-}
-
-/// Gives `managedFields` apart from the others.
-struct MetadataFields;
-
-impl<'de> DeserializeSeed<'de> for MetadataFields {
-    type Value = (Fields<'de>, &'de str);
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
-        json.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for MetadataFields {
-    type Value = (Fields<'de>, &'de str);
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("metadata")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        let (mut fields, mut managed) = (Fields::with_capacity(12), "");
-        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            match name.get() {
-                "\"managedFields\"" => managed = value.get(),
-                name => fields.push((name, value.get())),
-            }
-        }
-        Ok((fields, managed))
-    }
-}
-
-fn assemble(
-    kind: Option<&Kind>,
-    metadata: &Fields<'_>,
-    managed: &str,
-    rest: &Fields<'_>,
-) -> Object {
-    let raw = |wanted| metadata.iter().find(|(name, _)| *name == wanted).map_or("null", |f| f.1);
-    let text = |name| serde_json::from_str::<Text>(raw(name)).unwrap_or_default().0;
-    let labels = serde_json::from_str::<BTreeMap<Text, Text>>(raw("\"labels\""));
-    let (labels, uid) = (Labels::from_iter(labels.unwrap_or_default()), text("\"uid\""));
-    let (mut provenance, mut managed_fields) = (Provenance::Unknown, String::new());
-    if let Some(plugin) = labels.get(child::PLUGIN_LABEL) {
-        let entries = Entries::of(&child::field_manager(plugin), managed);
-        let annotations = serde_json::from_str(raw("\"annotations\"")).unwrap_or_default();
-        provenance = of_marks(&annotations, &entries, &uid, &text("\"creationTimestamp\""));
-        managed_fields = entries.fields();
-    }
-
-    let head = match kind {
-        Some(kind) => {
-            ["{\"apiVersion\":\"", kind.api_version(), "\",\"kind\":\"", kind.kind(), "\","]
-        }
-        None => ["{", "", "", "", ""],
-    };
-    let fields = metadata.iter().chain(rest).map(|(name, value)| name.len() + value.len() + 2);
-    let size = head.iter().map(|part| part.len()).chain(fields).sum::<usize>();
-    let mut json = String::with_capacity(size + "\"metadata\":{}".len() + managed_fields.len());
-    json.extend(head);
-    json.push_str("\"metadata\":");
-    let start = json.len() as u32;
-    json.push('{');
-    for (position, (name, value)) in metadata.iter().enumerate() {
-        json.extend([if position == 0 { "" } else { "," }, name, ":", value]);
-    }
-    json.push('}');
-    let end = json.len() as u32;
-    for (name, value) in rest {
-        json.extend([",", name, ":", value]);
-    }
-    json.push('}');
-    let length = json.len() as u32;
-    json.push_str(&managed_fields);
-
-    let finalizers = serde_json::from_str::<Option<_>>(raw("\"finalizers\""));
-    Object {
-        key: Key::new(&text("\"namespace\""), &text("\"name\"")),
-        uid: uid.into(),
-        resource_version: text("\"resourceVersion\"").into(),
-        generation: raw("\"generation\"").parse().unwrap_or(0),
-        deleting: raw("\"deletionTimestamp\"") != "null",
-        labels,
-        finalizers: finalizers.ok().flatten().unwrap_or_default(),
-        provenance,
-        metadata: start..end,
-        length,
-        body: Body::Plain(json.into()),
-    }
-}
-
-fn of_marks(marks: &Annotations, entries: &Entries<'_>, uid: &str, created: &str) -> Provenance {
-    match &marks.mark {
-        Some(mark) if marks.seal.as_ref().is_some_and(|it| *it == child::seal(uid, mark)) => {
-            Provenance::Here
-        }
-        Some(_) => entries.provenance(child::MARK_ANNOTATION, created),
-        None => entries.provenance(child::KEY_ANNOTATION, created),
     }
 }
 

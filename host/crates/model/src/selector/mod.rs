@@ -1,10 +1,12 @@
 //! Label selectors, in the syntax and with the meaning that the API server gives them.
 
+mod sets;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use super::name;
+use crate::name;
 
 /// The longest selector, label or field, in bytes.
 pub const MAX_BYTES: usize = 16 << 10;
@@ -17,6 +19,11 @@ impl Labels {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         let mut parts = self.0.split_terminator('\0');
         std::iter::from_fn(move || parts.next().zip(parts.next()))
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.0.len()
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -75,26 +82,35 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|Requirement { label, test }| {
-            let value = labels.get(label);
-            let number = || value.and_then(|value| value.parse::<i64>().ok());
-            match test {
-                Test::In(set) => value.is_some_and(|value| set.contains(value)),
-                Test::NotIn(set) => !value.is_some_and(|value| set.contains(value)),
-                Test::Exists => value.is_some(),
-                Test::Absent => value.is_none(),
-                Test::Above(bound) => number().is_some_and(|number| number > *bound),
-                Test::Below(bound) => number().is_some_and(|number| number < *bound),
-            }
+        self.0.iter().all(|Requirement { label, test }| test.admits(labels.get(label)))
+    }
+
+    /// Each label that a matching object must have, with the values that it may have if those are few.
+    pub fn required(&self) -> impl Iterator<Item = (&str, Option<&BTreeSet<String>>)> {
+        self.0.iter().filter_map(|Requirement { label, test }| match test {
+            Test::In(set) => Some((label.as_str(), Some(set))),
+            _ => (!test.admits(None)).then_some((label.as_str(), None)),
         })
     }
 
     /// Every label and value of which a matching object must have one, for each such requirement.
     pub fn anchors(&self) -> impl Iterator<Item = (&str, &BTreeSet<String>)> {
-        self.0.iter().filter_map(|requirement| match &requirement.test {
-            Test::In(set) => Some((requirement.label.as_str(), set)),
-            _ => None,
-        })
+        self.required().filter_map(|(label, values)| Some((label, values?)))
+    }
+}
+
+impl Test {
+    /// `value` is absent if the label is.
+    fn admits(&self, value: Option<&str>) -> bool {
+        let number = || value.and_then(|value| value.parse::<i64>().ok());
+        match self {
+            Self::In(set) => value.is_some_and(|value| set.contains(value)),
+            Self::NotIn(set) => !value.is_some_and(|value| set.contains(value)),
+            Self::Exists => value.is_some(),
+            Self::Absent => value.is_none(),
+            Self::Above(bound) => number().is_some_and(|number| number > *bound),
+            Self::Below(bound) => number().is_some_and(|number| number < *bound),
+        }
     }
 }
 
