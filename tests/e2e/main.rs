@@ -16,4 +16,5 @@ mod reconcile;
 mod safety;
 mod sample;
 mod start;
+mod tenants;
 mod wait;

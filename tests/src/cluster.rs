@@ -9,8 +9,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use crate::{Access, Api, HostBuilder, Options, Proxy, Scratch, Snapshot, User};
-use crate::{repository, repository_file, unique};
+use crate::{
+    Access, Api, HostBuilder, Options, Proxy, Scratch, Snapshot, User, repository, repository_file,
+    unique,
+};
 
 /// A real API server, and the administrator's [`Api`] in the test's namespace.
 pub struct Cluster {
@@ -114,7 +116,12 @@ impl Cluster {
 
     /// Starts a fault proxy before the API server.
     pub fn proxy(&self) -> Proxy {
-        Proxy::start(&self.admin)
+        Proxy::start(&self.admin, &["h2", "http/1.1"])
+    }
+
+    /// As behind a load balancer that has no HTTP/2.
+    pub fn proxy_without_http2(&self) -> Proxy {
+        Proxy::start(&self.admin, &["http/1.1"])
     }
 
     /// Prepares a host that runs as the administrator.

@@ -9,6 +9,7 @@ pub mod bench;
 mod browser;
 mod cluster;
 mod files;
+pub mod greedy;
 mod host;
 pub mod http;
 mod link;

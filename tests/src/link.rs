@@ -29,6 +29,7 @@ struct State {
     bytes_per_second: watch::Sender<usize>,
     carried: AtomicUsize,
     cut: Notify,
+    silenced: Notify,
 }
 
 impl Link {
@@ -40,7 +41,12 @@ impl Link {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port is free");
         let address = listener.local_addr().expect("it is bound");
         let bytes_per_second = watch::Sender::new(bytes_per_second);
-        let state = Arc::new(State { bytes_per_second, carried: 0.into(), cut: Notify::new() });
+        let state = Arc::new(State {
+            bytes_per_second,
+            carried: 0.into(),
+            cut: Notify::new(),
+            silenced: Notify::new(),
+        });
         let shared = state.clone();
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
@@ -71,6 +77,11 @@ impl Link {
     /// Bytes that have come from the server so far.
     pub fn carried(&self) -> usize {
         self.state.carried.load(Ordering::Relaxed)
+    }
+
+    /// They stay open and carry nothing more, as when a firewall has forgotten them. New ones work.
+    pub fn silence_open_connections(&self) {
+        self.state.silenced.notify_waiters();
     }
 
     /// Closes every connection, once.
@@ -108,6 +119,7 @@ impl State {
         tokio::select! {
             ended = tokio::io::copy(&mut from_client, &mut to_server) => ended.map(drop),
             ended = down => ended,
+            () = self.silenced.notified() => std::future::pending().await,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use berth_tests::bench::{pods, until};
 use berth_tests::*;
 
-use crate::table::{mib, ms, row};
+use crate::table::{mib, micros, ms, row};
 
 const PODS: usize = 10_000;
 const CHANGES: usize = 1000;
@@ -70,10 +70,6 @@ pub async fn pods() {
     let few = cost_of_a_change(&cluster, host, 1).await;
     let costs = format!("{} at 1,000 keys, {} at 10,000", micros(few), micros(many));
     row("CPU for a change and the one call that it causes", costs, "no growth");
-}
-
-fn micros(time: Duration) -> String {
-    format!("{} µs", time.as_micros())
 }
 
 async fn cost_of_a_change(cluster: &Cluster, host: Host, read: usize) -> Duration {

@@ -4,18 +4,24 @@
 
 mod authoring;
 mod cache;
+mod growth;
 mod members;
 mod serving;
 mod sharing;
 mod table;
+mod tenants;
 
 use std::pin::Pin;
 
 type Group = (&'static str, fn() -> Pin<Box<dyn Future<Output = ()>>>);
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 13] = [
     ("cache", || Box::pin(cache::pods())),
     ("replicate", || Box::pin(cache::replication())),
+    ("selectors", || Box::pin(tenants::selectors())),
+    ("greed", || Box::pin(tenants::greed())),
+    ("plugins", || Box::pin(growth::plugins())),
+    ("keys", || Box::pin(growth::keys())),
     ("reload", || Box::pin(sharing::reload())),
     ("loops", || Box::pin(sharing::beside_loops())),
     ("takeover", || Box::pin(sharing::takeover())),

@@ -12,7 +12,7 @@ fn misbehaving(name: &str, mode: &str) -> Value {
 }
 
 /// Makes a change, and waits for the plugin's answer to it.
-async fn answered(cluster: &Cluster, name: &str) {
+pub async fn answered(cluster: &Cluster, name: &str) {
     cluster.create(misbehaving(name, "ok")).await;
     until("the plugin's write", async || {
         cluster.get("configmaps", name).await["metadata"]["annotations"]["berth.dev/seen"] == "true"

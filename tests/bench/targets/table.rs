@@ -24,3 +24,7 @@ pub fn spread(mut times: Vec<Duration>) -> String {
     let (count, tail) = (times.len(), if times.len() > 100 { "p99" } else { "worst" });
     format!("median {}, {tail} {} of {count}", ms(times[count / 2]), ms(times[count * 99 / 100]))
 }
+
+pub fn micros(time: Duration) -> String {
+    format!("{} µs", time.as_micros())
+}

@@ -115,6 +115,32 @@ async fn a_network_policy_admits_only_the_peers_named_and_a_monitor_finds_the_st
 }
 
 #[tokio::test]
+async fn the_flow_schema_takes_the_lease_out_of_the_queue_that_lists_are_in() {
+    let api_server_flags = vec!["--enable-priority-and-fairness=true".into()];
+    let cluster = Cluster::own_with(Options { api_server_flags, ..Options::default() }).await;
+    let user = cluster.user(json!([])).await;
+    let (account, values) =
+        (user.service_account(), json!({"image": "berth:test", "flowSchema": {"enabled": true}}));
+    let (namespace, name) = account.split_once('/').unwrap();
+    let helm = helm("template")
+        .args(["--values=-", "--namespace", namespace])
+        .arg(format!("--set=serviceAccount.name={name}"));
+    let chart = Rendered(helm.stdin(values.to_string()).run().await.success().objects());
+    cluster.create(chart.find("FlowSchema", &format!("berth.{namespace}.berth")).unwrap()).await;
+
+    let level = cluster
+        .get("prioritylevelconfigurations.flowcontrol.apiserver.k8s.io", "leader-election")
+        .await;
+    let is_favoured = async |path: String| {
+        let reply = user.api().await.request(::http::Method::GET, &path, None).await;
+        reply.header("x-kubernetes-pf-prioritylevel-uid") == level["metadata"]["uid"].as_str()
+    };
+    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/berth");
+    eventually("the schema to hold", async || is_favoured(lease.clone()).await).await;
+    assert!(!is_favoured(format!("/api/v1/namespaces/{namespace}/secrets")).await);
+}
+
+#[tokio::test]
 async fn settings_given_as_text_arrive_unchanged() {
     let text = "\u{feff}# {{ .Release.Name }}\r\nconfig: {big: 12345678901234567890}\r\nallow: {rules: []}\r\n";
     let chart = Rendered::with(json!({"settings": {"a": text}, "rbac": {"create": false}})).await;

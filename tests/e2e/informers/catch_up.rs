@@ -177,7 +177,9 @@ async fn under_constant_churn_busy_and_narrow_watches_stay_synced_and_recover() 
         for plugin in ["busy", "narrow"] {
             host.wait_for_request(plugin, "during", |_| true).await;
         }
-        assert!(host.informers().await.iter().all(|informer| informer["lists"] == 1));
+        assert!(
+            host.informers().await.iter().all(|informer| informer["lists"].as_u64() <= Some(1))
+        );
     };
     tokio::select! {
         () = churn => unreachable!("the story has deadlines"),

@@ -6,6 +6,7 @@ mod deletion;
 mod errors;
 mod finalizers;
 mod ingress;
+mod other_host;
 mod own_reads;
 mod own_writes;
 mod protector;

@@ -22,7 +22,12 @@ async fn bad_files_fail_their_own_plugins_as_check_foretells() {
         ("cut.wasm", module("misbehave")[..5000].into(), module_fault, "cut.wasm: "),
         ("core.wasm", b"\0asm\x01\0\0\0".into(), module_fault, "Berth"),
         ("component.wasm", b"\0asm\x0d\0\x01\0".into(), module_fault, "not a Berth plugin"),
-        ("Bad_Name.wasm", module("misbehave"), "InvalidName", "Bad_Name.wasm: rename it"),
+        (
+            "Bad_Name.yaml",
+            "module: misbehave.wasm".into(),
+            "InvalidName",
+            "Bad_Name.yaml: rename it",
+        ),
         (
             "lost.yaml",
             "module: gone.wasm".into(),

@@ -201,7 +201,8 @@ async fn calls_reloads_and_plugin_names_leave_nothing_behind() {
     eventually("the baseline", async || {
         let (now, metrics) = (host.usage(), host.metrics().await);
         let back = now.rss <= before.rss + 12 * MIB
-            && now.mappings <= before.mappings + 100
+            // Each of the pool's 256 slots keeps two, once a burst has used it.
+            && now.mappings <= before.mappings + 2 * 256
             && now.files <= before.files + 2
             && metrics.samples.len() == series
             && metrics.sum("berth_sandbox_memory_bytes", &[]) == Some(0.0);

@@ -8,13 +8,13 @@ mod state;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use request::{Match, Request, Verb};
 use serde_json::{Value, json};
+use server::Server;
+use state::{Effect, Order, Rule, Shared};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Access, ReservedPort, eventually, eventually_eq};
-pub use request::{Match, Request, Verb};
-use server::Server;
-use state::{Effect, Order, Rule, Shared};
 
 const REQUESTS_SHOWN_ON_FAILURE: usize = 40;
 
@@ -32,9 +32,10 @@ pub struct Fault {
 }
 
 impl Proxy {
-    pub(crate) fn start(upstream: &Access) -> Self {
+    pub(crate) fn start(upstream: &Access, protocols: &[&str]) -> Self {
         let shared = Arc::<Shared>::default();
-        let server = Server::new(shared.clone(), upstream).expect("the certificates are valid");
+        let server =
+            Server::new(shared.clone(), upstream, protocols).expect("the certificates are valid");
         let port = ReservedPort::new().expect("a loopback port is free");
         let listener = port.listen().expect("the port is reserved");
         shared.state.lock().listening = true;

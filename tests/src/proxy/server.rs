@@ -34,7 +34,11 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(shared: Arc<Shared>, upstream: &Access) -> Result<Self, BoxError> {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        upstream: &Access,
+        protocols: &[&str],
+    ) -> Result<Self, BoxError> {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
         let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der())?;
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, needless on loopback")]
@@ -43,7 +47,7 @@ impl Server {
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![identity.cert.der().clone()], key)?;
-        serving.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        serving.alpn_protocols = protocols.iter().map(|it| it.as_bytes().into()).collect();
 
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(upstream.certificate.as_bytes())?)?;

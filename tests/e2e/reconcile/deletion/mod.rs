@@ -1,6 +1,7 @@
 //! What Berth deletes among the neighbours that a real cluster has, and what it does not.
 
 mod copies;
+mod namespaces;
 mod on_request;
 mod orphans;
 mod restores;

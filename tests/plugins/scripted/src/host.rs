@@ -1,13 +1,13 @@
 //! The WIT bindings, and each action as a function from JSON to JSON.
 
+use bindings::berth::plugin::types::{Error, Message, Page};
+use bindings::berth::plugin::{api, cache, http, runtime};
+use bindings::exports::berth::plugin as exports;
 use serde_json::{Value, json};
 
 use crate::run;
 use crate::script::Action;
 use crate::template::text;
-use bindings::berth::plugin::types::{Error, Message, Page};
-use bindings::berth::plugin::{api, cache, http, runtime};
-use bindings::exports::berth::plugin as exports;
 
 #[allow(unsafe_code, reason = "generated code")]
 mod bindings {
@@ -121,6 +121,7 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
             Value::Null
         }
         Action::Filler => "x".repeat(number as usize).into(),
+        Action::Leak => std::hint::black_box(vec![1_u8; number as usize]).leak().len().into(),
         Action::Answer => args.clone(),
     };
     Ok(json!({"value": value}))

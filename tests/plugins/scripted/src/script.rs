@@ -80,6 +80,7 @@ pub enum Action {
     Sleep,
     Spin,
     Filler,
+    Leak,
     Answer,
 }
 
