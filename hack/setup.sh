@@ -55,6 +55,12 @@ set_up() {
   install "$prefix" "${specs[@]}"
 }
 
+# from_debian PROGRAM PACKAGE...
+from_debian() {
+  [ -x "$cache/tools/bin/$1" ] || has "$1" || { has apt-get && "$hack/debian.sh" "$cache/tools/bin" "$@"; } ||
+    echo "setup: could not get $1; the tests that use it fail until it is on PATH" >&2
+}
+
 [ $# -gt 0 ] || fail "usage: hack/setup.sh toolchain|tools ..."
 mkdir -p "$cache"
 # Two checkouts may set up at once.
@@ -62,8 +68,9 @@ exec 9>"$cache/setup.lock"
 if has flock; then flock 9; fi
 for name in "$@"; do
   set_up "$name"
-  if [ "$name" = tools ] && [ ! -x "$cache/tools/bin/promtool" ] && ! has promtool; then
-    { has apt-get && "$hack/promtool.sh" "$cache/tools/bin"; } ||
-      echo "setup: could not get promtool; the tests of alert rules fail until it is on PATH" >&2
+  if [ "$name" = tools ]; then
+    set_up older
+    from_debian promtool promtool prometheus
+    from_debian docker-registry docker-registry
   fi
 done

@@ -16,6 +16,12 @@ modules:
 # Running Pods load a change without a restart.
 settings: {}
 
+pluginObjects:
+  # Also runs the Plugins whose PluginGrants name this group, or for the release itself no group.
+  enabled: false
+  # Installs and upgrades the two CRDs, which an uninstall leaves. Only one release of a cluster can.
+  crds: true
+
 rbac:
   # With false, the chart makes no role or binding, not even for the Lease.
   create: true
@@ -46,6 +52,10 @@ env: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# Any volume source for compiled and pulled modules, in place of an emptyDir or cacheClaim.
+# Whoever can write to it can run code as the host.
+cacheVolume: {}
+
 # Further Deployments, each with its own Lease and service account. A group takes any value of this
 # file. It inherits those below this one, and the image; the others above start from their defaults.
 groups: {}
@@ -54,7 +64,19 @@ replicas: 2
 requireGrants: true
 shutdownTimeoutSeconds: 25
 maxPluginMemory: 1Gi
-cacheSize: 2Gi
+cacheSize: 3Gi
+
+# Keeps compiled and pulled modules in a PersistentVolumeClaim that all replicas share.
+cacheClaim:
+  enabled: false
+  storageClassName: ""
+  accessModes: [ReadWriteMany]
+
+registries:
+  # Those that have no TLS, each as HOST:PORT.
+  plainHttp: []
+  # A ConfigMap whose ca.crt has authorities to trust for registries.
+  caConfigMap: ""
 
 resources:
   requests:

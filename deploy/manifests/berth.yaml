@@ -271,6 +271,6 @@ spec:
         - name: settings
           configMap: {name: "berth"}
         - name: cache
-          emptyDir: {sizeLimit: 2Gi}
+          emptyDir: {sizeLimit: 3Gi}
         - name: tmp
           emptyDir: {}

@@ -13,6 +13,7 @@ mod observer;
 mod operate;
 mod outbound;
 mod reconcile;
+mod releases;
 mod safety;
 mod sample;
 mod start;

@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::objects::text;
-use crate::{Access, Command, Metrics, Process, Proxy, Reply, Scratch};
-use crate::{berth, eventually, eventually_eq, http, module, repository, write_atomically};
+use crate::{
+    Access, Command, Metrics, Process, Proxy, Reply, Scratch, berth, eventually, eventually_eq,
+    http, module, repository, write_atomically,
+};
 
 /// What a host starts with. One builder can start several hosts.
 #[derive(Clone)]
@@ -98,6 +100,10 @@ impl HostBuilder {
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.args.push(arg.as_ref().to_owned());
         self
+    }
+
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        args.into_iter().fold(self, Self::arg)
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {

@@ -19,6 +19,8 @@ mod objects;
 mod origin;
 mod process;
 mod proxy;
+mod registry;
+pub mod releases;
 mod user;
 mod wait;
 
@@ -38,6 +40,7 @@ pub use objects::{Crd, config_map, names, unique};
 pub use origin::{Identity, Origin};
 pub use process::{Command, Output, Process, Usage, berth, geckodriver, tool, tools_dir};
 pub use proxy::{Fault, Match, Proxy, Request, Verb};
+pub use registry::{Cosign, PASSWORD, Registry};
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};
 pub use user::User;

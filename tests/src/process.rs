@@ -16,11 +16,13 @@ use crate::{Scratch, berth_binary, eventually};
 const LINES_SHOWN_ON_FAILURE: usize = 150;
 
 /// Variables that start with one of these are not inherited.
-const PRIVATE_VARIABLES: [&str; 9] = [
+const PRIVATE_VARIABLES: [&str; 11] = [
     "BERTH_",
     "KUBECONFIG",
     "KUBERNETES_",
     "OTEL_",
+    "DOCKER_",
+    "REGISTRY_",
     "XDG_",
     "NO_COLOR",
     "HTTP_PROXY",

@@ -1,6 +1,6 @@
 {{/*
 Renders the template `.template` for the release's own plugins, and then for each group. It gets
-the group's values, with these added: name, path (of the values, for errors), account, selector,
+the group's values, with these added: name, group, path (of the values, for errors), account, selector,
 labels and root.
 */}}
 {{- define "berth.each" -}}
@@ -8,12 +8,12 @@ labels and root.
 {{- $release := $root.Release.Name -}}
 {{- $base := ternary $release (printf "%s-berth" $release) (contains "berth" $release) -}}
 {{- $shared := omit $root.Values "groups" "global" -}}
-{{- $all := list (mergeOverwrite (deepCopy $shared) (dict "name" $base "path" "")) -}}
+{{- $all := list (mergeOverwrite (deepCopy $shared) (dict "name" $base "path" "" "group" "")) -}}
 {{- range $name, $values := $root.Values.groups -}}
   {{- $own := include "berth.notInherited" . | fromYaml -}}
   {{- $group := deepCopy $shared -}}
   {{- range $key, $default := $own }}{{ $_ := set $group $key $default }}{{ end -}}
-  {{- $identity := dict "name" (printf "%s-%s" $base $name) "path" (printf "groups.%s." $name) -}}
+  {{- $identity := dict "name" (printf "%s-%s" $base $name) "path" (printf "groups.%s." $name) "group" $name -}}
   {{- $all = append $all (mergeOverwrite $group (deepCopy $values) $identity) -}}
 {{- end -}}
 {{- range $group := $all -}}
@@ -31,6 +31,8 @@ labels and root.
 {{- define "berth.notInherited" -}}
 modules: {}
 settings: {}
+pluginObjects: {}
+cacheVolume: {}
 rbac: {create: true}
 serviceAccount: {create: true}
 members: {}

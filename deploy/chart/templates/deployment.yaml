@@ -7,6 +7,25 @@ capabilities:
 
 {{- define "berth.deployment" }}
 {{- $dirs := .modules.dirs | default (list (ternary "/plugins" "/" (empty .modules.volume))) }}
+{{- $claims := and (.cacheClaim).enabled (not .cacheVolume) }}
+{{- $security := deepCopy .podSecurityContext }}
+{{- if $claims }}
+{{- /* The host must be able to write there, and its files must not become the group's at each start. */}}
+{{- with $security.runAsGroup }}{{ $security = merge $security (dict "fsGroup" .) }}{{ end }}
+{{- $security = merge $security (dict "fsGroupChangePolicy" "OnRootMismatch") }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {{- include "berth.metadata" (dict "name" (printf "%s-cache" .name) "labels" .labels "root" .root) | nindent 2 }}
+spec:
+  accessModes: {{ .cacheClaim.accessModes | default (list "ReadWriteMany") | toJson }}
+  {{- with .cacheClaim.storageClassName }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests:
+      storage: {{ .cacheSize }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -30,7 +49,7 @@ spec:
       # Services' variables, such as BERTH_PORT, would mix with the host's own.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add .shutdownTimeoutSeconds 10 }}
-      securityContext: {{- toYaml .podSecurityContext | nindent 8 }}
+      securityContext: {{- toYaml $security | nindent 8 }}
       {{- range $field, $value := pick . "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
       {{- if $value }}
       {{- dict $field $value | toYaml | nindent 6 }}
@@ -81,6 +100,18 @@ spec:
             - --cache-dir=/var/cache/berth
             - --max-plugin-memory={{ .maxPluginMemory }}
             - --shutdown-timeout={{ .shutdownTimeoutSeconds }}s
+            {{- if (.pluginObjects).enabled }}
+            - --plugin-objects
+            {{- with .group }}
+            - --group={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- range (.registries).plainHttp }}
+            - {{ printf "--plain-http-registry=%s" . | quote }}
+            {{- end }}
+            {{- if (.registries).caConfigMap }}
+            - --registry-ca=/run/berth/registry-ca/ca.crt
+            {{- end }}
             {{- if .requireGrants }}
             - --require-grants
             {{- end }}
@@ -135,6 +166,9 @@ spec:
             {{- if .handlers.tlsSecret }}
             - {name: tls, mountPath: /run/berth/tls, readOnly: true}
             {{- end }}
+            {{- if (.registries).caConfigMap }}
+            - {name: registry-ca, mountPath: /run/berth/registry-ca, readOnly: true}
+            {{- end }}
             {{- with .extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -142,7 +176,13 @@ spec:
         - name: settings
           configMap: {name: {{ .name | quote }}}
         - name: cache
+          {{- if .cacheVolume }}
+          {{- toYaml .cacheVolume | nindent 10 }}
+          {{- else if $claims }}
+          persistentVolumeClaim: {claimName: {{ printf "%s-cache" .name | quote }}}
+          {{- else }}
           emptyDir: {sizeLimit: {{ .cacheSize }}}
+          {{- end }}
         - name: tmp
           emptyDir: {}
         {{- if or .modules.image .modules.volume }}
@@ -161,6 +201,10 @@ spec:
         {{- with .handlers.tlsSecret }}
         - name: tls
           secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- with (.registries).caConfigMap }}
+        - name: registry-ca
+          configMap: {name: {{ quote . }}}
         {{- end }}
         {{- with .extraVolumes }}
         {{- toYaml . | nindent 8 }}

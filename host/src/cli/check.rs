@@ -1,12 +1,11 @@
 //! `berth check`: finds all that `berth run` would refuse, with no cluster.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_runtime::Survey;
-use berth_runtime::source::directory::Scanner;
 
-use super::options::{SandboxOptions, switch};
+use super::inputs::Inputs;
+use super::options::switch;
 use super::screen::{Screen, Tone};
 use super::{Unusable, print};
 
@@ -14,17 +13,14 @@ const AFTER_HELP: &str = "\
 Examples:
   berth check ./plugins
   berth check ./modules ./settings --require-grants --no-config-files
+  berth check plugin.yaml grant.yaml
 
-Exit codes: 0 all would load, 1 one would be refused, 2 a directory cannot be read.";
+Exit codes: 0 all would load, 1 one would be refused, 2 an argument cannot be read.";
 
 /// Check plugins and their settings as `berth run` would, without a cluster
 #[derive(Debug, clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// The directories that would be given to --plugins
-    #[arg(value_name = "DIR", required = true)]
-    directories: Vec<PathBuf>,
-
     /// Refuse plugins whose settings have no allow.rules
     #[arg(long, env = "BERTH_REQUIRE_GRANTS", value_parser = switch())]
     require_grants: bool,
@@ -34,7 +30,7 @@ pub struct Args {
     no_config_files: bool,
 
     #[command(flatten)]
-    sandbox: SandboxOptions,
+    inputs: Inputs,
 }
 
 pub fn run(args: Args) -> ExitCode {
@@ -42,8 +38,8 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 async fn check(args: Args) -> Result<ExitCode, Unusable> {
-    let mut scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
-    let survey = Survey::of(&args.sandbox.start()?, scanner.scan(), args.require_grants).await;
+    let (listing, manifests) = args.inputs.read(!args.no_config_files)?;
+    let survey = Survey::of(&args.inputs.sandbox.start()?, listing, args.require_grants).await;
     let mut screen = Screen::for_stdout();
     for (name, loaded) in &survey.plugins {
         screen.line(match loaded {
@@ -51,7 +47,15 @@ async fn check(args: Args) -> Result<ExitCode, Unusable> {
             Err(fault) => [Tone::Bad.of("failed  "), Tone::Plain.of(format!("{name}: {fault}"))],
         });
     }
-    let nothing = survey.plugins.is_empty().then_some("no plugins found; each is a NAME.wasm");
+    for grant in manifests.grants.iter().filter(|it| !survey.plugins.contains_key(&it.name)) {
+        screen.line([
+            Tone::Good.of("ok      "),
+            Tone::Plain.of(format!("PluginGrant {}, with no Plugin", grant.name)),
+        ]);
+    }
+    let is_empty = survey.plugins.is_empty() && manifests.grants.is_empty();
+    let nothing =
+        is_empty.then_some("no plugins found; each is a NAME.wasm, or a Plugin in a file");
     for problem in survey.problems.iter().chain(&survey.unused).map(String::as_str).chain(nothing) {
         screen.line([Tone::Warning.of("warning "), Tone::Plain.of(problem)]);
     }

@@ -36,7 +36,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> ExitCode {
     super::block_on(async {
         let mut signals = Signals::listen()?;
-        if !args.host.plugins.is_empty() {
+        if !args.host.plugins.is_empty() || args.host.plugin_objects {
             let host = Process::bind(args.host).await?;
             return serve(host, args.write_kubeconfig, None, &mut signals).await;
         }

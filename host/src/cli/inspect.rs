@@ -1,17 +1,19 @@
 //! `berth inspect`: what a module watches, writes and asks for.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_model::descriptor::{self, Reach};
+use berth_model::reference::Reference;
 use berth_model::rule::{self, Rule};
 use berth_model::settings::Settings;
-use berth_model::{grant, text};
-use berth_runtime::source::directory;
-use berth_runtime::{Loaded, load};
+use berth_model::{grant, objects, text};
+use berth_runtime::Loaded;
 use serde::Serialize;
 
-use super::options::SandboxOptions;
+use super::inputs::Described;
+use super::options::dns_label;
 use super::remote::Format;
 use super::screen::{Screen, Tone};
 use super::{Unusable, print};
@@ -20,6 +22,7 @@ const AFTER_HELP: &str = "\
 Examples:
   berth inspect sample.wasm
   berth inspect replicator.wasm --settings team-a.yaml -o json
+  berth inspect oci://registry.example/team-a/backup:1.4.0 --grant team-a
 
 Exit codes: 0 shown, 1 the module or the settings would be refused, 2 a file is missing.";
 
@@ -27,19 +30,19 @@ Exit codes: 0 shown, 1 the module or the settings would be refused, 2 a file is 
 #[derive(Debug, clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    #[arg(value_name = "FILE.wasm", help = "The module")]
+    #[arg(value_name = "FILE.wasm|REF", help = "The module, as a file or as oci://REFERENCE")]
     module: PathBuf,
 
-    /// Settings, whose config may change what it declares [default: NAME.yaml beside the module]
-    #[arg(long, value_name = "FILE")]
-    settings: Option<PathBuf>,
+    /// Print the least PluginGrant for a Plugin in this namespace
+    #[arg(long, value_name = "NAMESPACE", value_parser = dns_label, conflicts_with = "output")]
+    grant: Option<String>,
 
     /// The format of the output
     #[arg(short, long, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
     output: Format,
 
     #[command(flatten)]
-    sandbox: SandboxOptions,
+    described: Described,
 }
 
 #[derive(Serialize)]
@@ -57,6 +60,8 @@ struct Report<'a> {
     members: bool,
     /// The least `allow.rules` with which it loads.
     rules: Vec<Rule>,
+    /// The names of those that it carries.
+    crds: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -105,15 +110,8 @@ pub fn run(args: Args) -> ExitCode {
 }
 
 async fn inspect(args: Args) -> Result<ExitCode, Unusable> {
-    for file in [&args.module].into_iter().chain(&args.settings) {
-        file.metadata().map_err(|error| format!("{}: {error}", file.display()))?;
-    }
-    let sandbox = args.sandbox.start()?;
-    let loaded = async {
-        let (name, release) = directory::single(args.module, args.settings)?;
-        load(&sandbox, &name, &release).await.map(|loaded| (name, loaded))
-    };
-    let (name, loaded) = match loaded.await {
+    let reference = args.module.to_str().and_then(|text| text.parse().ok());
+    let (name, loaded) = match args.described.load(args.module).await? {
         Ok(loaded) => loaded,
         Err(fault) => {
             eprintln!("error: {}", text::printable(&fault.message));
@@ -121,6 +119,10 @@ async fn inspect(args: Args) -> Result<ExitCode, Unusable> {
         }
     };
     let report = Report::new(&name, &loaded);
+    if let Some(namespace) = &args.grant {
+        print(&report.grant(namespace, reference.or(loaded.settings.reference())));
+        return Ok(ExitCode::SUCCESS);
+    }
     print(&match args.output {
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
         Format::Text => report.text(Screen::for_stdout()),
@@ -160,10 +162,47 @@ impl<'a> Report<'a> {
             watches: descriptor.watches.iter().map(watch).collect(),
             writes: descriptor.writes.iter().map(write).collect(),
             handler: descriptor.handler,
+            crds: descriptor.crds.iter().map(|crd| crd.name.as_str()).collect(),
             http: module.imports_http(),
             members: needs.iter().filter_map(|need| need.reach).any(|reach| reach.members),
             rules: rule::compact(&Vec::from_iter(needs.into_iter().map(|need| need.rule))),
         }
+    }
+
+    /// Names have been checked, and are quoted all the same: `no` and `123` are valid ones.
+    fn grant(&self, namespace: &str, reference: Option<Reference>) -> String {
+        let places =
+            self.watches.iter().map(|it| &it.place).chain(self.writes.iter().map(|it| &it.place));
+        let mut namespaces = BTreeSet::new();
+        for place in places.filter(|place| !place.cluster_scoped) {
+            namespaces.extend(
+                place
+                    .namespaces
+                    .iter()
+                    .map(String::as_str)
+                    .chain(place.namespaces.is_empty().then_some(namespace)),
+            );
+        }
+        namespaces.extend(namespaces.is_empty().then_some(namespace));
+        let source = reference
+            .map_or_else(|| format!("registry.example/{namespace}/{}", self.name), |it| it.name());
+        let mut lines = vec![
+            format!(
+                "apiVersion: {}\nkind: PluginGrant\nmetadata:\n  name: {:?}\nspec:",
+                objects::API_VERSION,
+                self.name
+            ),
+            format!("  from: {{namespace: {namespace:?}}}\n  sources: [{source:?}]"),
+            format!("  namespaces: {:?}\n  allow:", Vec::from_iter(namespaces)),
+            format!("    rules:{}", if self.rules.is_empty() { " []" } else { "" }),
+        ];
+        lines.extend(self.rules.iter().map(|rule| format!("      - {rule}")));
+        lines.extend((!self.crds.is_empty()).then(|| format!("    crds: {:?}", self.crds)));
+        lines.extend(self.members.then(|| "    members: true".into()));
+        lines.extend(self.http.then(|| {
+            "    http: [] # It can send HTTP requests: list the hosts that it may call.".into()
+        }));
+        lines.join("\n") + "\n"
     }
 
     fn text(&self, mut screen: Screen) -> String {
@@ -203,6 +242,11 @@ impl<'a> Report<'a> {
         ];
         let abilities = abilities.into_iter().filter(|(has, ..)| *has);
         section(&mut screen, "Also", abilities.map(|(_, what, need)| [what.into(), need.into()]));
+        section(
+            &mut screen,
+            "Carries (allow.crds)",
+            self.crds.iter().map(|name| [(*name).to_owned()]),
+        );
         let rules = self.rules.iter().map(|rule| [format!("- {rule}")]);
         section(&mut screen, "Asks for (allow.rules)", rules);
         screen.into_text()

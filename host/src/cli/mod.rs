@@ -4,15 +4,19 @@ mod address;
 mod build;
 mod check;
 mod compile;
+mod compiler;
+mod crds;
 mod dev;
 mod election;
 mod heap;
+mod inputs;
 mod inspect;
 mod module;
 mod new;
 mod options;
 mod process;
 mod progress;
+mod push;
 mod rbac;
 mod record;
 mod release;
@@ -63,6 +67,9 @@ enum Command {
     Wait(wait::Args),
     Inspect(inspect::Args),
     Check(check::Args),
+    Push(push::Args),
+    Crds(crds::Args),
+    Compile(compile::Args),
     Release(release::Args),
     /// Print a script that completes berth's arguments in a shell
     #[command(after_help = "Examples:\n  source <(berth completions bash)")]
@@ -70,7 +77,7 @@ enum Command {
         shell: clap_complete::Shell,
     },
     #[command(hide = true)]
-    CompileModule(compile::Args),
+    CompileModule(compiler::Args),
 }
 
 /// Runs the `berth` command.
@@ -89,6 +96,9 @@ pub fn main() -> ExitCode {
         Command::Wait(args) => wait::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Check(args) => check::run(args),
+        Command::Push(args) => push::run(args),
+        Command::Crds(args) => crds::run(args),
+        Command::Compile(args) => compile::run(args),
         Command::Release(args) => release::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -96,7 +106,7 @@ pub fn main() -> ExitCode {
             print(&String::from_utf8_lossy(&script));
             ExitCode::SUCCESS
         }
-        Command::CompileModule(args) => compile::run(args),
+        Command::CompileModule(args) => compiler::run(args),
     }
 }
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use berth_kube::cluster::Source;
-use berth_model::quantity;
+use berth_model::{name, quantity, reference, text};
+use berth_registry::Registries;
 use berth_sandbox::{self, Sandbox};
 
 #[derive(Debug, clap::Args)]
@@ -25,9 +26,9 @@ impl From<ClusterOptions> for Source {
 
 #[derive(Debug, clap::Args)]
 pub struct SandboxOptions {
-    /// Where compiled modules are kept [default: the user's cache directory]
+    /// Where compiled and pulled modules are kept [default: the user's cache directory]
     #[arg(long, env = "BERTH_CACHE_DIR", value_name = "DIR")]
-    cache_dir: Option<PathBuf>,
+    pub cache_dir: Option<PathBuf>,
 
     /// The most memory that all calls of all plugins may hold together
     #[arg(long, env = "BERTH_MAX_PLUGIN_MEMORY", value_name = "SIZE", default_value = "1Gi")]
@@ -51,7 +52,44 @@ impl SandboxOptions {
     }
 }
 
+#[derive(Debug, clap::Args)]
+pub struct RegistryOptions {
+    /// A registry that has no TLS; repeat it, or join several with ','
+    #[arg(
+        long,
+        env = "BERTH_PLAIN_HTTP_REGISTRY",
+        value_name = "HOST:PORT",
+        value_delimiter = ','
+    )]
+    #[arg(value_parser = registry)]
+    plain_http_registry: Vec<String>,
+
+    /// A PEM file of authorities to trust for registries, besides the system's; repeat it, or join several with ':'
+    #[arg(long, env = "BERTH_REGISTRY_CA", value_name = "FILE", value_delimiter = ':')]
+    registry_ca: Vec<PathBuf>,
+}
+
+fn registry(text: &str) -> Result<String, reference::Error> {
+    reference::check_registry(text).map(|()| text.to_owned())
+}
+
+impl RegistryOptions {
+    pub fn open(&self, sandbox: &SandboxOptions) -> Result<Registries, String> {
+        let options = berth_registry::Options {
+            plain_http: self.plain_http_registry.clone(),
+            authorities: self.registry_ca.clone(),
+            cache_dir: sandbox.cache_dir.clone(),
+            max_module_bytes: berth_sandbox::MAX_MODULE_BYTES,
+        };
+        Registries::new(options).map_err(|error| format!("--registry-ca: {}", text::chain(&error)))
+    }
+}
+
 /// Reads a switch's variable as people write it: `true`, `1`, `yes`, `on` and their opposites.
 pub fn switch() -> clap::builder::BoolishValueParser {
     clap::builder::BoolishValueParser::new()
+}
+
+pub fn dns_label(text: &str) -> Result<String, String> {
+    name::is_dns_label(text).then(|| text.into()).ok_or(format!("expected {}", name::DNS_LABEL))
 }

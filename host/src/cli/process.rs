@@ -9,6 +9,7 @@ use berth_kube::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members
 use berth_model::history::KeyReport;
 use berth_model::quantity;
 use berth_model::status::Snapshot;
+use berth_registry::Registries;
 use berth_runtime::source::directory::{Directories, Scanner};
 use berth_runtime::{Host, Observers, Options, Supervisor};
 use berth_system::memory::Memory;
@@ -21,7 +22,7 @@ use tokio::task::JoinSet;
 use super::Unusable;
 use super::address::Address;
 use super::election::{ElectionOptions, RELEASE_TIMEOUT};
-use super::options::{SandboxOptions, switch};
+use super::options::{RegistryOptions, SandboxOptions, dns_label, switch};
 use super::record::RecordOptions;
 use super::serve::{HandlerPort, ServeOptions};
 use crate::server;
@@ -33,6 +34,14 @@ pub struct HostOptions {
     /// A directory of NAME.wasm and NAME.yaml files; repeat it, or join several with ':'
     #[arg(long, env = "BERTH_PLUGINS", value_name = "DIR", value_delimiter = ':')]
     pub plugins: Vec<PathBuf>,
+
+    /// Also run the cluster's Plugin objects, each within the PluginGrant of its name
+    #[arg(long, env = "BERTH_PLUGIN_OBJECTS", value_parser = switch())]
+    pub plugin_objects: bool,
+
+    /// Run those whose grants name this group [default: those that name none]
+    #[arg(long, env = "BERTH_GROUP", value_name = "NAME", value_parser = dns_label, requires = "plugin_objects")]
+    group: Option<String>,
 
     /// Where to serve probes, status and metrics
     #[arg(long, env = "BERTH_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8081")]
@@ -72,6 +81,9 @@ pub struct HostOptions {
 
     #[command(flatten)]
     sandbox: SandboxOptions,
+
+    #[command(flatten)]
+    registries: RegistryOptions,
 
     #[command(flatten)]
     log: LogOptions,
@@ -114,12 +126,14 @@ pub struct Process {
     listener: TcpListener,
     handlers: HandlerPort,
     scanner: Scanner,
+    registries: Registries,
 }
 
 impl Process {
     pub async fn bind(options: HostOptions) -> Result<Self, Unusable> {
         files::raise_limit();
-        let scanner = Scanner::new(&options.plugins)?;
+        let registries = options.registries.open(&options.sandbox)?;
+        let scanner = Scanner::new(&options.plugins, registries.clone())?.outlasting_outages();
         options.members_dir.as_deref().map(directory::files).transpose()?;
         let listener = options.listen.bind().await.map_err(|error| {
             format!(
@@ -129,12 +143,12 @@ impl Process {
         })?;
         let handlers = HandlerPort::bind(&options.serve).await?;
         options.log.install();
-        Ok(Self { options, listener, handlers, scanner })
+        Ok(Self { options, listener, handlers, scanner, registries })
     }
 
     /// Runs until a signal comes, and drains.
     pub async fn run(self, source: Source, signals: &mut Signals) -> Result<ExitCode, Unusable> {
-        let Self { options, listener, mut handlers, scanner } = self;
+        let Self { options, listener, mut handlers, scanner, registries } = self;
         let (cluster, elector) = tokio::select! {
             connected = connect(source, &options.election) => connected?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
@@ -155,7 +169,11 @@ impl Process {
             require_grants: options.require_grants,
             observers,
         };
-        let supervisor = Supervisor::new(Host::new(cluster.clone(), sandbox, host));
+        let host = Host::new(cluster.clone(), sandbox, host);
+        let objects = options
+            .plugin_objects
+            .then(|| host.objects(registries, options.group.unwrap_or_default()));
+        let supervisor = Supervisor::new(host);
 
         let (address, version) = (listener.local_addr()?, env!("CARGO_PKG_VERSION"));
         tracing::info!(%address, version, cluster = cluster.address(), "listening");
@@ -168,7 +186,10 @@ impl Process {
         }
         tasks.spawn(super::heap::keep_trimmed());
         let members = options.members_dir.map(|path| MemberDirectory::new(path, members_sender));
-        tasks.spawn(supervisor.clone().follow(Directories::new(scanner), members));
+        if let Some(objects) = &objects {
+            tasks.spawn(berth_runtime::report(supervisor.clone(), objects.watch()));
+        }
+        tasks.spawn(supervisor.clone().follow(Directories::new(scanner), objects, members));
         tokio::select! {
             () = signals.next() => {}
             // Half a host must not go on answering that it is alive.

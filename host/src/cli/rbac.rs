@@ -1,17 +1,18 @@
 //! `berth rbac`: the least RBAC for some plugins.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_kube::cluster::LeaseName;
+use berth_model::descriptor::Descriptor;
+use berth_model::objects::manifests::Manifest;
 use berth_model::rbac::Plan;
 use berth_model::settings::ServiceAccount;
 use berth_model::{name, text};
-use berth_runtime::source::directory::Scanner;
 use berth_runtime::{Loaded, Survey};
 
 use super::Unusable;
-use super::options::SandboxOptions;
+use super::inputs::Inputs;
+use super::options::dns_label;
 
 const EXAMPLES: &str = "\
 It needs no cluster. If a plugin cannot be loaded, it prints nothing and exits with 1.
@@ -19,16 +20,13 @@ It needs no cluster. If a plugin cannot be loaded, it prints nothing and exits w
 Examples:
   berth rbac ./plugins --service-account ops/berth | kubectl apply -f -
   berth rbac ./modules ./settings -o values > rbac.yaml
+  berth rbac grants/*.yaml -o values > rbac.yaml
   berth rbac ./plugins --members | kubectl --context east apply -f -";
 
-/// Print the least RBAC that a host needs to run the plugins in some directories
+/// Print the least RBAC that a host needs to run some plugins, or within some PluginGrants
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A directory of NAME.wasm and NAME.yaml files, as for `berth run --plugins`
-    #[arg(required = true, value_name = "DIR")]
-    directories: Vec<PathBuf>,
-
     /// Whom the host runs as
     #[arg(long, value_name = "NAMESPACE/NAME", default_value = "berth/berth")]
     #[arg(value_parser = account)]
@@ -50,8 +48,8 @@ pub struct Args {
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Output,
 
-    /// With `-o values`, the chart's group that runs these plugins
-    #[arg(long, value_name = "NAME", value_parser = group)]
+    /// The group that runs these plugins, in the chart and in PluginGrants
+    #[arg(long, value_name = "NAME", value_parser = dns_label)]
     group: Option<String>,
 
     /// Do not read the files that configFrom names; each such key gets the value "placeholder"
@@ -59,7 +57,7 @@ pub struct Args {
     no_config_files: bool,
 
     #[command(flatten)]
-    sandbox: SandboxOptions,
+    inputs: Inputs,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -78,15 +76,8 @@ fn account(text: &str) -> Result<ServiceAccount, &'static str> {
     Ok(ServiceAccount { namespace: namespace.into(), name: name.into() })
 }
 
-fn group(text: &str) -> Result<String, String> {
-    name::is_dns_label(text).then(|| text.into()).ok_or(format!("expected {}", name::DNS_LABEL))
-}
-
 pub fn run(args: Args) -> ExitCode {
     super::block_on(async {
-        if args.group.is_some() && args.output != Output::Values {
-            Err("--group is for the chart; add `-o values`")?;
-        }
         let Some(mut plan) = plan(&args).await? else { return Ok(ExitCode::FAILURE) };
         let host = &args.service_account;
         super::print(&match args.output {
@@ -106,19 +97,45 @@ pub fn run(args: Args) -> ExitCode {
 
 /// None if a plugin is refused: applying a part of the rules would take the rest from a running host.
 async fn plan(args: &Args) -> Result<Option<Plan>, Unusable> {
-    let mut scanner = Scanner::new(&args.directories)?.reading_config_files(!args.no_config_files);
-    let survey = Survey::of(&args.sandbox.start()?, scanner.scan(), false).await;
+    let (mut listing, mut manifests) = args.inputs.read(!args.no_config_files)?;
+    if args.group.is_some() && args.output != Output::Values && manifests.grants.is_empty() {
+        Err("--group is for the chart, or for PluginGrants; add `-o values`")?;
+    }
+    let group = args.group.as_deref().unwrap_or_default();
+    for Manifest { name, spec: (grantee, _), .. } in
+        manifests.grants.extract_if(.., |it| it.spec.0.group != group)
+    {
+        eprintln!(
+            "warning: left out the PluginGrant {name}, whose group is {:?}; see --group",
+            grantee.group
+        );
+        listing.plugins.remove(&name);
+    }
+    let survey = Survey::of(&args.inputs.sandbox.start()?, listing, false).await;
     for problem in survey.problems.iter().chain(&survey.unused) {
         eprintln!("warning: {}", text::printable(problem));
     }
-    if survey.plugins.is_empty() {
-        Err("no plugins found; name the directories that hold NAME.wasm and NAME.yaml")?;
+    if survey.plugins.is_empty() && manifests.grants.is_empty() {
+        Err(
+            "no plugins found; name the directories that hold NAME.wasm and NAME.yaml, or files of PluginGrants",
+        )?;
     }
     let (mut plan, mut complete) = (Plan::default(), true);
+    for Manifest { name, spec: (grantee, granted), .. } in &manifests.grants {
+        plan.add_grant(&grantee.namespace);
+        if !survey.plugins.contains_key(name) {
+            plan.add_plugin(&Descriptor::default(), granted, true);
+        }
+    }
     for (name, loaded) in &survey.plugins {
         match loaded {
             Ok(Loaded { descriptor, settings, module, .. }) => {
-                plan.add_plugin(descriptor, settings, module.imports_declare());
+                // The next release of a Plugin may use all of its grant.
+                plan.add_plugin(
+                    descriptor,
+                    settings,
+                    module.imports_declare() || settings.sources.is_some(),
+                );
             }
             Err(fault) => {
                 eprintln!("error: plugin {name:?}: {}", text::printable(&fault.message));

@@ -8,11 +8,12 @@ use super::process::{HostOptions, Process, Signals};
 const EXAMPLES: &str = "\
 Examples:
   berth run --plugins ./plugins
-  berth run --plugins /modules --plugins /settings --require-grants --listen :8081";
+  berth run --plugins /modules --plugins /settings --require-grants --listen :8081
+  berth run --plugin-objects --leader-elect";
 
-/// Run the plugins in a directory against a cluster
+/// Run the plugins in a directory, or Plugin objects, against a cluster
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("plugins", |plugins| plugins.required(true)))]
+#[command(after_help = EXAMPLES, mut_arg("plugins", |plugins| plugins.required_unless_present("plugin_objects")))]
 pub struct Args {
     #[command(flatten)]
     host: HostOptions,

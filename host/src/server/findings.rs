@@ -281,6 +281,9 @@ fn failure_remedy(reason: &str) -> &'static str {
         "InvalidSettings" => "Mend its settings file. It is read again on change.",
         "InvalidModule" => "Replace the module with a whole build of a Berth plugin.",
         "InvalidDescriptor" => "Check `config` in its settings; if that is right, mend the plugin.",
+        "PullFailed" | "Unverified" | "InvalidCrd" => {
+            "Mend what the message names. The host keeps trying."
+        }
         "NotGranted" => "Add the missing rules to `allow.rules` in its settings, if you trust it.",
         _ => "Mend what the message names. The plugin loads again when its files change.",
     }

@@ -36,6 +36,7 @@ fn describe() -> Result<Plugin> {
     Ok(Plugin::new()
         .version(env!("CARGO_PKG_VERSION"))
         .description(env!("CARGO_PKG_DESCRIPTION"))
+        .crd(Crd::yaml(include_str!("../crd.yaml")))
         .controller(Controller::new("foo", reconcile).owns::<Deployment>().writes_status()))
 }
 

@@ -13,6 +13,7 @@ type descriptor struct {
 	Watches     []watchEntry      `json:"watches,omitempty"`
 	Controllers []controllerEntry `json:"controllers,omitempty"`
 	Writes      []writeEntry      `json:"writes,omitempty"`
+	CRDs        []string          `json:"crds,omitempty"`
 	Reuse       bool              `json:"reuse"`
 
 	// names has the name of each watch, by its encoding as it was given.
@@ -45,7 +46,7 @@ type debounceEntry struct {
 
 func newDescriptor(plugin Plugin) *descriptor {
 	// Starting the runtime and running every init function costs far more than a call.
-	d := &descriptor{Version: plugin.Version, Description: plugin.Description, Reuse: true, names: map[string]string{}}
+	d := &descriptor{Version: plugin.Version, Description: plugin.Description, CRDs: plugin.CRDs, Reuse: true, names: map[string]string{}}
 	for _, controller := range plugin.Controllers {
 		d.addController(controller.bind())
 	}

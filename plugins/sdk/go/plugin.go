@@ -19,6 +19,8 @@ type Plugin struct {
 	// Version and Description are shown by `berth inspect`.
 	Version, Description string
 	Controllers          []AnyController
+	// CRDs are manifests in YAML that the module carries, such as a file that go:embed has read.
+	CRDs []string
 }
 
 var (

@@ -6,6 +6,7 @@ mod authoring;
 mod cache;
 mod growth;
 mod members;
+mod releases;
 mod serving;
 mod sharing;
 mod table;
@@ -15,7 +16,7 @@ use std::pin::Pin;
 
 type Group = (&'static str, fn() -> Pin<Box<dyn Future<Output = ()>>>);
 
-const GROUPS: [Group; 13] = [
+const GROUPS: [Group; 14] = [
     ("cache", || Box::pin(cache::pods())),
     ("replicate", || Box::pin(cache::replication())),
     ("selectors", || Box::pin(tenants::selectors())),
@@ -23,6 +24,7 @@ const GROUPS: [Group; 13] = [
     ("plugins", || Box::pin(growth::plugins())),
     ("keys", || Box::pin(growth::keys())),
     ("reload", || Box::pin(sharing::reload())),
+    ("releases", || Box::pin(releases::among_many())),
     ("loops", || Box::pin(sharing::beside_loops())),
     ("takeover", || Box::pin(sharing::takeover())),
     ("members", || Box::pin(members::hundred())),

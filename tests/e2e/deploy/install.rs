@@ -21,15 +21,12 @@ fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 
-/// A cluster with the examples' CRDs, and the namespace `ops` under the restricted profile.
-async fn strict_cluster() -> Cluster {
+/// A cluster with the namespace `ops` under the restricted profile.
+pub async fn strict_cluster() -> Cluster {
     let api_server_flags =
         vec!["--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into()];
     let options = Options { audit: true, api_server_flags, ..Options::default() };
     let cluster = Cluster::own_with(options).await;
-    for plugin in ["sample", "protector", "propagator"] {
-        cluster.install_crds(example(plugin, "crd")).await;
-    }
     cluster.start_controller_manager().await;
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     let metadata = json!({"name": "ops", "labels": labels});
@@ -70,7 +67,7 @@ async fn generate(cluster: &Cluster, member: &Cluster) -> (Vec<String>, Value) {
 }
 
 /// Waits until both of a Deployment's Pods are admitted, and gives them.
-async fn pods(cluster: &Cluster, deployment: &str) -> [Value; 2] {
+pub async fn pods(cluster: &Cluster, deployment: &str) -> [Value; 2] {
     let (ops, selector) =
         (cluster.within("ops"), format!("app.kubernetes.io/component={deployment}"));
     eventually(&format!("the Pods of {deployment}"), async || {
@@ -85,6 +82,9 @@ async fn pods(cluster: &Cluster, deployment: &str) -> [Value; 2] {
 #[tokio::test]
 async fn the_chart_runs_every_example_plugin_in_a_restricted_namespace_with_generated_rbac() {
     let (cluster, member) = tokio::join!(strict_cluster(), Cluster::own());
+    for plugin in ["sample", "protector", "propagator"] {
+        cluster.install_crds(example(plugin, "crd")).await;
+    }
     let ops = cluster.within("ops");
     let (args, kubeconfig) = generate(&cluster, &member).await;
     let tls = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();

@@ -190,6 +190,18 @@ impl Container {
         }
     }
 
+    /// Fails if one of the Pod's probes does, unless the process has been killed.
+    pub async fn probe(&self) {
+        for probe in ["livenessProbe", "readinessProbe"] {
+            let path = text(&self.pod["spec"]["containers"][0][probe]["httpGet"]["path"]);
+            let request = http::Request::get(format!("http://{}{path}", self.address)).body("");
+            match http::try_send(request.unwrap()).await {
+                Ok(reply) => assert_eq!(reply.status, 200, "{probe}: {reply:?}"),
+                Err(_) => assert_eq!(self.process.wait().await.code, None),
+            }
+        }
+    }
+
     /// Brings the mounted ConfigMaps and Secrets up to date.
     pub async fn refresh_volumes(&self, cluster: &Cluster) {
         self.image.project(cluster, &self.pod).await;

@@ -6,6 +6,7 @@ mod install;
 mod kubelet;
 mod package;
 mod rbac;
+mod teams;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use berth_model::settings::{self, Settings};
+use berth_model::settings::{self, ConfigSource, Settings};
 use berth_model::{file, text};
 use berth_system::read;
 use serde_json::Value;
@@ -28,17 +28,33 @@ pub struct Config {
 pub enum Error {
     #[error("configFrom.{key}: {source}")]
     Read { key: String, source: file::Error },
-    #[error("configFrom.{0}: the file is not UTF-8 text; encode it, with base64 say")]
+    #[error("configFrom.{0}: the value is not UTF-8 text; encode it, with base64 say")]
     NotText(String),
 }
 
 impl Config {
-    /// Reads the files that `settings` name. One line ending at a file's end is dropped.
+    /// Reads the files that `settings` name.
     pub fn load(settings: &Settings) -> Result<Self, Error> {
+        let read = |(key, source): (&String, &ConfigSource)| match read::file(
+            &source.file,
+            settings::MAX_BYTES,
+        ) {
+            Ok(bytes) => Ok((key.clone(), bytes)),
+            Err(source) => Err(Error::Read { key: key.clone(), source }),
+        };
+        Self::with_secrets(
+            settings,
+            settings.config_from.iter().map(read).collect::<Result<_, _>>()?,
+        )
+    }
+
+    /// With further values, which are hidden. One line ending at the end of each is dropped.
+    pub fn with_secrets(
+        settings: &Settings,
+        secrets: Vec<(String, Vec<u8>)>,
+    ) -> Result<Self, Error> {
         let (mut config, mut hidden) = (settings.config.clone(), Vec::new());
-        for (key, source) in &settings.config_from {
-            let bytes = read::file(&source.file, settings::MAX_BYTES);
-            let bytes = bytes.map_err(|source| Error::Read { key: key.clone(), source })?;
+        for (key, bytes) in secrets {
             let text = String::from_utf8(bytes).map_err(|_| Error::NotText(key.clone()))?;
             let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
             let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text);
@@ -48,7 +64,7 @@ impl Config {
             }
             let lines = text.lines().map(str::trim).filter(|it| it.len() >= SHORTEST_HIDDEN_LINE);
             hidden.extend(lines.take(LINES_HIDDEN).map(str::to_owned));
-            config.insert(key.clone(), text.into());
+            config.insert(key, text.into());
         }
         hidden.dedup();
         Ok(Self { json: Value::Object(config).to_string(), hidden })

@@ -41,12 +41,12 @@ impl Events {
     }
 
     /// An event of the host's own.
-    pub(crate) fn about_primary(&self, reason: &str, message: &str) {
+    pub fn about_primary(&self, severity: Severity, reason: &str, message: &str) {
         let Some(mut regarding) = self.scope.primary_reference() else { return };
         regarding.namespace.take_if(|namespace| namespace.is_empty());
         let (reason, message) =
             (reason.into(), self.scope.plugin.config.shown(message, MAX_MESSAGE));
-        self.send(Occurrence { regarding, severity: Severity::Normal, reason, message });
+        self.send(Occurrence { regarding, severity, reason, message });
     }
 
     /// Says whether the event was kept.

@@ -72,7 +72,7 @@ pub(super) fn controller_manager() -> Vec<String> {
         "--kube-api-qps=200".into(),
         "--kube-api-burst=400".into(),
         "--controllers=garbagecollector,namespace,deployment,replicaset,serviceaccount,\
-         serviceaccount-token,endpointslice"
+         serviceaccount-token,endpointslice,clusterrole-aggregation"
             .into(),
     ]
 }

@@ -22,7 +22,7 @@ const ADMIN: &str = "admin";
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Also runs garbage collection and the controllers of namespaces, service accounts,
-    /// Deployments, ReplicaSets and EndpointSlices.
+    /// Deployments, ReplicaSets, EndpointSlices and aggregated roles.
     pub controller_manager: bool,
     /// Logs each request, without bodies, to [`ControlPlane::audit_log`].
     pub audit: bool,

@@ -103,6 +103,8 @@ pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required
         .namespace_selector
         .as_ref()
         .is_some_and(|new| old.namespace_selector.as_ref().is_none_or(|old| !old.is_within(new)));
+    let fewer_signers = !new.keys.is_empty()
+        && (old.keys.is_empty() || old.keys.iter().any(|key| !new.keys.contains(key)));
     // All but the first descriptor were declared at run time, which always needs rules.
     let refused = |(at, descriptor): (usize, &&Descriptor)| {
         authorise(descriptor, new, required || at > 0).is_err()
@@ -111,6 +113,8 @@ pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required
     let [old_rules, new_rules] = [old, new].map(|it| it.allow.rules.as_deref().unwrap_or_default());
     fewer_namespaces
         || narrower_selector
+        || !new.allows_source_of(old)
+        || fewer_signers
         || !rule::missing(old_rules, new_rules).is_empty()
         || running.iter().enumerate().any(refused)
         || (old.allow.members && !new.allow.members)

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 use crate::guest::{Guest, Interceptor};
+use crate::traps::Traps;
 
 /// How many small requests its handler may have in hand. A large one takes several places.
 const HANDLER_PLACES: usize = 256;
@@ -39,6 +40,7 @@ pub struct Context {
     /// A reconcile holds one until it first waits. So a plugin has no more of them ahead of a
     /// neighbour's than there are cores, however many controllers and workers it has.
     pub(crate) starts: Semaphore,
+    pub(crate) traps: Traps,
     pub(crate) guest: Box<dyn Guest>,
     pub(crate) observers: Observers,
 }
@@ -51,7 +53,15 @@ impl Context {
     ) -> Arc<Self> {
         let places = Arc::new(Semaphore::new(HANDLER_PLACES));
         let starts = Semaphore::new(*CORES);
-        Arc::new(Self { plugin, serving: TaskTracker::new(), places, starts, guest, observers })
+        Arc::new(Self {
+            plugin,
+            serving: TaskTracker::new(),
+            places,
+            starts,
+            traps: Traps::default(),
+            guest,
+            observers,
+        })
     }
 }
 

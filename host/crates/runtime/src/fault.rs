@@ -10,7 +10,7 @@ pub struct Fault {
     pub message: String,
 }
 
-/// Each has an entry in the runbook.
+/// Each but the last has an entry in the runbook.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reason {
     InvalidName,
@@ -18,6 +18,11 @@ pub enum Reason {
     InvalidModule,
     InvalidDescriptor,
     NotGranted,
+    PullFailed,
+    Unverified,
+    InvalidCrd,
+    /// No fault: its source has yet to learn something.
+    Pending,
 }
 
 impl Reason {

@@ -7,6 +7,7 @@ use berth_capabilities::{Account, Plugin};
 use berth_engine::{ControllerSet, Environment};
 use berth_kube::cluster::{Cluster, Leadership, Members};
 use berth_kube::informer::Informers;
+use berth_registry::Registries;
 use berth_sandbox::Sandbox;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -14,6 +15,7 @@ use tokio::time::Instant;
 
 use crate::context::{Context, Observers};
 use crate::load::{Loaded, Loader, Runnable};
+use crate::source::objects::Objects;
 
 pub struct Options {
     /// How far a cache may be behind its API server.
@@ -71,6 +73,12 @@ impl Host {
         let (informers, io) = (Informers::new(stale_after, max_cache_memory), Handle::current());
         let environment = Environment { cluster, members, informers, leadership, io, guests };
         Self { environment, loader, require_grants, observers }
+    }
+
+    /// Begins to watch the Plugins, of which it gives those that are granted to `group`.
+    pub fn objects(&self, registries: Registries, group: String) -> Objects {
+        let Environment { cluster, informers, .. } = &self.environment;
+        Objects::new(cluster.clone(), informers.for_tenant(None), registries, group)
     }
 
     /// Starts a plugin's informers. Its gate is a candidate's, and nothing calls it yet.

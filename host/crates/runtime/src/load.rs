@@ -10,6 +10,7 @@ use berth_model::settings::Settings;
 use berth_sandbox::{Module, Sandbox};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::crds;
 use crate::exports::describe::describe;
 use crate::fault::{Fault, Reason};
 use crate::guest::{Guest, Sandboxed};
@@ -95,6 +96,14 @@ pub async fn load(sandbox: &Sandbox, name: &str, release: &Release) -> Result<Lo
 impl<M> Loaded<M> {
     /// With `require_grants`, settings without `allow.rules` grant nothing.
     pub fn authorise(&self, release: &Release, require_grants: bool) -> Result<(), Fault> {
+        if let Some(crd) =
+            crds::allowed(&self.descriptor.crds, &self.settings).find(|it| it.has_webhook())
+        {
+            let cause =
+                "has a conversion webhook; take it out of allow.crds, and install it with kubectl";
+            return Err(Reason::InvalidCrd
+                .at(&release.settings_place, format!("the CRD {} {cause}", crd.name)));
+        }
         grant::authorise(&self.descriptor, &self.settings, require_grants)
             .map_err(|error| Reason::NotGranted.at(&release.settings_place, error))
     }

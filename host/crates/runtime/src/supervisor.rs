@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_engine::Mode;
 use berth_kube::cluster::MemberDirectory;
+use berth_kube::informer::Informer;
 use berth_model::history::KeyReport;
-use berth_model::status::{MemberStatus, PluginState, Snapshot};
+use berth_model::status::{MemberStatus, PluginState, PluginStatus, Snapshot};
 use berth_system::task::vital;
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,17 +17,22 @@ use crate::context::Context;
 use crate::hints::{Hints, SETTLE};
 use crate::host::Host;
 use crate::lifecycle::{self, Candidate, InformerTable, Slot, Stage, State};
+use crate::source::objects::Objects;
 use crate::source::{Listing, Release, Source};
 
 pub struct Supervisor {
-    host: Arc<Host>,
+    pub(crate) host: Arc<Host>,
     inner: Mutex<Inner>,
 }
 
 #[derive(Default)]
 struct Inner {
     plugins: BTreeMap<String, Entry>,
-    /// Absent before the first listing.
+    /// The last of the directories, and of the Plugin objects. Each is absent before its first.
+    listings: [Option<Listing>; 2],
+    /// Those of the Plugin objects.
+    informers: Vec<Arc<Informer>>,
+    /// Absent until both have listed.
     awaited: Option<BTreeSet<String>>,
     /// By where they come from.
     problems: BTreeMap<&'static str, Vec<String>>,
@@ -40,22 +46,67 @@ struct Entry {
     life: Option<(watch::Sender<Option<Release>>, AbortOnDropHandle<()>)>,
 }
 
+impl Inner {
+    /// Those of the first listings that have yet to sync. A Plugin object that fails, or that waits
+    /// on the leader too, is a tenant's trouble and is not waited for.
+    fn awaited(&mut self, statuses: &[PluginStatus]) -> Vec<String> {
+        let Self { awaited: Some(awaited), plugins, listings: [_, Some(objects)], .. } = self
+        else {
+            return Vec::new();
+        };
+        let is_blocking = |plugin: &&PluginStatus| {
+            let is_object = plugins.get(&plugin.name).is_some_and(|entry| entry.slot.uid.is_some());
+            plugin.sync_seconds.is_none()
+                && match plugin.state {
+                    PluginState::Loading | PluginState::Waiting if is_object => {
+                        !objects.excused.contains(&plugin.name)
+                    }
+                    PluginState::Loading | PluginState::Waiting | PluginState::Failed => {
+                        !plugin.optional
+                    }
+                    _ => false,
+                }
+        };
+        *awaited = statuses
+            .iter()
+            .filter(is_blocking)
+            .filter_map(|plugin| awaited.take(&plugin.name))
+            .collect();
+        awaited.iter().cloned().collect()
+    }
+}
+
 impl Supervisor {
     pub fn new(host: Host) -> Arc<Self> {
         Arc::new(Self { host: Arc::new(host), inner: Mutex::default() })
     }
 
-    /// Keeps the plugins in line with `source`, and the members with their directory, for ever.
-    pub async fn follow(self: Arc<Self>, source: impl Source, members: Option<MemberDirectory>) {
-        let Some(mut members) = members else { return self.follow_plugins(source).await };
+    /// Keeps the plugins in line with their sources, and the members with their directory, for
+    /// ever. A name that both sources have is that of `files`.
+    pub async fn follow(
+        self: Arc<Self>,
+        files: impl Source,
+        objects: Option<Objects>,
+        mut members: Option<MemberDirectory>,
+    ) {
+        match &objects {
+            Some(objects) => self.inner.lock().informers = objects.informers(),
+            None => self.inner.lock().listings[1] = Some(Listing::default()),
+        }
         // First, so that no plugin is ever told that there are no members.
-        self.report("members", members.rescan().await);
-        tokio::join!(self.follow_plugins(source), self.follow_members(members));
+        if let Some(members) = &mut members {
+            self.report("members", members.rescan().await);
+        }
+        let objects = OptionFuture::from(objects.map(|objects| self.follow_plugins(1, objects)));
+        let members = OptionFuture::from(members.map(|members| self.follow_members(members)));
+        tokio::join!(self.follow_plugins(0, files), objects, members);
     }
 
-    async fn follow_plugins(&self, mut source: impl Source) {
+    async fn follow_plugins(&self, position: usize, mut source: impl Source) {
         loop {
-            self.apply(&source.next().await);
+            let listing = source.next().await;
+            self.inner.lock().listings[position] = Some(listing);
+            self.apply();
         }
     }
 
@@ -68,40 +119,57 @@ impl Supervisor {
         }
     }
 
-    /// Starts, replaces and stops plugins to match `listing`.
-    fn apply(&self, listing: &Listing) {
-        self.report("plugins", listing.problems.clone());
-        let mut inner = self.inner.lock();
-        if inner.shutting_down {
-            return;
-        }
-        for file in listing.unused.iter().filter(|file| !inner.unused.contains(file)) {
+    /// Starts, replaces and stops plugins to match the listings.
+    fn apply(&self) {
+        let problems = self
+            .inner
+            .lock()
+            .listings
+            .iter()
+            .flatten()
+            .flat_map(|it| it.problems.clone())
+            .collect();
+        self.report("plugins", problems);
+        let Inner { plugins, listings, awaited, unused, shutting_down, .. } =
+            &mut *self.inner.lock();
+        let ([Some(files), objects], false) = (&*listings, *shutting_down) else { return };
+        for file in files.unused.iter().filter(|file| !unused.contains(file)) {
             tracing::warn!("{file}");
         }
-        inner.unused.clone_from(&listing.unused);
-        inner.plugins.retain(|name, Entry { slot, life }| {
-            let release = listing.plugins.get(name);
+        unused.clone_from(&files.unused);
+        let releases =
+            BTreeMap::from_iter(objects.iter().chain([files]).flat_map(|it| &it.plugins));
+        plugins.retain(|name, Entry { slot, life }| {
+            // Nothing passes from one owner of a name to the next.
+            let release = releases.get(name).copied().filter(|it| it.uid() == slot.uid.as_deref());
             life.as_ref().is_some_and(|(wanted, _)| {
                 let stopped = wanted.borrow().is_none() && slot.state.lock().running.is_none();
                 if !stopped && wanted.borrow().as_ref() != release {
                     wanted.send_replace(release.cloned());
                 }
+                // Its grant may have gone, so its calls are not waited for.
+                if release.is_none() && slot.uid.is_some() {
+                    slot.halt();
+                }
                 !stopped
             })
         });
-        for (name, release) in &listing.plugins {
-            inner.plugins.entry(name.clone()).or_insert_with(|| self.start(name, release));
+        for (name, release) in &releases {
+            plugins.entry((*name).clone()).or_insert_with(|| self.start(name, release));
         }
-        inner.awaited.get_or_insert_with(|| listing.plugins.keys().cloned().collect());
+        if objects.is_some() {
+            awaited.get_or_insert_with(|| releases.into_keys().cloned().collect());
+        }
     }
 
     fn start(&self, name: &str, release: &Release) -> Entry {
         let state = Mutex::new(State {
-            candidate: Some(Candidate { digest: release.digest(), stage: Stage::Loading }),
+            candidate: Some(Candidate::of(release, Stage::Loading)),
             optional: release.settings.as_ref().is_ok_and(|settings| settings.optional),
             ..State::default()
         });
-        let slot = Arc::new(Slot { name: name.to_owned(), account: Arc::default(), state });
+        let uid = release.uid().map(str::to_owned);
+        let slot = Arc::new(Slot { name: name.to_owned(), uid, account: Arc::default(), state });
         let (wanted, receiver) = watch::channel(Some(release.clone()));
         let life = lifecycle::live(slot.clone(), self.host.clone(), receiver);
         let task = tokio::spawn(vital("life cycle", life));
@@ -116,7 +184,11 @@ impl Supervisor {
         }
     }
 
-    fn slot(&self, name: &str) -> Option<Arc<Slot>> {
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.inner.lock().shutting_down
+    }
+
+    pub(crate) fn slot(&self, name: &str) -> Option<Arc<Slot>> {
         self.inner.lock().plugins.get(name).map(|entry| entry.slot.clone())
     }
 
@@ -149,14 +221,12 @@ impl Supervisor {
         };
         snapshot.plugins =
             plugins.iter().filter_map(|plugin| plugin.status(&mut informers)).collect();
+        for informer in &self.inner.lock().informers {
+            informers.note(informer, informer.status());
+        }
         snapshot.informers = informers.into_sorted();
-        if let Some(awaited) = self.inner.lock().awaited.as_mut().filter(|_| snapshot.scanned) {
-            let unready = [PluginState::Loading, PluginState::Waiting, PluginState::Failed];
-            let blocking = snapshot.plugins.iter().filter(|plugin| {
-                !plugin.optional && plugin.sync_seconds.is_none() && unready.contains(&plugin.state)
-            });
-            *awaited = blocking.filter_map(|plugin| awaited.take(&plugin.name)).collect();
-            snapshot.awaited = awaited.iter().cloned().collect();
+        if snapshot.scanned {
+            snapshot.awaited = self.inner.lock().awaited(&snapshot.plugins);
         }
 
         let Host { environment, loader, .. } = &*self.host;
@@ -189,8 +259,7 @@ impl Supervisor {
     /// Closes every gate: from its return, no write begins.
     pub fn halt(&self) {
         for entry in self.inner.lock().plugins.values() {
-            let running = entry.slot.state.lock().running.clone();
-            running.inspect(|context| context.plugin.set.gate.set_mode(Mode::Stopped));
+            entry.slot.halt();
         }
     }
 }

@@ -4,7 +4,6 @@
 //! [`Host`] answers what the guest asks during one call.
 
 mod admission;
-mod cache;
 mod child;
 mod compile;
 mod engine;

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{Read, Seek};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+use berth_system::cache::{Cache, Shelf};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -14,7 +16,6 @@ use tokio::task::{JoinError, spawn_blocking};
 use wasmtime::Engine;
 use wasmtime::component::{Component, Linker};
 
-use super::cache::Cache;
 use super::child::Compiler;
 use super::instance::{State, wasi};
 use super::module::{Code, Entry};
@@ -24,6 +25,8 @@ use super::{LoadError, MAX_MODULE_BYTES, Machine, Module, digest, imports};
 pub struct Loader {
     linker: Linker<State>,
     cache: Cache,
+    /// Tells apart the output of different compilers and settings.
+    maker: u64,
     compiler: Compiler,
     /// Keeps a start with many plugins from making a thread for each.
     threads: Semaphore,
@@ -42,8 +45,16 @@ impl Loader {
         imports::add_to(&mut linker)?;
         // The wrapping of core modules belongs to Berth's version, not to the engine's.
         let maker = (env!("CARGO_PKG_VERSION"), engine.precompile_compatibility_hash());
-        let cache = Cache::new(cache_dir, maker);
-        Ok(Self { linker, cache, compiler, threads: Semaphore::new(4), entries: Mutex::default() })
+        let maker = BuildHasherDefault::<DefaultHasher>::default().hash_one(maker);
+        let cache = Cache::new(cache_dir, Shelf::Compiled);
+        Ok(Self {
+            linker,
+            cache,
+            maker,
+            compiler,
+            threads: Semaphore::new(4),
+            entries: Mutex::default(),
+        })
     }
 
     pub(super) async fn load(
@@ -68,7 +79,8 @@ impl Loader {
     }
 
     async fn code(self: Arc<Self>, digest: String, wasm: Bytes) -> Result<Code, LoadError> {
-        let key = digest.clone();
+        let name = format!("{}-{:016x}", digest.trim_start_matches("sha256:"), self.maker);
+        let key = name.clone();
         let cached = self.blocking(move |this| {
             let component = this.map(&this.cache.get(&key)?).ok()?;
             Some(Code::link(&this.linker, &component))
@@ -79,7 +91,7 @@ impl Loader {
         let compiled = self.compiler.compile(wasm).await?;
         self.blocking(move |this| {
             // The kernel can evict a file's pages, and shares them between hosts.
-            let file = this.cache.put(&digest, &compiled).unwrap_or(compiled);
+            let file = this.cache.put(&name, &compiled).unwrap_or(compiled);
             let component = this.map(&file);
             let component =
                 component.map_err(|error| LoadError::Map(one_line(&format!("{error:#}"))))?;

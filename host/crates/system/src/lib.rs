@@ -1,5 +1,6 @@
 //! What several layers need of the process, its files and the clock. It knows nothing of plugins or clusters.
 
+pub mod cache;
 pub mod directory;
 pub mod files;
 pub mod memory;

@@ -51,7 +51,7 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn certificates(file: &PathBuf) -> Result<Vec<CertificateDer<'static>>, Error> {
+pub fn certificates(file: &PathBuf) -> Result<Vec<CertificateDer<'static>>, Error> {
     CertificateDer::pem_file_iter(file)
         .and_then(Iterator::collect::<Result<Vec<_>, _>>)
         .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })

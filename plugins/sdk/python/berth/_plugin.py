@@ -21,6 +21,8 @@ class Plugin:
     controllers: Sequence[Controller[Any] | Singleton]
     version: str | None = None
     description: str | None = None
+    crds: Sequence[str] = ()
+    """Manifests in YAML that the module carries. Read their files when the module is imported."""
 
 
 def config() -> dict[str, Any]:
@@ -44,6 +46,7 @@ def describe(make: Callable[[], Plugin], text: str) -> str:
     descriptor = {
         "version": plugin.version,
         "description": plugin.description,
+        "crds": list(plugin.crds) or None,
         "watches": needs.watches,
         "controllers": needs.controllers,
         "writes": needs.writes,

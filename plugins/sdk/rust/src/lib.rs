@@ -58,6 +58,7 @@ mod cache;
 mod conditions;
 mod context;
 mod controller;
+mod crd;
 mod decode;
 mod descriptor;
 mod error;
@@ -75,6 +76,8 @@ mod metric;
 mod object;
 mod plugin;
 mod runtime;
+#[cfg(feature = "schemars")]
+mod schema;
 mod status;
 mod watch;
 
@@ -85,6 +88,7 @@ pub use cache::{Cache, Member, cache, members};
 pub use conditions::{Condition, Conditions};
 pub use context::{Cause, Context, Gate};
 pub use controller::Controller;
+pub use crd::Crd;
 pub use error::{Error, Result, ResultExt, StatusCause};
 pub use event::Event;
 pub use items::Items;
@@ -103,9 +107,9 @@ pub mod prelude {
     #[cfg(feature = "k8s-openapi")]
     pub use crate::ObjectExt;
     pub use crate::{
-        Access, Action, Api, Cache, Conditions, Context, Controller, Dynamic, Error, Event, Kind,
-        Meta, Metadata, Plugin, Raw, Resource, Result, ResultExt, Value, Watch, api, cache, config,
-        debug, error, info, json, plugin, resource, trace, warn,
+        Access, Action, Api, Cache, Conditions, Context, Controller, Crd, Dynamic, Error, Event,
+        Kind, Meta, Metadata, Plugin, Raw, Resource, Result, ResultExt, Value, Watch, api, cache,
+        config, debug, error, info, json, plugin, resource, trace, warn,
     };
 }
 

@@ -8,7 +8,9 @@ use crate::controller::Bound;
 use crate::decode::{self, encode};
 use crate::descriptor::Needs;
 use crate::http::{self, Message};
-use crate::{Access, Action, Context, Controller, Error, Result, Watch, action, runtime};
+use crate::{
+    Access, Action, Context, Controller, Crd, Error, Result, Value, Watch, action, runtime,
+};
 
 /// Names the function that describes the plugin: a `fn() -> Result<Plugin>`.
 ///
@@ -41,6 +43,7 @@ pub struct Plugin {
     watches: Vec<Watch>,
     access: Vec<Access>,
     rules: Vec<Rule>,
+    crds: Vec<Crd>,
     handler: Option<Handler>,
     pub(crate) templates: Templates,
 }
@@ -84,6 +87,12 @@ impl Plugin {
     /// Sets the sentence that `berth inspect` shows.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.description = Some(description.into());
+        self
+    }
+
+    /// Has the module carry a CRD.
+    pub fn crd(mut self, crd: Crd) -> Self {
+        self.crds.push(crd);
         self
     }
 
@@ -153,6 +162,8 @@ impl Plugin {
             rules: &'a [Rule],
             #[serde(skip_serializing_if = "std::ops::Not::not")]
             handler: bool,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            crds: Vec<Value>,
         }
 
         let mut needs = Needs::default();
@@ -165,6 +176,7 @@ impl Plugin {
             needs,
             rules: &self.rules,
             handler: self.handler.is_some(),
+            crds: self.crds.iter().map(Crd::entry).collect(),
         })
     }
 

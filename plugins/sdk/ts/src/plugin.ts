@@ -13,6 +13,8 @@ export interface Plugin {
   controllers: AnyController[];
   version?: string;
   description?: string;
+  /** Manifests in YAML that the module carries. */
+  crds?: string[];
 }
 
 /** The config that is being described, which need not be the one in force. */
@@ -37,10 +39,10 @@ export function definePlugin(make: () => Plugin) {
   function describe(text: string): string {
     described = text;
     try {
-      const { version, description, controllers } = make();
+      const { version, description, crds, controllers } = make();
       const entries = needs(controllers.map((controller) => controller[bound]));
       // A fresh engine costs more than a call.
-      return JSON.stringify({ version, description, ...entries, reuse: true });
+      return JSON.stringify({ version, description, crds, ...entries, reuse: true });
     } catch (error) {
       // The bindings turn a payload into the error of the result.
       throw { payload: explain(error) };

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use berth_model::call::{CallError, Reply};
 use berth_model::key::Key;
 use berth_model::kind::group_of;
-use berth_model::protocol::Target;
+use berth_model::protocol::{Severity, Target};
 use berth_model::text;
 use parking_lot::Mutex;
 
@@ -94,7 +94,7 @@ impl Children {
     pub(crate) async fn tell_owner(&self, reason: &str, why: &str, deleted: &[String]) {
         if !deleted.is_empty() && self.owner.exists().await {
             let message = format!("deleted, as {why}: {}", text::some_of(deleted, deleted.len()));
-            self.events.about_primary(reason, &message);
+            self.events.about_primary(Severity::Normal, reason, &message);
         }
     }
 }

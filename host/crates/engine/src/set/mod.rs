@@ -159,6 +159,11 @@ impl ControllerSet {
             Some(view) => view.objects().iter().map(|object| object.key.clone()).collect(),
             None => vec![Key::default()],
         };
+        // Only the status of a Plugin object tells of it.
+        if causes == Causes::INITIAL && self.settings.sources.is_some() {
+            let unvisited = keys.iter().cloned().collect();
+            controller.tracker.lock().unvisited = Some(unvisited);
+        }
         for keys in keys.chunks(KEYS_AT_ONCE) {
             controller
                 .update(|tracker, now| keys.iter().for_each(|key| tracker.wake(key, causes, now)));

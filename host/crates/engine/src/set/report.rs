@@ -1,5 +1,7 @@
 //! A set's controllers and keys, as the status shows them.
 
+use std::collections::HashSet;
+
 use berth_model::history::{KeyReport, KeyState};
 use berth_model::key::Key;
 use berth_model::status::{ControllerStatus, Work};
@@ -69,6 +71,13 @@ impl ControllerSet {
             (report, known)
         };
         self.controllers.iter().map(report).collect()
+    }
+
+    /// For the set of a Plugin object: whether each key that it began with has had a turn.
+    pub fn has_visited_all(&self) -> bool {
+        self.controllers
+            .iter()
+            .all(|it| it.tracker.lock().unvisited.as_ref().is_some_and(HashSet::is_empty))
     }
 
     /// How many cached objects hold its controllers' finalizers.

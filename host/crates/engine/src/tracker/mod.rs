@@ -36,6 +36,8 @@ pub struct Tracker {
     pub work: Work,
     /// When all keys are next enqueued.
     pub resync: Option<Instant>,
+    /// The keys that were there when the gate first opened and have had no turn, if anyone asks.
+    pub unvisited: Option<HashSet<Key>>,
     debounce: Option<Debounce>,
     /// So that a probe need not look at all keys. The second has all that are slowed, and some that were.
     failing: HashSet<Key>,
@@ -221,6 +223,12 @@ impl Tracker {
         let unanswered = std::mem::take(&mut self.memory(key).writes.if_unanswered);
         self.end_write(key, unanswered, now);
         self.count(key, outcome, now);
+        if let Some(unvisited) = self.unvisited.as_mut().filter(|_| *outcome != Outcome::Aborted)
+            && unvisited.remove(key)
+            && unvisited.is_empty()
+        {
+            unvisited.shrink_to_fit();
+        }
 
         let mut memory = self.keys.remove(key).unwrap_or_default();
         let slowed = wrote && causes.has_any(Causes::CHANGES) && memory.limiter.count(now);

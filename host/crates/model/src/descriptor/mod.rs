@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::crd::Crd;
 use super::field_selector::FieldSelector;
 use super::kind::Kind;
 use super::path::FieldPath;
 use super::rule::Rule;
 use super::selector::Selector;
 
-/// The largest descriptor or declaration, in bytes.
+/// The largest descriptor or declaration, in bytes, not counting CRDs.
 pub const MAX_BYTES: usize = 256 << 10;
 
 /// A checked descriptor.
@@ -27,6 +28,7 @@ pub struct Descriptor {
     pub rules: Vec<Rule>,
     pub handler: bool,
     pub reuse: bool,
+    pub crds: Vec<Crd>,
 }
 
 /// Controllers that a key declares at run time.

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Changes, Debounce, Index, MAX_BYTES, Reach, Verb};
+use crate::crd::{self, Crd};
 use crate::kind::Kind;
 use crate::path::FieldPath;
 use crate::rule::{self, Rule};
@@ -27,6 +29,7 @@ struct Descriptor {
     rules: Vec<Rule>,
     handler: bool,
     reuse: bool,
+    crds: Vec<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -114,7 +117,14 @@ struct Write {
 }
 
 pub fn descriptor(plugin: &str, json: &str) -> Result<super::Descriptor, String> {
-    let wire: Descriptor = decode(json)?;
+    #[derive(Deserialize)]
+    struct Carried<'a> {
+        #[serde(borrow)]
+        crds: &'a RawValue,
+    }
+    let carried = serde_json::from_str::<Carried>(json).map_or(0, |it| it.crds.get().len());
+    require(carried <= crd::MAX_BYTES, format_args!("crds: over {} MiB", crd::MAX_BYTES >> 20))?;
+    let wire: Descriptor = decode(json, carried)?;
     rule::check(&wire.rules).map_err(|error| format!("rules: {error}"))?;
     let short = |text: Option<String>| text.map(|text| text::clip(&text, 256).into_owned());
     let mut checked = super::Descriptor {
@@ -123,9 +133,11 @@ pub fn descriptor(plugin: &str, json: &str) -> Result<super::Descriptor, String>
         rules: each("rules", wire.rules, Ok)?,
         handler: wire.handler,
         reuse: wire.reuse,
+        crds: each("crds", wire.crds, Crd::all_in)?.concat(),
         ..Default::default()
     };
     extend(plugin, &mut checked, wire.watches, wire.controllers, wire.writes)?;
+    distinct("crds", checked.crds.iter().map(|crd| &crd.name))?;
     let idle = checked.controllers.is_empty() && !checked.handler;
     require(!idle, "it declares neither a controller nor a handler")?;
     Ok(checked)
@@ -136,7 +148,7 @@ pub fn declaration(
     base: &super::Descriptor,
     json: &str,
 ) -> Result<super::Declaration, String> {
-    let wire: Declaration = decode(json)?;
+    let wire: Declaration = decode(json, 0)?;
     dns_label("name", &wire.name)?;
     let mut descriptor = super::Descriptor {
         watches: base.watches.clone(),
@@ -147,8 +159,12 @@ pub fn declaration(
     Ok(super::Declaration { name: wire.name, descriptor, parameters: wire.parameters })
 }
 
-fn decode<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
-    require(json.len() <= MAX_BYTES, format_args!("it is larger than {} KiB", MAX_BYTES >> 10))?;
+/// `exempt` bytes of it do not count.
+fn decode<'a, T: Deserialize<'a>>(json: &'a str, exempt: usize) -> Result<T, String> {
+    require(
+        json.len() - exempt <= MAX_BYTES,
+        format_args!("it is larger than {} KiB", MAX_BYTES >> 10),
+    )?;
     json::decode(json)
 }
 

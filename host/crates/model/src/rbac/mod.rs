@@ -65,6 +65,16 @@ impl Plan {
         self.add_services(descriptor, settings);
     }
 
+    /// What the host needs to run the Plugin that a grant admits from `namespace`.
+    pub fn add_grant(&mut self, namespace: &str) {
+        self.host.add(&[], rule("berth.dev", "plugins", &["get", "list", "watch"]));
+        self.host.add(&[], rule("berth.dev", "plugins/status", &["patch"]));
+        self.host.add(&[], rule("berth.dev", "plugingrants", &["list", "watch"]));
+        // A Plugin with no grant can stand in any namespace.
+        self.host.add(&[], rule("", "events", &["create"]));
+        self.host.add(&[namespace.to_owned()], rule("", "secrets", &["list", "watch"]));
+    }
+
     /// RBAC cannot limit `create` to a name.
     pub fn add_lease(&mut self, namespace: &str, name: &str) {
         let namespace = [namespace.to_owned()];
@@ -94,6 +104,21 @@ impl Plan {
             let rule = rule(kind.group(), &format!("{}/finalizers", kind.resource()), &["update"]);
             self.add_own(settings, grant::namespaces(reach, settings), rule);
         }
+        // In a Plugin's next release, any kind that it may watch can be an owner.
+        let granted = settings.allow.rules.iter().flatten().filter(|_| settings.sources.is_some());
+        for watched in
+            granted.filter(|it| it.verbs.iter().any(|verb| verb == "watch" || verb == "*"))
+        {
+            let kinds = watched.resources.iter().filter(|it| !it.contains('/'));
+            let resources = Vec::from_iter(kinds.map(|it| format!("{it}/finalizers")));
+            if !resources.is_empty() {
+                self.add_own(
+                    settings,
+                    &settings.namespaces,
+                    Rule { resources, verbs: vec!["update".into()], ..watched.clone() },
+                );
+            }
+        }
     }
 
     /// What run-time controllers will ask for is known only by its bound, `allow.rules`.
@@ -120,10 +145,19 @@ impl Plan {
             self.host.add(&["default".into()], events.clone());
         }
         self.host.add(&settings.namespaces, events);
+        for name in &settings.allow.crds {
+            let crds = rule(
+                "apiextensions.k8s.io",
+                "customresourcedefinitions",
+                &["get", "create", "patch"],
+            );
+            self.host.add(&[], named(name, crds));
+        }
         if settings.namespace_selector.is_some() {
             self.host.add(&[], rule("", "namespaces", &["list", "watch"]));
         }
-        if descriptor.handler && !settings.handler.public {
+        // The next release of a Plugin may have a handler.
+        if (descriptor.handler || settings.sources.is_some()) && !settings.handler.public {
             self.host.add(&[], rule("authentication.k8s.io", "tokenreviews", &["create"]));
             self.host.add(&[], rule("authorization.k8s.io", "subjectaccessreviews", &["create"]));
         }

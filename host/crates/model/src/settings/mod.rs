@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 pub use self::http::HttpGrant;
 pub use self::level::Level;
 use crate::file;
+use crate::reference::Reference;
 use crate::rule::Rule;
 use crate::selector::Selector;
 
@@ -27,8 +28,12 @@ pub const MAX_BYTES: usize = 1 << 20;
 /// What the operator decides about one plugin.
 #[derive(Clone, PartialEq)]
 pub struct Settings {
-    /// A file name in the plugin directories. Default: `NAME.wasm`.
+    /// A file name in the plugin directories, or a [`Reference`]. Default: `NAME.wasm`.
     pub module: Option<String>,
+    /// Public keys in PEM. If there are any, one must have signed the module in its registry.
+    pub keys: Vec<String>,
+    /// Only of a Plugin object: the repositories that its module may come from.
+    pub sources: Option<Vec<String>>,
     /// The only module to run, as `sha256:` and lower-case hex.
     pub sha256: Option<String>,
     /// Handed to the plugin. Never logged or served.
@@ -52,6 +57,8 @@ pub struct Settings {
     pub retire: bool,
     /// Whether writes go as server-side dry runs.
     pub dry_run: bool,
+    /// Whether a key that keeps failing gets an Event on its object.
+    pub failure_events: bool,
     /// Whom API calls impersonate.
     pub service_account: Option<ServiceAccount>,
     pub limits: Limits,
@@ -104,12 +111,27 @@ pub struct Allow {
     pub rules: Option<Vec<Rule>>,
     pub members: bool,
     pub http: Vec<HttpGrant>,
+    /// The names of the CRDs that the host may apply, if the module carries them.
+    pub crds: Vec<String>,
 }
 
 impl Settings {
     /// Parses the content of `file`. Relative paths in it start at the directory of `file`.
     pub fn parse(file: &Path, bytes: &[u8]) -> Result<Self, file::Error> {
         parse::settings(file, bytes)
+    }
+
+    /// Absent if the module is a file.
+    pub fn reference(&self) -> Option<Reference> {
+        self.module.as_ref()?.parse().ok()
+    }
+
+    /// Whether the module of `other` may run by these settings' sources.
+    pub fn allows_source_of(&self, other: &Self) -> bool {
+        let is_within = |sources: &Vec<String>| {
+            other.reference().is_some_and(|it| sources.iter().any(|source| it.is_within(source)))
+        };
+        self.sources.as_ref().is_none_or(is_within)
     }
 
     /// Whether some namespaces are closed to the plugin.
@@ -129,6 +151,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             module: None,
+            keys: Vec::new(),
+            sources: None,
             sha256: None,
             config: Map::new(),
             config_from: BTreeMap::new(),
@@ -141,6 +165,7 @@ impl Default for Settings {
             paused: false,
             retire: false,
             dry_run: false,
+            failure_events: false,
             service_account: None,
             limits: Limits::default(),
             handler: Handler::default(),
@@ -153,6 +178,8 @@ impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Settings")
             .field("module", &self.module)
+            .field("keys", &self.keys)
+            .field("sources", &self.sources)
             .field("sha256", &self.sha256)
             .field("config", &format_args!("<hidden>"))
             .field("config_from", &self.config_from)
@@ -165,6 +192,7 @@ impl fmt::Debug for Settings {
             .field("paused", &self.paused)
             .field("retire", &self.retire)
             .field("dry_run", &self.dry_run)
+            .field("failure_events", &self.failure_events)
             .field("service_account", &self.service_account)
             .field("limits", &self.limits)
             .field("handler", &self.handler)

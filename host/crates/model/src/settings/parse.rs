@@ -21,6 +21,7 @@ use super::{
 use crate::file::Error;
 use crate::name::{DNS_LABEL, is_dns_label, is_dns_subdomain};
 use crate::quantity::{display_bytes, display_duration, parse_bytes, parse_duration};
+use crate::reference::Reference;
 use crate::rule::{self, Rule};
 use crate::selector::Selector;
 use crate::yaml::{Format, Source};
@@ -38,6 +39,7 @@ const WRITES_PER_SECOND: RangeInclusive<f64> = 0.001..=1_000_000.0;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Written {
     module: Option<String>,
+    keys: Option<Vec<String>>,
     sha256: Option<String>,
     config: Option<Map<String, Value>>,
     config_from: Option<BTreeMap<String, ConfigSource>>,
@@ -52,6 +54,7 @@ struct Written {
     paused: Option<bool>,
     retire: Option<bool>,
     dry_run: Option<bool>,
+    failure_events: Option<bool>,
     service_account: Option<String>,
     limits: Option<WrittenLimits>,
     handler: Option<WrittenHandler>,
@@ -82,6 +85,7 @@ struct WrittenAllow {
     rules: Option<Vec<Rule>>,
     members: Option<bool>,
     http: Option<Vec<HostOrGrant>>,
+    crds: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -114,7 +118,11 @@ impl Checker<'_> {
         let config = written.config.unwrap_or_default();
         let handler = written.handler.unwrap_or_default();
         let (selector, is_listed) = (written.namespace_selector, written.namespaces.is_some());
+        let is_pulled = written.module.as_ref().is_some_and(|it| it.contains("://"));
         Ok(Settings {
+            keys: self.keys(written.keys.unwrap_or_default(), is_pulled)?,
+            sources: None,
+            failure_events: written.failure_events.unwrap_or_default(),
             namespace_selector: selector.map(|it| self.selector(it, is_listed)).transpose()?,
             module: self.scalar("module", written.module, module)?,
             sha256: self.scalar("sha256", written.sha256, digest)?,
@@ -136,6 +144,18 @@ impl Checker<'_> {
             },
             allow: self.allow(written.allow.unwrap_or_default())?,
         })
+    }
+
+    fn keys(&self, keys: Vec<String>, is_pulled: bool) -> Result<Vec<String>, Error> {
+        if !keys.is_empty() && !is_pulled {
+            return Err(
+                self.error("keys", "only a module in a registry is signed; pin a file with sha256")
+            );
+        }
+        let checked = |(at, key): (usize, &String)| {
+            public_key(key).map_err(|remedy| self.error(&format!("keys[{at}]"), remedy))
+        };
+        keys.iter().enumerate().map(checked).collect()
     }
 
     fn config_from(
@@ -204,7 +224,16 @@ impl Checker<'_> {
             let ca = written.ca.map(|ca| self.path(&format!("{field}.ca"), &ca)).transpose()?;
             http.push(HttpGrant { ca, ..grant });
         }
-        Ok(Allow { rules: written.rules, members: written.members.unwrap_or_default(), http })
+        let crds = written.crds.unwrap_or_default();
+        if let Some(at) =
+            crds.iter().position(|it| !is_dns_subdomain(it) || it.matches('.').count() < 2)
+        {
+            return Err(self.error(
+                &format!("allow.crds[{at}]"),
+                "expected a name such as backups.example.com",
+            ));
+        }
+        Ok(Allow { rules: written.rules, members: written.members.unwrap_or_default(), http, crds })
     }
 
     fn scalar<T, E: Display>(
@@ -228,14 +257,31 @@ impl Checker<'_> {
     }
 }
 
-fn module(text: &str) -> Result<String, &'static str> {
+fn module(text: &str) -> Result<String, String> {
+    if text.contains("://") {
+        return text
+            .parse::<Reference>()
+            .map(|it| it.to_string())
+            .map_err(|error| error.to_string());
+    }
     if text.contains(['/', '\\']) {
-        return Err("expected a file name without a directory; add the directory with --plugins");
+        return Err("expected a file name without a directory; add the directory with --plugins, or begin with oci://".into());
     }
     if text.starts_with('.') || !text.ends_with(".wasm") || text.contains(char::is_control) {
-        return Err("expected a file name such as other.wasm");
+        return Err("expected a file name such as other.wasm".into());
     }
     Ok(text.into())
+}
+
+/// Gives it with one line between its marks, however YAML has folded or indented it.
+fn public_key(text: &str) -> Result<String, &'static str> {
+    const MARKS: [&str; 2] = ["-----BEGIN PUBLIC KEY-----", "-----END PUBLIC KEY-----"];
+    let body = text.trim().strip_prefix(MARKS[0]).and_then(|rest| rest.strip_suffix(MARKS[1]));
+    let body = String::from_iter(body.unwrap_or_default().split_whitespace());
+    let is_base64 =
+        body.len() >= 40 && body.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c));
+    let remedy = "expected the text of one public key, as in cosign.pub: it begins with -----BEGIN PUBLIC KEY-----";
+    is_base64.then(|| format!("{}\n{body}\n{}\n", MARKS[0], MARKS[1])).ok_or(remedy)
 }
 
 fn digest(text: &str) -> Result<String, &'static str> {

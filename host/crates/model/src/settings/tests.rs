@@ -17,6 +17,7 @@ optional: true
 paused: yes
 retire: true
 dryRun: true
+failureEvents: true
 serviceAccount: team-a/deployer
 limits: {memory: 128M, cpu: 500ms, timeout: 1.5m, writesPerSecond: 0.5, cache: 2Mi}
 handler: {public: true, serveStale: true}
@@ -24,6 +25,7 @@ allow:
   rules:
     - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   members: true
+  crds: [foos.example.com]
   http:
     - "*.example.com"
     - {host: "192.0.2.0/24:443", ca: ca.pem}
@@ -60,6 +62,9 @@ fn every_field_is_read() {
         paused: true,
         retire: true,
         dry_run: true,
+        failure_events: true,
+        keys: Vec::new(),
+        sources: None,
         service_account: Some(ServiceAccount {
             namespace: "team-a".into(),
             name: "deployer".into(),
@@ -80,6 +85,7 @@ fn every_field_is_read() {
                 resource_names: Vec::new(),
             }]),
             members: true,
+            crds: vec!["foos.example.com".into()],
             http: vec![
                 HttpGrant {
                     host: HostPattern::Subdomains("example.com".into()),

@@ -37,12 +37,16 @@ pub struct Fixture {
 pub fn release(module: &'static str, settings: &str) -> Release {
     let settings = Settings::parse(Path::new("p.yaml"), settings.as_bytes());
     let settings = settings.map(Arc::new).map_err(|error| Reason::InvalidSettings.because(error));
-    let content =
-        Content { module: Arc::new(Named(module)), digest: module.into(), config: Arc::default() };
+    let content = Content {
+        module: Arc::new(Named(module)),
+        digest: Some(module.into()),
+        config: Arc::default(),
+    };
     Release {
         settings_place: "p.yaml".into(),
         content: settings.clone().and(Ok(content)),
         settings,
+        origin: None,
     }
 }
 
@@ -56,7 +60,7 @@ impl Fixture {
         let supervisor =
             Supervisor::new(Host::with_loader(cluster, Handle::current(), loader, options));
         let (listings, source) = mpsc::unbounded_channel();
-        tokio::spawn(supervisor.clone().follow(source, None));
+        tokio::spawn(supervisor.clone().follow(source, None, None));
         let fixture = Self { server, supervisor, listings, journal };
         fixture.touch_foo().await;
         fixture.offer(Some(first)).await;

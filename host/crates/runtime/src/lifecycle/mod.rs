@@ -22,12 +22,18 @@ pub use self::report::InformerTable;
 pub use self::slot::{Candidate, Slot, Stage, State};
 use self::version::Version;
 use crate::context::Context;
+use crate::crds;
 use crate::fault::{Fault, Reason};
 use crate::host::Host;
 use crate::source::Release;
 
 /// A compile or a describe may fail for want of memory or time, so it is tried again.
 const RETRIES: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(3600));
+/// For what a registry or an API server has refused, or may be mended there.
+const REMOTE_RETRIES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(300));
+
+/// How long a release that has never been ready gets to sync, before the last good one is started.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 struct Life {
     slot: Arc<Slot>,
@@ -36,37 +42,46 @@ struct Life {
     wanted: watch::Receiver<Option<Release>>,
 }
 
+enum Attempt {
+    /// Something else is wanted now.
+    Superseded,
+    Over,
+    /// With the first and the longest pause, if another may succeed.
+    Failed(Option<(Duration, Duration)>),
+}
+
+/// Why a release is being readied.
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    New,
+    Retry,
+    /// It is the last good one, and the status goes on showing the refusal of the newer.
+    Fallback,
+}
+
 /// Runs whatever `wanted` holds, until it holds nothing and its sender is gone.
-pub async fn live(slot: Arc<Slot>, host: Arc<Host>, mut wanted: watch::Receiver<Option<Release>>) {
-    let mut life = Life { slot, host, running: None, wanted: wanted.clone() };
+pub async fn live(slot: Arc<Slot>, host: Arc<Host>, wanted: watch::Receiver<Option<Release>>) {
+    let mut life = Life { slot, host, running: None, wanted };
     let mut failures = 0;
     loop {
-        let release = wanted.borrow_and_update().clone();
+        let release = life.wanted.borrow_and_update().clone();
         let mut retry = Duration::MAX;
         match release {
             None => life.end().await,
-            Some(release) => {
-                let prepared = tokio::select! {
-                    prepared = life.prepare(&release, failures > 0) => prepared,
-                    Ok(()) = wanted.changed() => {
-                        failures = 0;
-                        continue;
-                    }
-                };
-                match prepared {
-                    Ok(Some(version)) => life.switch(version).await,
-                    Ok(None) => life.slot.state.lock().candidate = None,
-                    Err(fault) => {
-                        failures += 1;
-                        if matches!(fault.reason, Reason::InvalidModule | Reason::InvalidDescriptor)
-                        {
-                            retry = pace::backoff(RETRIES.0, RETRIES.1, failures);
-                        }
-                        life.refuse(&release, fault, failures == 1).await;
-                    }
+            Some(release) => match life.attempt(&release, failures).await {
+                Attempt::Superseded => {
+                    failures = 0;
+                    continue;
                 }
-            }
+                Attempt::Over => {}
+                Attempt::Failed(pauses) => {
+                    failures += 1;
+                    retry = pauses
+                        .map_or(retry, |(first, longest)| pace::backoff(first, longest, failures));
+                }
+            },
         }
+        let mut wanted = life.wanted.clone();
         tokio::select! {
             changed = wanted.changed() => match changed {
                 Ok(()) => failures = 0,
@@ -80,32 +95,122 @@ pub async fn live(slot: Arc<Slot>, host: Arc<Host>, mut wanted: watch::Receiver<
 
 impl Life {
     fn show(&self, release: &Release, stage: Stage) {
-        self.slot.state.lock().candidate = Some(Candidate { digest: release.digest(), stage });
+        self.slot.state.lock().candidate = Some(Candidate::of(release, stage));
+    }
+
+    async fn attempt(&mut self, release: &Release, failures: u32) -> Attempt {
+        let occasion = if failures == 0 { Occasion::New } else { Occasion::Retry };
+        let fault = match self.run(release, occasion).await {
+            None => return Attempt::Superseded,
+            Some(Ok(())) => return Attempt::Over,
+            Some(Err(fault)) if fault.reason == Reason::Pending => return Attempt::Over,
+            Some(Err(fault)) => fault,
+        };
+        let mut pauses = retries(&fault);
+        let last_good = release.last_good();
+        self.slot.state.lock().is_falling_back = last_good.is_some() && failures == 0;
+        self.refuse(release, fault, failures == 0).await;
+        if let Some(last_good) = last_good {
+            match self.run(last_good, Occasion::Fallback).await {
+                None => return Attempt::Superseded,
+                Some(Ok(())) => {}
+                Some(Err(fault)) if fault.reason == Reason::Pending => {
+                    return Attempt::Failed(pauses);
+                }
+                Some(Err(fault)) => {
+                    if failures == 0 {
+                        tracing::error!(
+                            plugin = self.slot.name,
+                            error = fault.message,
+                            "the last good release is refused too"
+                        );
+                    }
+                    pauses = pauses.into_iter().chain(retries(&fault)).min();
+                }
+            }
+        }
+        self.slot.state.lock().is_falling_back = false;
+        Attempt::Failed(pauses)
+    }
+
+    /// Makes `release` the running version. None if another is wanted before it is ready.
+    async fn run(&mut self, release: &Release, occasion: Occasion) -> Option<Result<(), Fault>> {
+        let prepared = self.unless_superseded(self.prepare(release, occasion)).await?;
+        if let (Ok(Some(version)), None) = (&prepared, &self.running)
+            && let Some(last_good) = release.last_good()
+            && !version.context.plugin.settings().paused
+        {
+            self.stand_in(last_good, version).await?;
+        }
+        match prepared {
+            Ok(Some(version)) => self.switch(version, occasion).await,
+            Ok(None) if occasion == Occasion::Fallback => {}
+            Ok(None) => self.slot.state.lock().candidate = None,
+            Err(fault) => return Some(Err(fault)),
+        }
+        Some(Ok(()))
+    }
+
+    /// Runs `last_good` until `new` has synced, if that takes long, as a replica does that ran it before.
+    async fn stand_in(&mut self, last_good: &Release, new: &Version) -> Option<()> {
+        self.show(&new.release, Stage::Syncing(new.context.clone()));
+        if self.unless_superseded(tokio::time::timeout(PATIENCE, new.synced())).await?.is_err()
+            && let Ok(Some(old)) =
+                self.unless_superseded(self.prepare(last_good, Occasion::Fallback)).await?
+        {
+            self.switch(old, Occasion::Fallback).await;
+            let synced = async {
+                tokio::select! { () = new.synced() => {}, () = self.note_first_sync() => {} }
+            };
+            self.unless_superseded(synced).await?;
+        }
+        Some(())
+    }
+
+    async fn unless_superseded<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut wanted = self.wanted.clone();
+        tokio::select! {
+            biased;
+            Ok(()) = wanted.changed() => None,
+            done = work => Some(done),
+        }
     }
 
     /// Gives a version that is ready to take over, or none if the running one is what is wanted.
-    async fn prepare(&self, release: &Release, retrying: bool) -> Result<Option<Version>, Fault> {
+    async fn prepare(
+        &self,
+        release: &Release,
+        occasion: Occasion,
+    ) -> Result<Option<Version>, Fault> {
         if let Ok(settings) = &release.settings {
             self.slot.state.lock().optional = settings.optional;
             self.restrict(settings);
         }
         let alive = self.running.as_ref().filter(|running| running.gate().mode() != Mode::Stopped);
-        if alive.is_some_and(|running| running.release == *release) {
+        if alive.is_some_and(|running| running.release.runs_as(release)) {
             return Ok(None);
         }
-        if !retrying {
+        if occasion == Occasion::New {
             self.show(release, Stage::Loading);
         }
         let began = Instant::now();
         let mut loaded = self.host.loader.load(&self.slot.name, release).await?;
         loaded.authorise(release, self.host.require_grants)?;
+        let (carried, settings) = (std::mem::take(&mut loaded.descriptor.crds), &loaded.settings);
+        for crd in
+            crds::allowed(&carried, settings).filter(|_| !settings.dry_run && !settings.paused)
+        {
+            // An older schema would prune the fields that a newer release has stored.
+            let only_missing = occasion == Occasion::Fallback;
+            crds::apply(&self.host.environment.cluster, &self.slot.name, crd, only_missing).await?;
+        }
         if let Some(running) = &self.running {
             loaded.config = loaded.config.succeeding(&running.context.plugin.config).into();
         }
         let context = self.host.start(&self.slot.name, loaded, self.slot.account.clone(), began);
         let version = Version::start(context, release.clone(), began);
         // Only a version that has worked is worth keeping until the new one can.
-        let worked = self.slot.state.lock().sync_time.is_some();
+        let worked = self.slot.state.lock().sync_time.is_some() && occasion != Occasion::Fallback;
         if worked && alive.is_some_and(|running| running.gate().mode() == Mode::Running) {
             self.show(release, Stage::Syncing(version.context.clone()));
             version.synced().await;
@@ -151,22 +256,23 @@ impl Life {
         }
     }
 
-    async fn switch(&mut self, new: Version) {
+    async fn switch(&mut self, new: Version, occasion: Occasion) {
         let versions = self.running.iter().chain([&new]).map(|version| version.context.clone());
         tokio::select! {
             biased;
             () = self.keep_restricting(versions.collect()) => {}
-            () = self.hand_over(new) => {}
+            () = self.hand_over(new, occasion) => {}
         }
     }
 
-    async fn hand_over(&mut self, new: Version) {
+    async fn hand_over(&mut self, new: Version, occasion: Occasion) {
         let (plugin, digest) = (&self.slot.name, new.context.guest.digest());
         if let Some(old) = &mut self.running {
-            self.slot.state.lock().candidate = Some(Candidate {
-                digest: Some(digest.to_owned()),
-                stage: Stage::Syncing(new.context.clone()),
-            });
+            if occasion != Occasion::Fallback {
+                let candidate = Candidate::of(&new.release, Stage::Syncing(new.context.clone()));
+                self.slot.state.lock().candidate =
+                    Some(Candidate { digest: Some(digest.to_owned()), ..candidate });
+            }
             tokio::join!(old.drain(), new.knows_namespaces());
             new.context.plugin.set.inherit(&old.context.plugin.set);
             new.context.plugin.declared.inherit(&old.context.plugin.declared);
@@ -180,7 +286,9 @@ impl Life {
         }
         {
             let mut state = self.slot.state.lock();
-            (state.running, state.candidate) = (Some(new.context.clone()), None);
+            (state.running, state.generation) =
+                (Some(new.context.clone()), new.release.generation());
+            state.candidate.take_if(|_| occasion != Occasion::Fallback);
         }
         if let Some(old) = self.running.replace(new) {
             old.retire().await;
@@ -244,6 +352,16 @@ fn stop_if_narrower(context: &Context, new: &Settings, require_grants: bool) -> 
         context.plugin.set.gate.set_mode(Mode::Stopped);
     }
     narrower
+}
+
+fn retries(fault: &Fault) -> Option<(Duration, Duration)> {
+    match fault.reason {
+        Reason::InvalidModule | Reason::InvalidDescriptor => Some(RETRIES),
+        Reason::PullFailed | Reason::Unverified | Reason::InvalidCrd => Some(REMOTE_RETRIES),
+        Reason::InvalidName | Reason::InvalidSettings | Reason::NotGranted | Reason::Pending => {
+            None
+        }
+    }
 }
 
 fn mode_of(settings: &Settings) -> Mode {

@@ -42,7 +42,7 @@ impl InformerTable {
 
     /// A plugin with `limits.cache` has informers of its own. Of two with one spec, the table shows
     /// the one that is required, and of those the one that is not synced.
-    fn note(&mut self, informer: &Informer, status: InformerStatus) -> &mut InformerStatus {
+    pub fn note(&mut self, informer: &Informer, status: InformerStatus) -> &mut InformerStatus {
         let rank =
             |it: &InformerStatus| (!it.optional, it.state != InformerState::Synced, !it.served);
         match self.0.entry((Arc::as_ptr(&informer.cluster).addr(), informer.spec.clone())) {
@@ -81,7 +81,8 @@ fn sets(context: &Context) -> impl Iterator<Item = (Option<Key>, Arc<ControllerS
 impl Slot {
     /// None once it has been removed and has stopped.
     pub fn status(&self, informers: &mut InformerTable) -> Option<PluginStatus> {
-        let State { running, candidate, optional, sync_time } = self.state.lock().clone();
+        let State { running, candidate, optional, sync_time, is_falling_back, .. } =
+            self.state.lock().clone();
         let sync_seconds = sync_time.map(|time| time.as_secs_f64());
         let mut status = PluginStatus {
             name: self.name.clone(),
@@ -94,7 +95,9 @@ impl Slot {
             informers.add(context, true);
         }
         let Some(context) = running else {
-            if let Stage::Refused(fault) = candidate?.stage {
+            if let Stage::Refused(fault) = candidate?.stage
+                && !is_falling_back
+            {
                 status.state = PluginState::Failed;
                 status.reason = Some(format!("{:?}", fault.reason));
                 status.last_error = Some(fault.message.clone());

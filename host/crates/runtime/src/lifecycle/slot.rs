@@ -4,13 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_capabilities::Account;
+use berth_engine::Mode;
 use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::fault::Fault;
+use crate::source::Release;
 
 pub struct Slot {
     pub name: String,
+    /// Of its Plugin object.
+    pub uid: Option<String>,
     pub account: Arc<Account>,
     pub state: Mutex<State>,
 }
@@ -19,7 +23,11 @@ pub struct Slot {
 #[derive(Clone, Default)]
 pub struct State {
     pub running: Option<Arc<Context>>,
+    /// Of the Plugin object, as the running version has it.
+    pub generation: Option<i64>,
     pub candidate: Option<Candidate>,
+    /// The candidate is refused, and the last good release is being loaded.
+    pub is_falling_back: bool,
     /// By the last settings that could be read.
     pub optional: bool,
     /// How long its first version to sync took.
@@ -29,6 +37,7 @@ pub struct State {
 #[derive(Clone)]
 pub struct Candidate {
     pub digest: Option<String>,
+    pub generation: Option<i64>,
     pub stage: Stage,
 }
 
@@ -37,4 +46,22 @@ pub enum Stage {
     Loading,
     Syncing(Arc<Context>),
     Refused(Fault),
+}
+
+impl Slot {
+    /// From its return, no write begins, also of a version that is taking over.
+    pub fn halt(&self) {
+        let State { running, candidate, .. } = self.state.lock().clone();
+        let next = match candidate {
+            Some(Candidate { stage: Stage::Syncing(context), .. }) => Some(context),
+            _ => None,
+        };
+        running.iter().chain(&next).for_each(|it| it.plugin.set.gate.set_mode(Mode::Stopped));
+    }
+}
+
+impl Candidate {
+    pub fn of(release: &Release, stage: Stage) -> Self {
+        Self { digest: release.digest(), generation: release.generation(), stage }
+    }
 }

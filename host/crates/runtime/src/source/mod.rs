@@ -1,8 +1,10 @@
 //! Where plugins come from. Nothing beyond this module knows how they are stored.
 
 pub mod directory;
+pub mod objects;
+mod pulled;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -26,9 +28,11 @@ pub struct Listing {
     pub problems: Vec<String>,
     /// For each file that nothing uses, a warning.
     pub unused: Vec<String>,
+    /// The plugins that do not work on the leader either, so that this replica need not wait for them.
+    pub excused: BTreeSet<String>,
 }
 
-/// One plugin as its source has it. Two are equal if running one is the same as running the other.
+/// One plugin as its source has it.
 #[derive(Clone, PartialEq)]
 pub struct Release {
     /// Where the settings are, or would be, for messages.
@@ -36,12 +40,25 @@ pub struct Release {
     /// Kept apart from the rest: what good settings take away is taken at once.
     pub settings: Result<Arc<Settings>, Fault>,
     pub content: Result<Content, Fault>,
+    /// Only of a Plugin object.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Origin {
+    pub uid: String,
+    pub generation: i64,
+    /// Differs when it is worth pulling again, as with another password.
+    pub attempt: u64,
+    /// What to run while this is refused.
+    pub last_good: Option<Arc<Release>>,
 }
 
 #[derive(Clone)]
 pub struct Content {
     pub module: Arc<dyn Blob>,
-    pub digest: String,
+    /// Absent if it is known only once the module has been fetched.
+    pub digest: Option<String>,
     pub config: Arc<Config>,
 }
 
@@ -57,7 +74,26 @@ pub trait Blob: Send + Sync {
 
 impl Release {
     pub fn digest(&self) -> Option<String> {
-        self.content.as_ref().ok().map(|content| content.digest.clone())
+        self.content.as_ref().ok().and_then(|content| content.digest.clone())
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.origin.as_ref().map(|origin| origin.uid.as_str())
+    }
+
+    pub fn last_good(&self) -> Option<&Self> {
+        self.origin.as_ref()?.last_good.as_deref()
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        self.origin.as_ref().map(|origin| origin.generation)
+    }
+
+    /// Whether running this is the same as running `other`.
+    pub fn runs_as(&self, other: &Self) -> bool {
+        (&self.settings_place, &self.settings, &self.content)
+            == (&other.settings_place, &other.settings, &other.content)
+            && (self.uid(), self.generation()) == (other.uid(), other.generation())
     }
 }
 

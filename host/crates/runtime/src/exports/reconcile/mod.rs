@@ -14,8 +14,8 @@ use berth_engine::{Causes, Job, Outcome, Reconciler};
 use berth_model::call::Refusal;
 use berth_model::history::CallRecord;
 use berth_model::json;
-use berth_model::protocol::{Answer, Verdict};
-use berth_model::settings::Level;
+use berth_model::protocol::{Answer, Severity, Verdict};
+use berth_model::settings::{Level, Settings};
 use berth_model::text::MAX_MESSAGE;
 use berth_sandbox::Cause;
 use serde_json::{Value, json};
@@ -24,12 +24,21 @@ use crate::context::{Context, charge};
 use crate::router::Router;
 
 const LONGEST_REQUEUE: Duration = Duration::from_secs(366 * 24 * 3600);
+/// A key that has failed this often in a row, which takes most of a second, keeps failing.
+const LASTING_FAILURES: u32 = 8;
 
 /// Calls one version of a plugin for the keys of one set.
 struct Caller {
     context: Arc<Context>,
     /// Those of a run-time declaration.
     parameters: Value,
+}
+
+/// What became of the guest in one turn.
+#[derive(Default)]
+struct Ran {
+    cpu: Duration,
+    has_trapped: bool,
 }
 
 impl Context {
@@ -63,9 +72,9 @@ impl Caller {
         let (started, plugin) = (jiff::Timestamp::now(), &self.context.plugin);
         let scope = Scope::of_job(plugin.clone(), job.clone());
         let router = Arc::new(Router(Capabilities::new(scope, Some(self.clone()))));
-        let Capabilities { scope, declarations, .. } = &router.0;
-        let mut cpu = Duration::ZERO;
-        let (outcome, abort) = match self.turn(&router, &job, &mut cpu).await {
+        let Capabilities { scope, declarations, events, .. } = &router.0;
+        let mut ran = Ran::default();
+        let (outcome, abort) = match self.turn(&router, &job, &mut ran).await {
             Ok(outcome) => (outcome, None),
             Err(Refusal::Abort(reason)) => (Outcome::Aborted, Some(reason)),
             Err(Refusal::Error(error)) => {
@@ -76,6 +85,17 @@ impl Caller {
         let given_up = matches!(outcome, Outcome::Terminal(_)) && job.ticket.deletion.is_some();
         if succeeded || given_up || (outcome == Outcome::Skipped && !job.exists()) {
             declarations.stop_others();
+        }
+        self.context.traps.note(&job, &outcome, ran.has_trapped);
+        let Settings { failure_events, dry_run, .. } = *plugin.settings();
+        let is_lasting =
+            job.ticket.failures + 1 >= LASTING_FAILURES || matches!(outcome, Outcome::Terminal(_));
+        if let Outcome::Error(message) | Outcome::Terminal(message) = &outcome
+            && is_lasting
+            && failure_events
+            && !dry_run
+        {
+            events.about_primary(Severity::Warning, "ReconcileFailed", message);
         }
         let (result, message) = match &outcome {
             Outcome::Skipped => return job.finish(outcome, None),
@@ -99,7 +119,7 @@ impl Caller {
             key: job.ticket.key.to_string(),
             started,
             seconds: job.started.elapsed().as_secs_f64(),
-            cpu_seconds: cpu.as_secs_f64(),
+            cpu_seconds: ran.cpu.as_secs_f64(),
             causes: job.ticket.causes.names().into_iter().map(Into::into).collect(),
             woken_by: job.ticket.woken_by.as_ref().map(|(kind, key)| format!("{kind} {key}")),
             steps: steps.kept,
@@ -120,7 +140,7 @@ impl Caller {
         &self,
         router: &Arc<Router>,
         job: &Job,
-        cpu: &mut Duration,
+        ran: &mut Ran,
     ) -> Result<Outcome, Refusal> {
         let (call, Context { plugin, guest, observers, .. }) = (&router.0, &*self.context);
         if call.scope.is_out_of_scope() {
@@ -135,7 +155,7 @@ impl Caller {
             .await;
         drop(request);
         charge(&call.scope, &run);
-        *cpu = run.cpu;
+        *ran = Ran { cpu: run.cpu, has_trapped: run.result.is_err() };
         let answer: Answer = match run.result.map(|answer| json::decode(&answer)) {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => {

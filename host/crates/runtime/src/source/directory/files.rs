@@ -6,10 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use berth_capabilities::Config;
 use berth_model::name;
+use berth_model::reference::Reference;
 use berth_model::settings::{self, Settings};
+use berth_registry::Registries;
 use berth_system::read;
 
 use crate::fault::{Fault, Reason};
+use crate::source::pulled::Remote;
 use crate::source::{Blob, Content, Release};
 
 pub struct ModuleFile(pub PathBuf);
@@ -40,14 +43,21 @@ pub fn read_settings(file: &Path) -> Result<Arc<Settings>, Fault> {
     settings.map(Arc::new).map_err(|error| Reason::InvalidSettings.because(error))
 }
 
-/// One module outside any directory, and the name that it would run under. Without a
-/// `settings_file` it takes the one beside the module, if there is one.
+/// One module outside any directory, a file or an `oci://` reference, and the name that it would
+/// run under. Without a `settings_file` a file takes the one beside it, if there is one.
 pub fn single(
     module_file: PathBuf,
     settings_file: Option<PathBuf>,
+    registries: &Registries,
 ) -> Result<(String, Release), Fault> {
+    let reference =
+        module_file.to_str().filter(|it| it.contains("://")).map(str::parse::<Reference>);
+    let reference = reference.transpose().map_err(|error| Reason::InvalidModule.because(error))?;
+    let module_file =
+        reference.as_ref().map_or(module_file, |it| format!("{}.wasm", it.repository).into());
     let beside = ["yaml", "yml"].map(|extension| module_file.with_extension(extension));
-    let settings_file = settings_file.or_else(|| beside.into_iter().find(|file| file.exists()));
+    let beside = beside.into_iter().find(|file| reference.is_none() && file.exists());
+    let settings_file = settings_file.or(beside);
     let settings = settings_file.as_deref().map(read_settings).transpose()?;
     let settings = settings.unwrap_or_default();
     let settings_file = settings_file.unwrap_or_else(|| module_file.with_extension("yaml"));
@@ -59,8 +69,21 @@ pub fn single(
     // Cargo writes `my_plugin.wasm` for the crate `my-plugin`.
     let stem = named.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
     let name = if name::is_dns_label(&stem) { stem } else { "plugin".to_owned() };
-    let (digest, settings_place) =
-        (read_digest(&module_file)?, settings_file.display().to_string());
-    let content = Content { module: Arc::new(ModuleFile(module_file)), digest, config };
-    Ok((name, Release { settings_place, settings: Ok(settings), content: Ok(content) }))
+    let content = match reference {
+        Some(reference) => Content {
+            module: Arc::new(Remote::new(registries, reference, &settings)),
+            digest: None,
+            config,
+        },
+        None => Content {
+            digest: Some(read_digest(&module_file)?),
+            module: Arc::new(ModuleFile(module_file)),
+            config,
+        },
+    };
+    let settings_place = settings_file.display().to_string();
+    Ok((
+        name,
+        Release { settings_place, settings: Ok(settings), content: Ok(content), origin: None },
+    ))
 }

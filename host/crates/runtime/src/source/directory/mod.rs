@@ -46,8 +46,9 @@ impl Source for Directories {
                 self.hints.next().await;
             }
         }
-        let Listing { plugins: now, problems, unused } = self.scan().await;
-        if self.last.is_none() && now.is_empty() {
+        let Listing { plugins: now, problems, unused, excused } = self.scan().await;
+        let has_directories = self.scanner.as_ref().is_some_and(|it| !it.directories().is_empty());
+        if self.last.is_none() && now.is_empty() && has_directories {
             tracing::warn!("no plugins found; each NAME.wasm put in a plugin directory is loaded");
         }
         let plugins = match self.last.take() {
@@ -55,7 +56,7 @@ impl Source for Directories {
             Some((before, given)) => settled(&now, before, given),
         };
         self.last = Some((now, plugins.clone()));
-        Listing { plugins, problems, unused }
+        Listing { plugins, problems, unused, excused }
     }
 }
 

@@ -9,12 +9,14 @@ use std::sync::Arc;
 use berth_capabilities::Config;
 use berth_model::settings::{self, Settings};
 use berth_model::{name, text};
+use berth_registry::Registries;
 use berth_system::directory;
 
 use super::files::{self, ModuleFile};
 use super::memo::Memo;
 use crate::fault::{Fault, Reason};
-use crate::source::{Content, Listing, Release};
+use crate::source::pulled::Remote;
+use crate::source::{Blob, Content, Listing, Release};
 
 pub struct Scanner {
     /// Each with its files when it could last be read.
@@ -23,6 +25,8 @@ pub struct Scanner {
     settings: Memo<Result<Arc<Settings>, Fault>>,
     last: BTreeMap<String, Release>,
     reads_config_files: bool,
+    registries: Registries,
+    outlasts_outages: bool,
 }
 
 /// The files that share a stem.
@@ -34,7 +38,7 @@ struct Named {
 
 impl Scanner {
     /// Fails if a directory cannot be read now.
-    pub fn new(directories: &[PathBuf]) -> Result<Self, directory::Error> {
+    pub fn new(directories: &[PathBuf], registries: Registries) -> Result<Self, directory::Error> {
         let (mut seen, mut listed) = (BTreeSet::new(), Vec::new());
         for directory in directories {
             if seen.insert(directory.canonicalize().unwrap_or_else(|_| directory.clone())) {
@@ -42,12 +46,25 @@ impl Scanner {
             }
         }
         let (digests, settings, last) = Default::default();
-        Ok(Self { directories: listed, digests, settings, last, reads_config_files: true })
+        Ok(Self {
+            directories: listed,
+            digests,
+            settings,
+            last,
+            reads_config_files: true,
+            registries,
+            outlasts_outages: false,
+        })
     }
 
     /// If it does not read them, each key of `configFrom` gets a placeholder.
     pub fn reading_config_files(self, reads_config_files: bool) -> Self {
         Self { reads_config_files, ..self }
+    }
+
+    /// A tag then keeps its last meaning while its registry is down.
+    pub fn outlasting_outages(self) -> Self {
+        Self { outlasts_outages: true, ..self }
     }
 
     pub fn directories(&self) -> Vec<PathBuf> {
@@ -139,26 +156,43 @@ impl Scanner {
                 settings_place,
                 settings: Err(fault.clone()),
                 content: Err(fault),
+                origin: None,
             });
         }
         let content = settings.clone().and_then(|settings| {
-            let module = settings.module.clone().unwrap_or_else(|| format!("{name}.wasm"));
-            let candidates = stems.get(&stem(Path::new(&module))).map_or(&[][..], |n| &n.modules);
-            let missing = || {
-                Reason::InvalidModule
-                    .at(file.display(), format!("no plugin directory has {module}"))
-            };
-            let module_file = only(candidates, Reason::InvalidModule)?.ok_or_else(missing)?.clone();
-            let digest = self.digests.get(&module_file, files::read_digest)?;
+            let (module, digest) = self.module(name, &settings, file, stems)?;
             let config = match self.reads_config_files {
                 true => Config::load(&settings),
                 false => Ok(Config::with_placeholders(&settings)),
             };
             let config =
                 config.map_err(|error| Reason::InvalidSettings.at(file.display(), error))?;
-            Ok(Content { module: Arc::new(ModuleFile(module_file)), digest, config: config.into() })
+            Ok(Content { module, digest, config: config.into() })
         });
-        Some(Release { settings_place, settings, content })
+        Some(Release { settings_place, settings, content, origin: None })
+    }
+
+    /// With its digest, if it is a file. `file` is the one to blame.
+    fn module(
+        &mut self,
+        name: &str,
+        settings: &Settings,
+        file: &Path,
+        stems: &BTreeMap<String, Named>,
+    ) -> Result<(Arc<dyn Blob>, Option<String>), Fault> {
+        if let Some(reference) = settings.reference() {
+            let mut remote = Remote::new(&self.registries, reference, settings);
+            remote.pull.outlasts_outage = self.outlasts_outages;
+            return Ok((Arc::new(remote), None));
+        }
+        let module = settings.module.clone().unwrap_or_else(|| format!("{name}.wasm"));
+        let candidates = stems.get(&stem(Path::new(&module))).map_or(&[][..], |n| &n.modules);
+        let missing = || {
+            Reason::InvalidModule.at(file.display(), format!("no plugin directory has {module}"))
+        };
+        let module_file = only(candidates, Reason::InvalidModule)?.ok_or_else(missing)?.clone();
+        let digest = self.digests.get(&module_file, files::read_digest)?;
+        Ok((Arc::new(ModuleFile(module_file)), Some(digest)))
     }
 }
 
@@ -187,12 +221,22 @@ fn mentions_module(file: &Path) -> bool {
     let Some(Ok(mut bytes)) = file.is_file().then(head) else { return true };
     // This makes ASCII of UTF-16.
     bytes.retain(|byte| *byte != 0);
-    memchr::memmem::find(&bytes, b".wasm").is_some()
+    let text = String::from_utf8_lossy(&bytes);
+    let is_pulled = |line: &str| {
+        line.trim_start_matches(|c: char| !c.is_ascii()).starts_with("module")
+            && line.contains("oci://")
+    };
+    text.contains(".wasm") || text.lines().any(is_pulled)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn scanner(modules: &tempfile::TempDir, settings: &tempfile::TempDir) -> Scanner {
+        let registries = Registries::new(Default::default()).unwrap();
+        Scanner::new(&[modules.path().into(), settings.path().into()], registries).unwrap()
+    }
 
     fn directory(files: &[(&str, &str)]) -> tempfile::TempDir {
         let directory = tempfile::tempdir().unwrap();
@@ -225,7 +269,7 @@ mod tests {
             ("g.yaml", &"modle: a.wasm".replace("", "\0")[1..]),
             ("crd.yaml", "kind: CustomResourceDefinition"),
         ]);
-        let scan = Scanner::new(&[modules.path().into(), settings.path().into()]).unwrap().scan();
+        let scan = scanner(&modules, &settings).scan();
         let expected = [
             ("B", Some(Reason::InvalidName)),
             ("a", None),
@@ -248,7 +292,7 @@ mod tests {
     fn an_unreadable_directory_takes_away_neither_a_plugin_nor_its_settings() {
         let (modules, settings) =
             (directory(&[("a.wasm", "")]), directory(&[("a.yaml", "namespaces: [n]")]));
-        let mut scanner = Scanner::new(&[modules.path().into(), settings.path().into()]).unwrap();
+        let mut scanner = scanner(&modules, &settings);
         let before = scanner.scan();
         drop(settings);
         let after = scanner.scan();

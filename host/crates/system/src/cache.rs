@@ -1,12 +1,11 @@
-//! Compiled modules on disk.
+//! Compiled and pulled modules on disk.
 //!
-//! An entry is machine code that the host will run, so it is trusted only if it is this user's
+//! An entry is code that the host will run, so it is trusted only if it is this user's
 //! alone and its checksum holds. The checksum ends the file and covers the entry's name too.
 //! Entries appear by renaming and are never written again, so hosts can share a directory.
 
 use std::env;
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -22,24 +21,39 @@ use sha2::{Digest, Sha256};
 const MAX_BYTES: u64 = 1 << 30;
 /// A temporary file of this age was left by a host that died.
 const ABANDONED: Duration = Duration::from_secs(3600);
-const SUFFIX: &str = ".cwasm";
 const CHECKSUM_BYTES: u64 = 32;
 
-/// A cache that never fails: what it cannot find or keep is compiled again.
+/// Which cache it is.
+#[derive(Clone, Copy)]
+pub enum Shelf {
+    Compiled,
+    Pulled,
+}
+
+impl Shelf {
+    /// How its directory begins, and how its entries end.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Compiled => ("compiled", ".cwasm"),
+            Self::Pulled => ("pulled", ".oci"),
+        }
+    }
+}
+
+/// A cache that never fails: what it cannot find or keep is made again.
 pub struct Cache {
     /// The first that is private is used. Never empty.
     places: Vec<PathBuf>,
-    /// Tells apart the output of different compilers and settings.
-    maker: u64,
+    shelf: Shelf,
     max_bytes: u64,
     /// Whether the last write failed, so that a lasting fault is logged once.
     failing: AtomicBool,
 }
 
 impl Cache {
-    pub fn new(dir: Option<PathBuf>, maker: impl Hash) -> Self {
+    pub fn new(dir: Option<PathBuf>, shelf: Shelf) -> Self {
         // A directory of its own, since the one given may be a volume that all can write to.
-        let name = format!("compiled-{}", geteuid().as_raw());
+        let name = format!("{}-{}", shelf.names().0, geteuid().as_raw());
         let places = match dir {
             Some(dir) => vec![dir.join(name)],
             None => {
@@ -47,14 +61,25 @@ impl Cache {
                 users.into_iter().chain([env::temp_dir().join(format!("berth-{name}"))]).collect()
             }
         };
-        let mut hasher = DefaultHasher::new();
-        maker.hash(&mut hasher);
-        Self { places, maker: hasher.finish(), max_bytes: MAX_BYTES, failing: false.into() }
+        Self { places, shelf, max_bytes: MAX_BYTES, failing: false.into() }
     }
 
-    /// The entry for a module, if there is a sound one.
-    pub fn get(&self, digest: &str) -> Option<File> {
-        let name = self.name(digest);
+    /// Fails unless entries can be written.
+    pub fn check(&self) -> io::Result<()> {
+        tempfile::tempfile_in(self.dir()?).map(drop)
+    }
+
+    /// The content of an entry, if there is a sound one.
+    pub fn read(&self, key: &str) -> Option<Vec<u8>> {
+        let (mut file, mut bytes) = (self.get(key)?, Vec::new());
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).ok()?;
+        bytes.truncate(bytes.len().checked_sub(CHECKSUM_BYTES as usize)?);
+        Some(bytes)
+    }
+
+    /// An entry with the checksum at its end, if there is a sound one.
+    pub fn get(&self, key: &str) -> Option<File> {
+        let name = self.name(key);
         let path = self.dir().ok()?.join(&name);
         match open_entry(&path, &name) {
             Ok(file) => {
@@ -65,30 +90,38 @@ impl Cache {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => {
                 let path = path.display();
-                tracing::warn!(%path, %error, "bad entry in the compile cache; compiling again");
+                match self.shelf {
+                    Shelf::Compiled => {
+                        tracing::warn!(%path, %error, "bad entry in the compile cache; compiling again")
+                    }
+                    Shelf::Pulled => {
+                        tracing::warn!(%path, %error, "bad entry among the pulled modules; pulling again")
+                    }
+                }
                 None
             }
         }
     }
 
-    /// Keeps a copy of `compiled`, and gives the copy.
-    pub fn put(&self, digest: &str, compiled: &File) -> Option<File> {
-        let written = self.write(&self.name(digest), compiled);
+    /// Keeps a copy of `content`, and gives the copy.
+    pub fn put(&self, key: &str, content: impl Read + Seek) -> Option<File> {
+        let written = self.write(&self.name(key), content);
         if !self.failing.swap(written.is_err(), Relaxed)
             && let Err(error) = &written
         {
             tracing::warn!(
                 path = %self.places[0].display(),
                 %error,
-                "cannot write to the compile cache, so modules are compiled at each start; \
-                 give --cache-dir a writable directory"
+                "cannot write to the compile cache, so modules are {} at each start; \
+                 give --cache-dir a writable directory",
+                self.shelf.names().0
             );
         }
         written.ok()
     }
 
-    fn name(&self, digest: &str) -> String {
-        format!("{}-{:016x}{SUFFIX}", digest.trim_start_matches("sha256:"), self.maker)
+    fn name(&self, key: &str) -> String {
+        [key, self.shelf.names().1].concat()
     }
 
     /// Looked for each time, because people delete caches.
@@ -98,14 +131,14 @@ impl Cache {
         first.or_else(|error| places.find_map(Result::ok).ok_or(error))
     }
 
-    fn write(&self, name: &str, mut compiled: &File) -> io::Result<File> {
+    fn write(&self, name: &str, mut content: impl Read + Seek) -> io::Result<File> {
         let dir = self.dir()?;
-        let length = compiled.metadata()?.len();
-        trim(dir, self.max_bytes.saturating_sub(length + CHECKSUM_BYTES))?;
+        let length = content.seek(io::SeekFrom::End(0))?;
+        trim(dir, self.shelf, self.max_bytes.saturating_sub(length + CHECKSUM_BYTES))?;
         let mut entry = tempfile::Builder::new().prefix(".new-").tempfile_in(dir)?;
-        compiled.rewind()?;
-        io::copy(&mut compiled, entry.as_file_mut())?;
-        entry.write_all(&checksum(name, compiled, length)?)?;
+        content.rewind()?;
+        io::copy(&mut content, entry.as_file_mut())?;
+        entry.write_all(&checksum(name, content, length)?)?;
         entry.as_file().set_permissions(Permissions::from_mode(0o400))?;
         // Not synced: the checksum catches an entry that a crash tore.
         Ok(entry.persist(dir.join(name))?)
@@ -152,7 +185,7 @@ fn open_entry(path: &Path, name: &str) -> io::Result<File> {
 }
 
 /// Of the name and the first `length` bytes, after which it leaves the file's position.
-fn checksum(name: &str, mut file: &File, length: u64) -> io::Result<[u8; 32]> {
+fn checksum(name: &str, mut file: impl Read + Seek, length: u64) -> io::Result<[u8; 32]> {
     let mut hasher = Sha256::new_with_prefix(name);
     file.rewind()?;
     io::copy(&mut io::BufReader::with_capacity(64 << 10, file.take(length)), &mut hasher)?;
@@ -160,7 +193,7 @@ fn checksum(name: &str, mut file: &File, length: u64) -> io::Result<[u8; 32]> {
 }
 
 /// Removes abandoned files, and old entries until the rest fit in `room`.
-fn trim(dir: &Path, room: u64) -> io::Result<()> {
+fn trim(dir: &Path, shelf: Shelf, room: u64) -> io::Result<()> {
     // Another host may be removing the same files, and a mapped file outlives its name.
     let remove = |path: &Path| drop(fs::remove_file(path));
     let mut entries = Vec::new();
@@ -168,7 +201,9 @@ fn trim(dir: &Path, room: u64) -> io::Result<()> {
         let Ok(metadata) = entry.metadata() else { continue };
         let age = metadata.modified()?.elapsed().unwrap_or_default();
         match entry.file_name().to_string_lossy() {
-            name if name.ends_with(SUFFIX) => entries.push((age, metadata.len(), entry.path())),
+            name if name.ends_with(shelf.names().1) => {
+                entries.push((age, metadata.len(), entry.path()))
+            }
             name if name.starts_with(".new-") && age > ABANDONED => remove(&entry.path()),
             _ => {}
         }
@@ -190,7 +225,7 @@ mod tests {
 
     fn cache() -> (tempfile::TempDir, Cache) {
         let dir = tempfile::tempdir().unwrap();
-        let cache = Cache::new(Some(dir.path().into()), "engine");
+        let cache = Cache::new(Some(dir.path().into()), Shelf::Compiled);
         (dir, cache)
     }
 
@@ -201,12 +236,12 @@ mod tests {
     }
 
     #[test]
-    fn an_entry_is_private_and_found_only_by_its_digest_and_engine() {
+    fn an_entry_is_private_and_found_only_by_its_key_and_shelf() {
         let (dir, cache) = cache();
         let path = put(&cache, "a").unwrap();
         assert_eq!(path.parent().unwrap().metadata().unwrap().mode() & 0o777, 0o700);
-        assert!(cache.get("a").is_some() && cache.get("b").is_none());
-        assert!(Cache::new(Some(dir.path().into()), "other").get("a").is_none());
+        assert!(cache.read("a") == Some(vec![7; 68]) && cache.get("b").is_none());
+        assert!(Cache::new(Some(dir.path().into()), Shelf::Pulled).get("a").is_none());
     }
 
     #[test]

@@ -1,0 +1,161 @@
+//! The CustomResourceDefinitions that a module carries.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::kind::Kind;
+use crate::yaml::{Format, Source};
+
+/// Of all that one module carries.
+pub const MAX_BYTES: usize = 4 << 20;
+const FORMAT: Format = Format { max_bytes: MAX_BYTES, max_depth: 120, last_key_wins: true };
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Crd {
+    pub name: String,
+    /// With no status, and of its metadata only the name, the labels and the annotations.
+    pub object: Value,
+}
+
+impl Crd {
+    /// Reads one entry of a descriptor: an object, or a text of YAML documents.
+    pub fn all_in(entry: Value) -> Result<Vec<Self>, String> {
+        let Value::String(text) = entry else { return Ok(vec![Self::new(entry)?]) };
+        let source = Source::new(Path::new("its YAML"), text.as_bytes(), FORMAT);
+        let documents = source.and_then(|it| it.documents()).map_err(|error| error.to_string())?;
+        documents.into_iter().map(|document| Self::new(document.value)).collect()
+    }
+
+    fn new(mut given: Value) -> Result<Self, String> {
+        if given["apiVersion"] != "apiextensions.k8s.io/v1"
+            || given["kind"] != "CustomResourceDefinition"
+        {
+            return Err("expected a CustomResourceDefinition of apiextensions.k8s.io/v1".into());
+        }
+        let mut spec = given["spec"].take();
+        let text = |pointer| spec.pointer(pointer).and_then(Value::as_str);
+        let (Some(group), Some(kind), Some(version)) =
+            (text("/group"), text("/names/kind"), text("/versions/0/name"))
+        else {
+            return Err("it needs spec.group, spec.names.kind and spec.versions".into());
+        };
+        let kind = Kind::new(&format!("{group}/{version}"), kind, text("/names/plural"));
+        let kind = kind.map_err(|error| error.to_string())?;
+        spec["names"]["plural"] = kind.resource().into();
+        let mut metadata = json!({"name": kind.qualified()});
+        for field in
+            ["labels", "annotations"].into_iter().filter(|it| given["metadata"][it].is_object())
+        {
+            metadata[field] = given["metadata"][field].clone();
+        }
+        let object = json!({"apiVersion": given["apiVersion"], "kind": given["kind"], "metadata": metadata, "spec": spec});
+        Ok(Self { name: kind.qualified(), object })
+    }
+
+    /// It would have the API server call an address of the module's choosing.
+    pub fn has_webhook(&self) -> bool {
+        let conversion = &self.object["spec"]["conversion"];
+        !conversion["webhook"].is_null() || conversion["strategy"] == "Webhook"
+    }
+
+    /// What to apply over `existing`: with the stored versions and the fields that it has and this
+    /// lacks, as the server would drop their data.
+    pub fn over(&self, existing: &Value) -> Value {
+        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let (stored, mut versions) =
+            (items(&existing["status"]["storedVersions"]), items(&self.object["spec"]["versions"]));
+        for mut old in items(&existing["spec"]["versions"]) {
+            if let Some(new) = versions.iter_mut().find(|new| new["name"] == old["name"]) {
+                keep_fields(new, &old, "/schema/openAPIV3Schema");
+            } else if stored.contains(&old["name"]) {
+                old["storage"] = false.into();
+                versions.push(old);
+            }
+        }
+        let mut object = self.object.clone();
+        object["spec"]["versions"] = versions.into();
+        object
+    }
+}
+
+/// Gives the schema at `pointer` in `new` the properties that it has only in `old`, at any depth.
+fn keep_fields(new: &mut Value, old: &Value, pointer: &str) {
+    let (Some(new @ Value::Object(_)), Some(old)) =
+        (new.pointer_mut(pointer), old.pointer(pointer))
+    else {
+        return;
+    };
+    if new.get("type") != old.get("type") {
+        return;
+    }
+    keep_fields(new, old, "/items");
+    keep_fields(new, old, "/additionalProperties");
+    let is_open = ["additionalProperties", "x-kubernetes-preserve-unknown-fields"]
+        .iter()
+        .any(|it| new.get(it).is_some_and(|it| *it != false));
+    for (name, field) in old["properties"].as_object().into_iter().flatten() {
+        match new.get_mut("properties") {
+            Some(Value::Object(fields)) if fields.contains_key(name) => {
+                keep_fields(&mut fields[name], field, "")
+            }
+            None | Some(Value::Object(_)) if !is_open => new["properties"][name] = field.clone(),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YAML: &str = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n\
+        metadata: {name: other.example.com, ownerReferences: [{}], labels: {a: b}}\n\
+        spec: {group: example.com, names: {kind: Policy}, versions: [{name: v1, storage: true}]}\n";
+
+    #[test]
+    fn the_name_follows_from_the_kind_and_nothing_but_labels_comes_with_it() {
+        let all = Crd::all_in(format!("{YAML}---\n{YAML}").into()).unwrap();
+        assert_eq!(all.len(), 2);
+        assert_eq!(
+            all[0].object["metadata"],
+            json!({"name": "policies.example.com", "labels": {"a": "b"}})
+        );
+        for other in [json!("kind: Secret"), json!(1), json!([]), json!("a: [")] {
+            assert!(Crd::all_in(other).is_err());
+        }
+    }
+
+    #[test]
+    fn a_version_with_stored_objects_stays_and_an_unused_one_goes() {
+        let versions = json!([{"name": "v2", "storage": true}, {"name": "v3"}]);
+        let existing =
+            json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1", "v2"]}});
+        let applied = Crd::all_in(YAML.into()).unwrap()[0].over(&existing);
+        assert_eq!(
+            applied["spec"]["versions"],
+            json!([{"name": "v1", "storage": true}, {"name": "v2", "storage": false}])
+        );
+    }
+
+    #[test]
+    fn an_older_schema_keeps_the_fields_of_the_newer() {
+        let object = |fields: Value| json!({"type": "object", "properties": fields});
+        let (text, list) =
+            (json!({"type": "string"}), |items| json!({"type": "array", "items": items}));
+        let whole = object(json!({"a": text, "list": list(object(json!({"b": text, "c": text})))}));
+        let mut older = object(json!({"list": list(object(json!({"b": text})))}));
+        keep_fields(&mut older, &whole, "");
+        assert_eq!(older, whole);
+        for other in [
+            text.clone(),
+            json!({"type": "object", "additionalProperties": text}),
+            json!(1),
+            object(json!(1)),
+        ] {
+            let mut kept = other.clone();
+            keep_fields(&mut kept, &whole, "");
+            assert_eq!(kept, other);
+        }
+    }
+}

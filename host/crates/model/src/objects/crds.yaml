@@ -1,0 +1,1 @@
+../../../../../deploy/chart/files/crds.yaml

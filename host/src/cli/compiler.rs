@@ -1,0 +1,23 @@
+//! `berth compile-module`: the hidden subcommand that the sandbox runs as its compiler.
+
+use std::process::ExitCode;
+
+use berth_sandbox::{self, Layout};
+
+/// Compiles the module on standard input to standard output, for the host that started it.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// How that host places its guests' memories.
+    #[arg(long)]
+    layout: Layout,
+    /// The module's size in bytes. The input must stay open after it.
+    #[arg(long)]
+    length: u64,
+    /// The most bytes of memory to take.
+    #[arg(long)]
+    max_memory: Option<u64>,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    berth_sandbox::serve_compile(args.layout, args.length, args.max_memory)
+}
