@@ -193,3 +193,34 @@ async fn the_plain_manifests_are_what_the_chart_makes_and_the_api_server_takes_t
     let image = &pods.list("pods").await[0]["spec"]["containers"][0]["image"];
     assert_eq!(image, concat!("berth:", env!("CARGO_PKG_VERSION")));
 }
+
+#[tokio::test]
+async fn a_group_runs_plugin_objects_with_a_cache_of_its_own() {
+    let groups = json!({"edge": {"pluginObjects": {"enabled": true}}, "nodes": {"cacheVolume": {"hostPath": {"path": "/cache"}}}});
+    let mut values = json!({"groups": groups, "cacheClaim": {"enabled": true}, "registries": {"caConfigMap": "ca"}});
+    let chart = Rendered::with(values.clone()).await;
+    for flag in ["--plugin-objects", "--group=edge", "--registry-ca="] {
+        assert!(chart.args("berth-edge").contains(flag), "{flag}");
+    }
+    assert!(!chart.args("berth").contains("--plugin-objects"));
+    let has = |kind, name| chart.find(kind, name).is_some();
+    assert!(
+        has("ClusterRole", "berth:ops:berth-edge:objects")
+            && !has("ClusterRole", "berth:ops:berth:objects")
+    );
+    assert!(
+        has("PersistentVolumeClaim", "berth-edge-cache")
+            && !has("PersistentVolumeClaim", "berth-nodes-cache")
+    );
+    assert_eq!(chart.pod("berth-nodes")["volumes"][1]["hostPath"]["path"], "/cache");
+    assert_eq!(chart.pod("berth-edge")["securityContext"]["fsGroup"], 65532);
+    assert!(has("CustomResourceDefinition", "plugins.berth.dev"));
+
+    values["pluginObjects"] = json!({"crds": false});
+    assert!(
+        Rendered::with(values)
+            .await
+            .find("CustomResourceDefinition", "plugins.berth.dev")
+            .is_none()
+    );
+}

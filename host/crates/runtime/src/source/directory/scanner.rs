@@ -267,7 +267,9 @@ mod tests {
             ("e.yaml", "module: gone.wasm"),
             ("f.yaml", "modle: a.wasm"),
             ("g.yaml", &"modle: a.wasm".replace("", "\0")[1..]),
+            ("h.yaml", "module: oci://r.example/h:1\nworker: 2"),
             ("crd.yaml", "kind: CustomResourceDefinition"),
+            ("flux.yaml", "spec:\n  url: oci://r.example/charts"),
         ]);
         let scan = scanner(&modules, &settings).scan();
         let expected = [
@@ -277,6 +279,7 @@ mod tests {
             ("e", Some(Reason::InvalidModule)),
             ("f", Some(Reason::InvalidSettings)),
             ("g", Some(Reason::InvalidSettings)),
+            ("h", Some(Reason::InvalidSettings)),
         ];
         assert_eq!(verdicts(&scan), expected);
         assert_eq!(scan.plugins["a"].settings.as_ref().unwrap().workers, 2);
