@@ -116,7 +116,9 @@ mod tests {
     async fn a_reserved_port_refuses_connections_and_strangers_between_listeners() {
         let port = ReservedPort::new().unwrap();
         for _ in 0..2 {
-            assert!(TcpStream::connect(port.address()).await.is_err());
+            // A process that another test is starting holds a closed listener for a moment.
+            let refused = async { while TcpStream::connect(port.address()).await.is_ok() {} };
+            tokio::time::timeout(std::time::Duration::from_secs(30), refused).await.unwrap();
             assert!(TcpListener::bind(port.address()).await.is_err());
             let _listener = port.listen().unwrap();
             TcpStream::connect(port.address()).await.unwrap();
