@@ -20,7 +20,7 @@ export BERTH_TEST_BIN := $(call host,$(PROFILE))
 TEST := cargo test --locked --workspace
 BENCH := BERTH_TEST_BIN="$(call host,release)" cargo test --locked --release
 
-.PHONY: build host-dev host-test host-release plugins demo lint toolchain tools package manifests
+.PHONY: build host-dev host-test host-release plugins plugins-go demo lint toolchain tools package manifests
 .PHONY: test test-all test-unit test-sdks test-monitoring test-e2e test-install test-languages
 .PHONY: bench bench-languages bench-targets bench-micro soak fuzz
 .NOTPARALLEL:
@@ -40,6 +40,12 @@ host-release: toolchain
 
 plugins: toolchain
 	hack/plugins.sh
+
+# `berth build` makes it, so it needs a host: the optimised one where that has been built, unless PROFILE is given.
+GO_PROFILE := $(if $(and $(filter file,$(origin PROFILE)),$(filter build,$(MAKECMDGOALS))$(wildcard $(call host,release))),release,$(PROFILE))
+plugins-go: host-$(GO_PROFILE) tools
+	cd plugins/tenant && "$(call host,$(GO_PROFILE))" build
+	@$(call place,plugins/tenant/tenant.wasm,dist/plugins/tenant.wasm)
 
 package: build
 	hack/package.sh dist/bin/berth dist/plugins dist
@@ -69,17 +75,17 @@ else
 	$(TEST) --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)" -- $(ONLY)
 endif
 
-# The unit tests of the SDKs for Go, Python and TypeScript.
+# The unit tests of the SDKs for Go and Python.
 test-sdks: tools
 	cd plugins/sdk/go && go test -trimpath .
 	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
-	node plugins/sdk/ts/src/status.test.ts
 
 test-monitoring: tools
 	hack/test-monitoring.sh
 
 # ONLY=sync:: runs the tests whose names hold that text.
 test-e2e: host-$(PROFILE) plugins tools
+	$(MAKE) --assume-old=host-$(PROFILE) plugins-go PROFILE=$(PROFILE)
 	$(TEST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
 
 # Plugins in Go, Python and TypeScript, whose builds take minutes.

@@ -26,6 +26,26 @@ new() {
   cd "$project"
 }
 
+share_tools() {
+  local tools
+  for tools in .venv node_modules; do
+    if [ -d "../greeter/$tools" ]; then ln -sfn "../greeter/$tools" "$tools"; fi
+  done
+}
+
+# Writes what the first release's `berth new released` wrote, but for its SDK.
+# released_template LANGUAGE
+released_template() {
+  local file
+  git -C "$checkout" archive "725a1ff:plugins/templates/$1" | tar -x
+  rm -rf tests
+  git -C "$checkout" archive 725a1ff:plugins/templates/rust tests | tar -x
+  for file in *.in; do
+    if [ -f "$file" ]; then mv "$file" "${file%.in}"; fi
+  done
+  grep -rl --exclude-dir={berth-sdk,target} my-plugin . | xargs sed -i s/my-plugin/released/g
+}
+
 mkdir -p "$projects" dist/languages
 # Two checkouts may run at once.
 exec 9>"$projects/lock"
@@ -48,13 +68,18 @@ for language in "$@"; do
   "$berth" build
   "$berth" test --cache-dir "$checkout/target/compile-cache"
 
+  echo "$language: the first release's project, with this SDK"
+  new "$language" released
+  find . -mindepth 1 -maxdepth 1 ! -name berth-sdk ! -name target -exec rm -rf {} +
+  released_template "$language"
+  share_tools
+  "$berth" test --cache-dir "$checkout/target/compile-cache"
+
   if [ "$language" != rust ]; then
     echo "$language: the conformance plugin"
     new "$language" conformance
     tar -C "$checkout/tests/languages/$language" --exclude berth-sdk -c . | tar -x
-    for tools in .venv node_modules; do
-      if [ -d "../greeter/$tools" ]; then ln -sfn "../greeter/$tools" "$tools"; fi
-    done
+    share_tools
     "$berth" build
     cp conformance.wasm "$checkout/dist/languages/$language.wasm"
   fi

@@ -13,7 +13,8 @@ lint_go() {
   sources '*.go' | xargs gofmt -d
   # The flags are those of `berth build`, so that the two share compiled packages.
   vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
-  (cd plugins/sdk/go && go vet -trimpath . && vet .)
+  (cd plugins/sdk/go && go vet -trimpath . && vet . && vet -tags berth_nohttp .)
+  (cd plugins/tenant && vet .)
   (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
   # vet compiles all dependencies, and they need no optimising.
   (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' .)

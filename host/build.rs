@@ -30,7 +30,7 @@ fn main() -> io::Result<()> {
 }
 
 fn is_test(name: &str) -> bool {
-    ["/tests/", "/test/", "/testdata/", "_test.go", ".test.ts"].iter().any(|it| name.contains(it))
+    ["/tests/", "/test/", "/testdata/", "_test.go"].iter().any(|it| name.contains(it))
 }
 
 /// Says whether the tree is free of generated files. Cargo watches a directory to its full depth,

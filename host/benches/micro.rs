@@ -102,6 +102,7 @@ fn call(pods: &[Arc<Object>]) {
         cache_dir: Some(cache.path().into()),
         max_memory: 1 << 30,
         max_compile_memory: None,
+        tier: Default::default(),
     };
     let sandbox = Sandbox::new(options).unwrap();
     let module = sandbox.threads().block_on(sandbox.load(wasm.into())).unwrap();

@@ -6,6 +6,7 @@
 mod case;
 mod cli;
 mod fetch;
+mod install;
 mod project;
 mod record;
 mod server;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use std::{env, fs, process};
 
+use berth_tests::bench::until;
 use berth_tests::*;
 
 /// Calls are timed after a first round over this many objects.
@@ -30,8 +31,9 @@ const SUBJECTS: [Subject; 5] = [
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     println!(
-        "| Plugin | Module | Build after an edit | Host's compile | Memory of an instance \
-         | CPU of a first call | CPU of a later call |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Plugin | Module | Build after an edit | Host's compile | Save to reload \
+         | Memory of an instance \
+         | CPU of a first call | CPU of a later call |\n|---|--:|--:|--:|--:|--:|--:|--:|"
     );
     let cluster = Cluster::own().await;
     cluster.install_crds(repository_file("plugins/templates/rust/crd.yaml")).await;
@@ -48,6 +50,7 @@ async fn measure(cluster: &Cluster, subject: &Subject) -> String {
         .unwrap_or_else(|e| panic!("{}: {e}: run hack/languages.sh", project.display()));
     let size = module.len() as f64 / 1e6;
     let build = rebuild(&project, subject.source);
+    let reload = reload(&project, subject.source).await;
 
     let api = cluster.new_namespace(json!({})).await;
     let host = (cluster.host().file("bench.wasm", module))
@@ -96,7 +99,7 @@ async fn measure(cluster: &Cluster, subject: &Subject) -> String {
     }
     let memory = metric(&host, "berth_plugin_peak_memory_bytes").await / f64::from(1 << 20);
     format!(
-        "| {} | {size:.2} MB | {build:.1} s | {compile:.1} s | {memory:.1} MiB | {:.1} ms | {:.2} ms |",
+        "| {} | {size:.2} MB | {build:.1} s | {compile:.1} s | {reload:.1} s | {memory:.1} MiB | {:.1} ms | {:.2} ms |",
         subject.title,
         first * 1e3,
         (end.1 - warm.1) / (end.0 - warm.0) * 1e3,
@@ -123,4 +126,36 @@ fn rebuild(project: &Path, source: &str) -> f64 {
     let built = build.arg("build").arg(project).env_remove("CARGO_TARGET_DIR").output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     started.elapsed().as_secs_f64()
+}
+
+/// The median of the seconds from a save to its reload by `berth dev`.
+async fn reload(project: &Path, source: &str) -> f64 {
+    let (file, scratch) = (project.join(source), Scratch::new("berth-bench-").unwrap());
+    // The sample controller needs its kind.
+    if !project.ends_with("greeter") {
+        fs::write(project.join("crd.yaml"), repository_file("plugins/sample/crd.yaml")).unwrap();
+        fs::remove_file(project.join("sample.yaml")).ok();
+    }
+    let original = fs::read_to_string(&file).unwrap();
+    let dev = berth(["dev", "--listen", "127.0.0.1:0", "--log-format", "json", "--cache-dir"]);
+    // The compilers' caches are in the real home directory.
+    let dev = env::vars()
+        .filter(|(name, _)| ["HOME", "PATH", "XDG_CACHE_HOME"].contains(&&**name))
+        .fold(dev, |dev, (name, value)| dev.env(name, value));
+    let dev = dev.arg(scratch.path()).current_dir(project).spawn();
+    let said = async |message, count| {
+        until(message, async || dev.logs_saying(message).len() == count).await.as_secs_f64()
+    };
+    said("plugin loaded", 1).await;
+    dev.wait_for_log("plugin synced").await;
+    let mut times = Vec::new();
+    for saves in 1..=3 {
+        let edited = original.replace("Hello", &format!("Hello {saves}"));
+        write_atomically(&file, edited.replace("nginx:latest", &format!("nginx:{saves}")));
+        times.push(said("plugin reloaded", saves).await);
+    }
+    dev.terminate().await.success();
+    write_atomically(&file, original);
+    times.sort_by(f64::total_cmp);
+    times[1]
 }

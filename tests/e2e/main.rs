@@ -17,5 +17,6 @@ mod releases;
 mod safety;
 mod sample;
 mod start;
+mod tenant;
 mod tenants;
 mod wait;

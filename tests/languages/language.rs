@@ -30,7 +30,20 @@ impl Language {
     /// A host with the probes, and this as their config.
     pub async fn probes(&self, cluster: &Cluster, namespace: Value) -> HostBuilder {
         self.compile(cluster).await;
-        self.host(cluster, "probe", json!({"probes": namespace}))
+        self.host(cluster, "probe", json!({"config": {"probes": namespace}}))
+    }
+
+    /// A host with the probes that reach further, and the grants that they need.
+    pub async fn reach(&self, cluster: &Cluster, mut allow: Value) -> HostBuilder {
+        self.compile(cluster).await;
+        let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+        allow["members"] = true.into();
+        allow.as_object_mut().unwrap().entry("rules").or_insert(rules);
+        self.host(
+            cluster,
+            "probe",
+            json!({"config": {"reach": cluster.namespace()}, "allow": allow}),
+        )
     }
 
     /// Fills the compile cache once, so that tests do not each compile the module.
@@ -46,14 +59,14 @@ impl Language {
     }
 
     /// The limits are the defaults. Rust has two modules where the others have one.
-    fn host(&self, cluster: &Cluster, in_rust: &str, config: Value) -> HostBuilder {
+    fn host(&self, cluster: &Cluster, in_rust: &str, mut settings: Value) -> HostBuilder {
         let path = match self.name {
             "rust" => module_path(in_rust),
             name => repository().join(format!("dist/languages/{name}.wasm")),
         };
         let module = std::fs::read(&path)
             .unwrap_or_else(|e| panic!("{}: {e}: run `make test-languages`", path.display()));
-        let settings = json!({"namespaces": [cluster.namespace()], "config": config});
+        settings["namespaces"] = json!([cluster.namespace()]);
         cluster.host().file(&format!("{PLUGIN}.wasm"), module).settings(PLUGIN, settings)
     }
 }

@@ -4,6 +4,7 @@ mod children;
 mod language;
 mod missing_tools;
 mod probes;
+mod reach;
 mod sample;
 
 /// Makes a test of each story in each language, such as `go::a_foo_gets_its_deployment`.
@@ -36,4 +37,11 @@ conformance!([rust, go, python, ts] [
     probes::a_bad_config_is_refused_with_the_plugin_s_message,
     children::a_child_is_made_once_and_then_kept_without_a_write,
     children::a_child_is_replaced_only_on_request_and_a_refusal_has_its_causes,
+    reach::a_handler_gets_the_request_and_its_caller_and_hides_its_failure,
+    reach::the_language_s_own_client_reaches_granted_hosts_and_no_other,
+    reach::conditions_metrics_readiness_and_an_event_about_another_object,
+    reach::children_go_to_members_and_get_no_owner_reference_on_request,
+    reach::a_declared_controller_runs_with_its_parameters,
+    reach::an_extra_rule_needs_its_grant,
+    reach::an_absent_object_and_what_the_sandbox_lacks_are_told_as_such,
 ]);

@@ -13,10 +13,16 @@ fn crd() -> Crd {
     Crd { group: "languages.berth.dev".into(), ..Crd::unique("Probe") }
 }
 
-pub async fn start(language: &Language) -> (Cluster, Host) {
+/// The shared cluster, with the kind Probe.
+pub async fn prepared() -> Cluster {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
     let cluster = Cluster::shared().await;
     INSTALLED.get_or_init(|| cluster.install_crds(crd().definition())).await;
+    cluster
+}
+
+pub async fn start(language: &Language) -> (Cluster, Host) {
+    let cluster = prepared().await;
     let host = language.probes(&cluster, cluster.namespace().into()).await.start_ready().await;
     (cluster, host)
 }

@@ -4,28 +4,123 @@ use berth_model::call::CallError;
 use berth_model::child;
 use berth_model::diff::to_yaml;
 use berth_model::key::Key;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::file::{Case, Given, GivenError};
+use super::file::Update;
+use super::format::{Case, Given, GivenError, Request, Run, Step, Verb};
+use super::harness::Harness;
 use super::marks::{is_copy, unmark};
-use super::run::Harness;
-use crate::record::{Recording, Returned};
+use super::stubs::Stub;
+use crate::record::{self, Recording, Returned};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a case cannot repeat {0}; `berth replay` without --to-test can")]
     NotEmulated(&'static str),
+    #[error("the module does what the recording cannot answer: {0}")]
+    Fault(String),
     #[error(transparent)]
     Run(#[from] super::Error),
 }
 
 /// The text of a case that gives what the recorded call saw, and expects what `harness` does with it.
-pub async fn from_recording(harness: &Harness, recording: &Recording) -> Result<String, Error> {
-    let given = given(recording)?;
-    let expect = Some(harness.run(&given).await?.actual);
-    let (controller, key) = recording.subject();
-    let name = format!("{controller} {key} as recorded at {:.0}", recording.time);
-    Ok(to_yaml(&Case { name, given, expect }))
+pub async fn from_recording(harness: &mut Harness, recording: &Recording) -> Result<String, Error> {
+    let name = format!("{} as recorded at {:.0}", recording.title(), recording.time);
+    let request = recording.body.as_ref().map(|body| request(&recording.request.value(), &body.0));
+    let step =
+        |request| vec![Step { request: Some(request), run: Some(Run::None), ..Step::default() }];
+    let mut case = Case {
+        name,
+        given: given(recording)?,
+        expect: None,
+        steps: request.transpose()?.map(step),
+    };
+    let report = harness.run(&case).await?;
+    if let Some(fault) = report.fault {
+        return Err(Error::Fault(fault.text));
+    }
+    for mismatch in report.mismatches {
+        match mismatch.update {
+            Update::Call(expect) => case.expect = Some(expect),
+            Update::Step(_, outcome) => {
+                case.steps.iter_mut().flatten().for_each(|it| it.expect = Some(*outcome.clone()));
+            }
+        }
+    }
+    Ok(to_yaml(&case))
+}
+
+fn text_of(body: &[u8]) -> Result<Option<Value>, Error> {
+    let text =
+        str::from_utf8(body).map_err(|_| Error::NotEmulated("an HTTP body that is not text"))?;
+    Ok((!text.is_empty()).then(|| text.into()))
+}
+
+fn headers_of<T: FromIterator<(String, String)>>(head: &Value) -> T {
+    Vec::deserialize(&head["headers"]).unwrap_or_default().into_iter().collect()
+}
+
+fn request(head: &Value, body: &[u8]) -> Result<Request, Error> {
+    let text = |value: &Value| value.as_str().map(String::from);
+    let path = text(&head["path"]).filter(|path| !path.is_empty()).unwrap_or("/".into());
+    Ok(Request {
+        method: text(&head["method"]),
+        path: path + &text(&head["query"]).map(|query| format!("?{query}")).unwrap_or_default(),
+        headers: headers_of(head),
+        body: text_of(body)?,
+        user: text(&head["user"]["name"]),
+        groups: Vec::deserialize(&head["user"]["groups"]).unwrap_or_default(),
+    })
+}
+
+/// None for a request that the host refused.
+fn stub(head: &Value, result: Option<&Returned>) -> Result<Option<Stub>, Error> {
+    let [method, url] = ["method", "url"].map(|field| head[field].as_str());
+    let request = format!("{} {}", method.unwrap_or("GET"), url.unwrap_or_default());
+    let stub = Stub { request, times: Some(1), ..Stub::default() };
+    Ok(match result {
+        Some(Returned::Http { head, body }) => {
+            let head = head.value();
+            let status = u16::deserialize(&head["status"]).ok();
+            Some(Stub { status, headers: headers_of(&head), body: text_of(&body.0)?, ..stub })
+        }
+        Some(Returned::Error(error)) if error.code != 502 => None,
+        _ => Some(Stub { unreachable: true, ..stub }),
+    })
+}
+
+/// What makes the API server fail that request once, as it did. `primary` is the call's object.
+fn error(step: &record::Step, error: &CallError, primary: &Value) -> Option<GivenError> {
+    let [target, body] =
+        [0, 1].map(|at| step.args.get(at).map(|it| it.value()).unwrap_or_default());
+    let (verb, target, body) = match step.call.strip_prefix("api.")? {
+        "set-status" => (
+            Verb::Patch,
+            json!({"kind": primary["kind"], "subresource": "status"}),
+            primary.clone(),
+        ),
+        verb => (Verb::deserialize(Value::from(verb)).ok()?, target, body),
+    };
+    let field = |name: &str| target[name].as_str().or(body["metadata"][name].as_str());
+    let kind = target["kind"].as_str()?;
+    let object = match field("name").filter(|name| !name.is_empty()) {
+        Some(name) => format!("{kind} {}", Key::new(field("namespace").unwrap_or(""), name)),
+        None => kind.to_owned(),
+    };
+    let CallError { code, reason, message, causes } = error.clone();
+    // The host will refuse again by itself what it refused for want of a declaration.
+    (reason != "NotDeclared" && reason != "InvalidStatus" && code != 401).then(|| GivenError {
+        object,
+        verb: Some(verb),
+        subresource: target["subresource"].as_str().map(String::from),
+        // The host itself tries again after a conflict.
+        times: (code != 409 || reason == "AlreadyExists").then_some(1),
+        code,
+        reason,
+        message,
+        causes,
+    })
 }
 
 fn given(recording: &Recording) -> Result<Given, Error> {
@@ -33,35 +128,24 @@ fn given(recording: &Recording) -> Result<Given, Error> {
     if !request["parameters"].is_null() {
         return Err(Error::NotEmulated("the call of a run-time controller"));
     }
-    let (mut objects, mut errors) = (Vec::new(), Vec::new());
-    match (&request["object"], key.as_str()) {
-        (Value::Null, "") => {}
-        (Value::Null, _) => return Err(Error::NotEmulated("a call for a key that has no object")),
-        (object, _) => objects.push(object.clone()),
+    let (mut objects, mut errors, mut http) = (Vec::new(), Vec::new(), Vec::new());
+    match &request["object"] {
+        Value::Null if key.as_str().is_empty() || recording.body.is_some() => {}
+        Value::Null => return Err(Error::NotEmulated("a call for a key that has no object")),
+        object => objects.push(object.clone()),
     }
     // The objects that the call made itself were not there before it.
     let mut written = Vec::new();
     for step in &recording.steps {
-        let [target, body] =
-            [0, 1].map(|at| step.args.get(at).map(|it| it.value()).unwrap_or_default());
+        let target = step.args.first().map(|it| it.value()).unwrap_or_default();
         let replies = step.result.iter().flat_map(Returned::texts).map(|text| text.value());
         match (step.call.as_str(), &step.result) {
-            ("http.send", _) => return Err(Error::NotEmulated("outbound HTTP")),
+            ("http.send", result) => http.extend(stub(&target, result.as_ref())?),
             (call, _) if call == "cache.members" || !target["member"].is_null() => {
                 return Err(Error::NotEmulated("a call that used member clusters"));
             }
-            (
-                "api.apply" | "api.patch" | "api.create" | "api.delete",
-                Some(Returned::Error(error)),
-            ) => {
-                let field = |name: &str| target[name].as_str().or(body["metadata"][name].as_str());
-                let key = Key::new(field("namespace").unwrap_or(""), field("name").unwrap_or(""));
-                let object = format!("{} {key}", field("kind").unwrap_or(""));
-                // The host will refuse again by itself what it refused for want of a declaration.
-                if error.reason != "NotDeclared" && error.code != 401 {
-                    let CallError { code, reason, message, causes } = error.clone();
-                    errors.push(GivenError { object, code, reason, message, causes });
-                }
+            (_, Some(Returned::Error(refusal))) => {
+                errors.extend(error(step, refusal, &request["object"]))
             }
             ("api.apply" | "api.create", _) => written.extend(replies.map(|it| identity(&it))),
             // The reply to a patch is all that is known of an object that was not read.
@@ -92,7 +176,7 @@ fn given(recording: &Recording) -> Result<Given, Error> {
     let offset = recording.clock.first().copied().unwrap_or(0);
     let time = recording.time.checked_add(jiff::SignedDuration::from_nanos(offset));
     Ok(Given {
-        controller: Some(controller),
+        controller: recording.body.is_none().then_some(controller),
         key: None,
         causes: serde_json::from_value(request["causes"].clone()).unwrap_or_default(),
         gone: request["gone"] == true,
@@ -104,6 +188,7 @@ fn given(recording: &Recording) -> Result<Given, Error> {
         objects,
         children,
         errors,
+        http,
     })
 }
 

@@ -1,12 +1,16 @@
 //! What a reconcile does, in the form in which cases state it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use berth_model::protocol::Severity;
-use berth_model::{diff, quantity};
+use berth_model::quantity;
 use berth_sandbox::Cause;
+use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::Error;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -15,6 +19,8 @@ pub struct Expect {
     pub writes: Vec<Write>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub http: Vec<Sent>,
     /// A result alone, or a mapping from it to its message or its delay, or from `trap` to a cause.
     pub answer: Value,
 }
@@ -50,11 +56,65 @@ pub struct Event {
     pub regarding: Option<String>,
 }
 
+/// An outbound request.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sent {
+    /// `METHOD URL`.
+    pub request: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<Value>,
+}
+
+/// What a request or a response holds. A body is JSON if it is an object or a list, and else text.
+pub struct Content {
+    pub headers: BTreeMap<String, String>,
+    pub body: Option<Value>,
+}
+
+/// Something that a case may state in part.
+pub trait Stated {
+    /// Takes out what `stated` leaves open. With none, that is what is seldom worth stating.
+    fn narrow(&mut self, stated: Option<&Self>);
+}
+
 const ANSWERS: &str = "expected done, requeue, error, terminal or skipped, \
     or a mapping such as {requeue: 30s}, {error: MESSAGE} or {trap: cpu}";
 
 pub fn requeue(after: Duration) -> Value {
     json!({"requeue": quantity::display_duration(after)})
+}
+
+/// Also writes a delay in its usual form.
+pub fn check_answer(answer: &mut Value) -> Result<(), String> {
+    let detail = answer.as_object().filter(|fields| fields.len() == 1);
+    let detail = detail.and_then(|fields| fields.iter().next());
+    match (answer.as_str(), detail.map(|(result, text)| (result.as_str(), text.as_str()))) {
+        (Some("done" | "requeue" | "error" | "terminal" | "skipped"), _)
+        | (_, Some(("error" | "terminal", Some(_)))) => {}
+        (_, Some(("trap", Some(cause)))) if Cause::ALL.map(Cause::as_str).contains(&cause) => {}
+        (_, Some(("requeue", Some(after)))) => {
+            *answer = requeue(quantity::parse_duration(after).map_err(|error| error.to_string())?);
+        }
+        _ => return Err(ANSWERS.into()),
+    }
+    Ok(())
+}
+
+/// A bare result stands for any detail, and `error` for any trap too.
+pub fn narrow_answer(answer: &mut Value, stated: &Value) {
+    let is_trap = stated == "error" && answer.get("trap").is_some();
+    if is_trap || stated.as_str().is_some_and(|result| answer.get(result).is_some()) {
+        *answer = stated.clone();
+    }
+}
+
+pub fn check_writes(writes: &[Write]) -> Result<(), Error> {
+    let odd = writes.iter().position(|write| write.verbs().into_iter().flatten().count() != 1);
+    let message = "a write has one of apply, patch, create and delete";
+    odd.map_or(Ok(()), |at| Err(Error::at(format!("writes[{at}]"), message)))
 }
 
 impl Write {
@@ -63,53 +123,85 @@ impl Write {
     }
 }
 
-impl Expect {
-    /// Checks what the types cannot, and writes a delay in its usual form. An error has the field.
-    pub(super) fn check(&mut self) -> Result<(), (String, String)> {
-        let odd = |write: &Write| write.verbs().into_iter().flatten().count() != 1;
-        if let Some(at) = self.writes.iter().position(odd) {
-            let message = "a write has one of apply, patch, create and delete";
-            return Err((format!("writes[{at}]"), message.into()));
+impl Content {
+    pub fn of(headers: &HeaderMap, body: &[u8]) -> Self {
+        let joined = |name| {
+            let values = headers.get_all(name).iter();
+            Vec::from_iter(values.map(|it| String::from_utf8_lossy(it.as_bytes()))).join(", ")
+        };
+        let json =
+            serde_json::from_slice(body).ok().filter(|it: &Value| it.is_object() || it.is_array());
+        Self {
+            headers: headers.keys().map(|name| (name.to_string(), joined(name))).collect(),
+            body: json.or_else(|| (!body.is_empty()).then(|| String::from_utf8_lossy(body).into())),
         }
-        let wrong = |message: String| ("answer".to_owned(), message);
-        let detail = self.answer.as_object().filter(|fields| fields.len() == 1);
-        let detail = detail.and_then(|fields| fields.iter().next());
-        match (self.answer.as_str(), detail.map(|(result, text)| (result.as_str(), text.as_str())))
-        {
-            (Some("done" | "requeue" | "error" | "terminal" | "skipped"), _)
-            | (_, Some(("error" | "terminal", Some(_)))) => {}
-            (_, Some(("trap", Some(cause)))) if Cause::ALL.map(Cause::as_str).contains(&cause) => {}
-            (_, Some(("requeue", Some(after)))) => {
-                let after = quantity::parse_duration(after);
-                self.answer = requeue(after.map_err(|error| wrong(error.to_string()))?);
+    }
+
+    /// Keeps the headers that are stated, as they are spelt there, and the body unless it is open.
+    pub fn narrow(
+        (headers, body): (&mut BTreeMap<String, String>, &mut Option<Value>),
+        stated: Option<(&BTreeMap<String, String>, &Option<Value>)>,
+    ) {
+        let names = stated.into_iter().flat_map(|(headers, _)| headers.keys());
+        let value =
+            |name: &String| Some((name.clone(), headers.get(&name.to_lowercase())?.clone()));
+        *headers = names.filter_map(value).collect();
+        match stated.map(|(_, body)| body) {
+            Some(None) => *body = None,
+            // Text that says the same, and an empty text for no body.
+            Some(Some(Value::String(text)))
+                if Self::of(&HeaderMap::new(), text.as_bytes()).body == *body =>
+            {
+                *body = Some(text.as_str().into());
             }
-            _ => return Err(wrong(ANSWERS.into())),
+            _ => {}
         }
-        Ok(())
     }
+}
 
-    /// `actual`, without the bodies and messages that this leaves open.
-    pub fn as_stated(&self, actual: &Self) -> Self {
-        let mut actual = actual.clone();
-        for (write, stated) in actual.writes.iter_mut().zip(&self.writes) {
-            let is_open = stated.body.is_none() && stated.verbs() == write.verbs();
-            write.body.take_if(|_| is_open);
-        }
-        for (event, stated) in actual.events.iter_mut().zip(&self.events) {
-            event.message.take_if(|_| stated.message.is_none() && stated.reason == event.reason);
-        }
-        let is_trap = self.answer == "error" && actual.answer.get("trap").is_some();
-        if is_trap || self.answer.as_str().is_some_and(|result| actual.answer.get(result).is_some())
-        {
-            actual.answer = self.answer.clone();
-        }
-        actual
+impl Stated for Write {
+    fn narrow(&mut self, stated: Option<&Self>) {
+        let is_open = stated.is_some_and(|it| it.body.is_none() && it.verbs() == self.verbs());
+        self.body.take_if(|_| is_open);
     }
+}
 
-    /// From this to `actual`. `None` if `actual` meets it.
-    pub fn diff(&self, actual: &Self) -> Option<String> {
-        let actual = self.as_stated(actual);
-        (*self != actual).then(|| diff::yaml(self, &actual))
+impl Stated for Event {
+    fn narrow(&mut self, stated: Option<&Self>) {
+        let is_open = stated.is_some_and(|it| it.message.is_none() && it.reason == self.reason);
+        self.message.take_if(|_| is_open);
+    }
+}
+
+impl Stated for Sent {
+    fn narrow(&mut self, stated: Option<&Self>) {
+        let stated = stated.map(|it| (&it.headers, &it.body));
+        Content::narrow((&mut self.headers, &mut self.body), stated);
+    }
+}
+
+impl<T: Stated> Stated for Vec<T> {
+    fn narrow(&mut self, stated: Option<&Self>) {
+        for (at, item) in self.iter_mut().enumerate() {
+            item.narrow(stated.and_then(|stated| stated.get(at)));
+        }
+    }
+}
+
+impl Stated for Expect {
+    fn narrow(&mut self, stated: Option<&Self>) {
+        self.writes.narrow(stated.map(|it| &it.writes));
+        self.events.narrow(stated.map(|it| &it.events));
+        self.http.narrow(stated.map(|it| &it.http));
+        stated.inspect(|stated| narrow_answer(&mut self.answer, &stated.answer));
+    }
+}
+
+impl Expect {
+    /// Checks what the types cannot, and writes a delay in its usual form.
+    pub(super) fn check(&mut self) -> Result<(), Error> {
+        check_writes(&self.writes)?;
+        check_answer(&mut self.answer).map_err(|message| Error::at("answer", message))
     }
 }
 
@@ -128,14 +220,19 @@ mod tests {
         let actual =
             expect(json!({"writes": [{"apply": "A b", "body": 1}], "answer": {"error": "x"}}));
         let open = expect(json!({"writes": [{"apply": "A b"}], "answer": "error"}));
-        assert_eq!(open.diff(&actual), None);
+        let meets = |stated: Expect| {
+            let mut actual = actual.clone();
+            actual.narrow(Some(&stated));
+            actual == stated
+        };
+        assert!(meets(open));
         for wrong in [
             json!({"answer": "error"}),
             json!({"writes": [{"patch": "A b"}], "answer": "error"}),
             json!({"writes": [{"apply": "A b", "body": 2}], "answer": "error"}),
             json!({"writes": [{"apply": "A b"}], "answer": "terminal"}),
         ] {
-            assert!(expect(wrong).diff(&actual).is_some());
+            assert!(!meets(expect(wrong)));
         }
     }
 

@@ -2,75 +2,30 @@
 
 use std::path::Path;
 
-use berth_model::call::StatusCause;
 use berth_model::diff::to_yaml;
 use berth_model::file;
 use berth_model::file::Error;
 use berth_model::yaml::{Document, Format, Source};
 use berth_system::read;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 use super::expect::Expect;
+use super::format::Case;
+use super::outcome::Outcome;
 
 const FORMAT: Format = Format { max_bytes: 32 << 20, max_depth: 100, last_key_wins: false };
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Case {
-    pub name: String,
-    #[serde(default)]
-    pub given: Given,
-    pub expect: Option<Expect>,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Given {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub controller: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub causes: Vec<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub gone: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub failures: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub time: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seed: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub config: Option<Map<String, Value>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub objects: Vec<Value>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub children: Vec<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub previous: Option<Value>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub errors: Vec<GivenError>,
-}
-
-/// What the API server says to every write to one object.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct GivenError {
-    /// `KIND KEY`.
-    pub object: String,
-    pub code: u16,
-    pub reason: String,
-    #[serde(default)]
-    pub message: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub causes: Vec<StatusCause>,
-}
 
 pub struct CaseFile {
     pub cases: Vec<Document<Case>>,
     source: Source,
     text: String,
+}
+
+/// What a case is to expect from now on.
+#[derive(Clone)]
+pub enum Update {
+    Call(Expect),
+    /// With the step's position.
+    Step(usize, Box<Outcome>),
 }
 
 impl CaseFile {
@@ -87,9 +42,9 @@ impl CaseFile {
         let source = Source::new(file, bytes, FORMAT)?;
         let mut cases = source.documents::<Case>()?;
         for Document { line, value } in &mut cases {
-            let checked = value.expect.as_mut().map(Expect::check).transpose();
-            checked
-                .map_err(|(field, cause)| source.error(*line, &format!("expect.{field}"), cause))?;
+            if let Err(super::Error::Malformed { field, message }) = value.check() {
+                return Err(source.error(*line, &field, message));
+            }
         }
         Ok(Self { cases, source, text: file::decode(file, bytes)? })
     }
@@ -99,15 +54,31 @@ impl CaseFile {
         self.source.error(line, field, message)
     }
 
+    /// Where [`Self::error`] would put it.
+    pub fn line_of(&self, line: usize, field: &str) -> usize {
+        self.source.line_of(line, field)
+    }
+
     /// The file's text with a new `expect` in some cases, which are given by position, in order.
     /// All other lines stay as they are.
-    pub fn updated(&self, changes: &[(usize, Expect)]) -> Result<String, Error> {
+    pub fn updated(&self, changes: &[(usize, Update)]) -> Result<String, Error> {
         let mut lines = Vec::from_iter(self.text.split_inclusive('\n').map(String::from));
         let mut wanted = Vec::from_iter(self.cases.iter().map(|case| case.value.clone()));
         let newline = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
-        for (position, expect) in changes.iter().rev() {
-            replace_expect(&mut lines, self.cases[*position].line - 1, expect, newline);
-            wanted[*position].expect = Some(expect.clone());
+        for (position, update) in changes.iter().rev() {
+            let (line, case) = (self.cases[*position].line, &mut wanted[*position]);
+            match update {
+                Update::Call(expect) => {
+                    replace_expect(&mut lines, line - 1, &to_yaml(expect), newline);
+                    case.expect = Some(expect.clone());
+                }
+                Update::Step(step, outcome) => {
+                    let first = self.line_of(line, &format!("steps[{step}]")) - 1;
+                    replace_in_item(&mut lines, first, &to_yaml(outcome), newline);
+                    let step = case.steps.iter_mut().flatten().nth(*step);
+                    step.expect("only a story's own steps are run").expect = Some(*outcome.clone());
+                }
+            }
         }
         let text = lines.concat();
         let reread = Self::parse(Path::new(""), text.as_bytes());
@@ -115,19 +86,38 @@ impl CaseFile {
             return Ok(text);
         }
         let line = changes.first().map_or(1, |(position, _)| self.cases[*position].line);
-        let message = "cannot update this file; write each `expect:` at the start of a line, \
-            with no anchor that another place uses";
+        let message = "cannot update this file; write each case and step as a block, a field to a line, \
+            and `expect` with no anchor that another place uses";
         Err(self.error(line, "", message))
     }
 }
 
-/// `first` is the index of the case's first line.
-fn replace_expect(lines: &mut Vec<String>, first: usize, expect: &Expect, newline: &str) {
-    let depth = |line: &str| line.len() - line.trim_start_matches(' ').len();
-    let is_content = |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+fn depth(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+fn is_content(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim_start().starts_with('#')
+}
+
+/// As [`replace_expect`], in the item of a list.
+fn replace_in_item(lines: &mut Vec<String>, first: usize, yaml: &str, newline: &str) {
+    let dash = lines.get(first).filter(|line| line.trim_start().starts_with("- "));
+    let dash = dash.map(|line| depth(line)).map(|at| at..at + 1);
+    dash.clone().into_iter().for_each(|dash| lines[first].replace_range(dash, " "));
+    replace_expect(lines, first, yaml, newline);
+    dash.into_iter().for_each(|dash| lines[first].replace_range(dash, "-"));
+}
+
+/// `first` is the index of the mapping's first line.
+fn replace_expect(lines: &mut Vec<String>, first: usize, yaml: &str, newline: &str) {
     let margin = lines.get(first).map_or(0, |line| depth(line));
-    let is_marker = |line: &str| line.starts_with("---") || line.starts_with("...");
-    let end = (first + 1..lines.len()).find(|at| is_marker(&lines[*at])).unwrap_or(lines.len());
+    let is_beyond = |line: &str| {
+        line.starts_with("---")
+            || line.starts_with("...")
+            || (is_content(line) && depth(line) < margin)
+    };
+    let end = (first + 1..lines.len()).find(|at| is_beyond(&lines[*at])).unwrap_or(lines.len());
 
     let is_key = |at: &usize| is_content(&lines[*at]) && depth(&lines[*at]) == margin;
     let is_expect = |line: &str| line.split(':').next().is_some_and(|key| key.trim() == "expect");
@@ -140,7 +130,6 @@ fn replace_expect(lines: &mut Vec<String>, first: usize, expect: &Expect, newlin
     if let Some(last) = lines[..after].last_mut().filter(|last| !last.ends_with('\n')) {
         last.push_str(newline);
     }
-    let yaml = to_yaml(expect);
     let margin = " ".repeat(margin);
     let block = yaml.lines().map(|line| match line {
         "" => newline.to_owned(),
@@ -152,13 +141,14 @@ fn replace_expect(lines: &mut Vec<String>, first: usize, expect: &Expect, newlin
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     fn update(text: &str, positions: &[usize], expect: Value) -> Result<String, Error> {
         let expect: Expect = serde_json::from_value(expect).unwrap();
-        let changes = Vec::from_iter(positions.iter().map(|at| (*at, expect.clone())));
+        let changes =
+            Vec::from_iter(positions.iter().map(|at| (*at, Update::Call(expect.clone()))));
         CaseFile::parse(Path::new("t.yaml"), text.as_bytes())?.updated(&changes)
     }
 
@@ -205,5 +195,18 @@ mod tests {
     fn a_case_that_cannot_be_rewritten_is_refused() {
         let error = update("{name: a}\n", &[0], json!({"answer": "done"})).unwrap_err();
         assert!(error.to_string().starts_with("t.yaml:1: cannot update"), "{error}");
+    }
+
+    #[test]
+    fn an_update_of_steps_touches_only_what_they_expect() {
+        let before = "name: a\nsteps:\n- expect: {woken: [x]}\n  wait: 1s\n# why\n- wait: 2s\n\n\
+            - name: kept\n  expect: {}\n-   delete:\n    - A b\ngiven: {}\n";
+        let after = "name: a\nsteps:\n- expect:\n    woken: []\n  wait: 1s\n# why\n\
+            - wait: 2s\n  expect:\n    woken: []\n\n- name: kept\n  expect: {}\n\
+            -   delete:\n    - A b\n    expect:\n      woken: []\ngiven: {}\n";
+        let outcome = Outcome { woken: Some(Vec::new()), ..Outcome::default() };
+        let changes = [0, 1, 3].map(|step| (0, Update::Step(step, outcome.clone().into())));
+        let file = CaseFile::parse(Path::new("t.yaml"), before.as_bytes()).unwrap();
+        assert_eq!(file.updated(&changes).unwrap(), after);
     }
 }

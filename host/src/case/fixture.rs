@@ -1,4 +1,4 @@
-//! From what a case gives to the objects of a cluster, and the call to make.
+//! From what a case gives to the kinds and the objects of a cluster, and the call to make.
 
 use std::sync::Arc;
 
@@ -11,8 +11,9 @@ use berth_model::{child, name};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::fake_server::{Objects, Served, stamp};
-use super::file::Given;
+use super::format::{Case, Given, GivenError, Step, each};
+use super::outcome::Outcome;
+use super::server::{Place, Served, stamp};
 use super::{Error, marks};
 use crate::record::Seed;
 
@@ -21,77 +22,70 @@ const DEFAULT_TIME: Timestamp = Timestamp::constant(1_735_689_600, 0);
 
 pub struct Fixture {
     pub kinds: Vec<Served>,
-    pub objects: Objects,
-    /// A position in the descriptor's controllers.
-    pub controller: usize,
-    pub circumstances: Circumstances,
+    pub objects: Vec<Placed>,
+    /// Of a case of one call: a position in the descriptor's controllers, and what it is called with.
+    pub call: Option<(usize, Circumstances)>,
     pub time: Timestamp,
     pub seed: Seed,
 }
 
+pub struct Placed {
+    /// Where the case has it.
+    pub field: String,
+    pub place: Place,
+    pub object: Value,
+}
+
 fn wrong(field: impl ToString, message: impl ToString) -> Error {
-    Error::Given { field: format!("given.{}", field.to_string()), message: message.to_string() }
+    Error::at(field, message).under("given")
 }
 
 impl Fixture {
-    pub fn new(plugin: &str, descriptor: &Descriptor, given: &Given) -> Result<Self, Error> {
-        let watched = descriptor.watches.iter().map(|watch| &watch.reach);
-        let reaches = watched.chain(descriptor.writes.iter().map(|write| &write.reach));
-        let mut kinds = Vec::from_iter(
-            reaches.map(|it| Served { kind: it.kind.clone(), namespaced: !it.cluster_scoped }),
-        );
-        let mut placed = Vec::new();
-        for (list, objects) in [("objects", &given.objects), ("children", &given.children)] {
-            for (at, object) in objects.iter().enumerate() {
-                let field = format!("{list}[{at}]");
-                let (place, object) = admit(&mut kinds, &field, object)?;
-                if placed.iter().any(|(other, _)| *other == place) {
-                    return Err(wrong(field, "this object is given twice; remove one"));
+    pub fn new(plugin: &str, descriptor: &Descriptor, case: &Case) -> Result<Self, Error> {
+        let (given, mut kinds) = (&case.given, declared(descriptor));
+        let mut objects = Vec::<Placed>::new();
+        for (list, all) in [("objects", &given.objects), ("children", &given.children)] {
+            for (at, object) in all.iter().enumerate() {
+                let placed = admit(&mut kinds, format!("given.{list}[{at}]"), object)?;
+                if objects.iter().any(|other| other.place == placed.place) {
+                    return Err(Error::at(placed.field, "this object is given twice; remove one"));
                 }
-                placed.push((place, object));
+                objects.push(placed);
             }
         }
-
-        let own = &placed[..given.objects.len()];
-        let position = controller(descriptor, given, own.first().map(|((kind, _), _)| kind))?;
-        let controller = &descriptor.controllers[position];
-        let primary = controller.primary.map(|at| &descriptor.watches[at].reach.kind);
-        let key = key(primary, given, own.iter().map(|(place, _)| place))?;
-        for (_, object) in &mut placed[given.objects.len()..] {
-            let metadata = &mut object["metadata"];
-            metadata["labels"][child::PLUGIN_LABEL] = plugin.into();
-            metadata["labels"][child::OWNER_LABEL] =
-                child::owner(plugin, &controller.name, &key).into();
-            metadata["annotations"][child::KEY_ANNOTATION] =
-                child::owner_key(&controller.name, &key).into();
-            marks::vouch_for(metadata);
+        if let Some(steps) = &case.steps {
+            check_story(&mut kinds, given, steps)?;
         }
 
-        let mut objects = Objects::from_iter(placed);
-        let parse = |object: Value| {
-            let form = Form { kind: None, metadata_only: false };
-            Arc::new(Object::parse(object.to_string().as_bytes(), form).expect("it was admitted"))
-        };
-        let gone = primary
-            .filter(|_| given.gone)
-            .and_then(|it| objects.remove(&(it.clone(), key.clone())));
-        let previous =
-            given.previous.as_ref().map(|it| admit(&mut kinds, "previous", it)).transpose()?;
-        if previous.is_some() && !controller.previous {
-            return Err(wrong("previous", "this controller does not ask for the previous object"));
+        let mut call = None;
+        if case.steps.is_none() || !given.children.is_empty() {
+            let (own, children) = objects.split_at_mut(given.objects.len());
+            let position = controller(descriptor, given, own.first().map(|it| &it.place.kind))?;
+            let controller = &descriptor.controllers[position];
+            let primary = controller.primary.map(|at| &descriptor.watches[at].reach.kind);
+            let key = key(primary, given, own.iter().map(|it| &it.place))?;
+            for Placed { object, .. } in children {
+                mark_as_child(&mut object["metadata"], plugin, &controller.name, &key);
+            }
+            let gone = primary.filter(|_| given.gone).map(|it| Place::of(it.clone(), key.clone()));
+            let gone = objects.extract_if(.., |it| Some(&it.place) == gone.as_ref()).next();
+            let previous = given.previous.as_ref();
+            let previous = previous.map(|it| admit(&mut kinds, "given.previous".into(), it));
+            if previous.is_some() && !controller.previous {
+                return Err(wrong(
+                    "previous",
+                    "this controller does not ask for the previous object",
+                ));
+            }
+            let circumstances = Circumstances {
+                key,
+                causes: causes(given)?,
+                gone: gone.map(parse),
+                previous: previous.transpose()?.map(parse),
+                failures: given.failures.unwrap_or(0),
+            };
+            call = case.steps.is_none().then_some((position, circumstances));
         }
-        if let Some(at) =
-            given.errors.iter().position(|it| it.code == 401 || !(400..600).contains(&it.code))
-        {
-            return Err(wrong(format!("errors[{at}].code"), "expected 400 to 599, but not 401"));
-        }
-        let circumstances = Circumstances {
-            key,
-            causes: causes(given)?,
-            gone: gone.map(parse),
-            previous: previous.map(|(_, object)| parse(object)),
-            failures: given.failures.unwrap_or(0),
-        };
         let time = given.time.as_deref().map_or(Some(DEFAULT_TIME), |time| time.parse().ok());
         let time = time.filter(|time| u64::try_from(time.as_nanosecond()).is_ok());
         let time = time.ok_or_else(|| {
@@ -99,17 +93,92 @@ impl Fixture {
         })?;
         let seed = given.seed.as_deref().map_or(Some(Seed::default()), Seed::parse);
         let seed = seed.ok_or_else(|| wrong("seed", Seed::FORM))?;
-        Ok(Self { kinds, objects, controller: position, circumstances, time, seed })
+        Ok(Self { kinds, objects, call, time, seed })
     }
 }
 
-/// Checks an object, and gives it what the API server would. An unknown kind joins `kinds`.
-fn admit(
-    kinds: &mut Vec<Served>,
-    field: &str,
-    object: &Value,
-) -> Result<((Kind, Key), Value), Error> {
-    let wrong = |part: &str, message: &str| wrong(format!("{field}.{part}"), message);
+/// Checks all that the steps name, before any is taken. The kinds of their objects join `kinds`.
+fn check_story(kinds: &mut Vec<Served>, given: &Given, steps: &[Step]) -> Result<(), Error> {
+    let no_outcome = Outcome::default();
+    let steps = steps.iter().enumerate();
+    let steps = steps
+        .map(|(at, it)| (format!("steps[{at}]"), it, it.expect.as_ref().unwrap_or(&no_outcome)));
+    for (field, step, outcome) in steps.clone() {
+        each(&format!("{field}.apply"), &step.apply, |it| locate(kinds, it).map(drop))?;
+        each(&format!("{field}.expect.objects"), &outcome.objects, |it| {
+            locate(kinds, it).map(drop)
+        })?;
+    }
+    let check_error = |error: &GivenError| match error.object.contains(' ') {
+        false if kinds.iter().any(|served| served.kind.kind() == error.object) => Ok(()),
+        _ => named(kinds, &error.object, |_| true).map(drop).map_err(|it| Error::at("object", it)),
+    };
+    each("given.errors", &given.errors, check_error)?;
+    for (field, step, outcome) in steps {
+        each(&format!("{field}.errors"), step.errors.iter().flatten(), check_error)?;
+        for (list, names) in [("delete", &step.delete), ("expect.absent", &outcome.absent)] {
+            for (at, name) in names.iter().enumerate() {
+                named(kinds, name, |_| true)
+                    .map_err(|it| Error::at(format!("{field}.{list}[{at}]"), it))?;
+            }
+        }
+    }
+    match given.children.is_empty() && (given.controller.is_some() || given.key.is_some()) {
+        true => {
+            Err(wrong("children", "in a story, `controller` and `key` only say whose these are"))
+        }
+        false => Ok(()),
+    }
+}
+
+/// The kinds that the plugin watches and writes.
+fn declared(descriptor: &Descriptor) -> Vec<Served> {
+    let watched = descriptor.watches.iter().map(|watch| (&watch.reach, &None));
+    let written = descriptor.writes.iter().map(|write| (&write.reach, &write.subresource));
+    let carried = Vec::from_iter(descriptor.crds.iter().flat_map(|crd| crd.served()));
+    let mut kinds = Vec::<Served>::new();
+    for (reach, subresource) in watched.chain(written) {
+        let at = kinds.iter().position(|known| known.kind == reach.kind).unwrap_or_else(|| {
+            kinds.push(Served::new(reach.kind.clone(), !reach.cluster_scoped));
+            kinds.len() - 1
+        });
+        let served = &mut kinds[at];
+        served.lacks_status = carried.contains(&(reach.kind.clone(), false));
+        served
+            .subresources
+            .extend(subresource.clone().filter(|it| it != "status" || !served.lacks_status));
+    }
+    kinds
+}
+
+fn mark_as_child(metadata: &mut Value, plugin: &str, controller: &str, key: &Key) {
+    metadata["labels"][child::PLUGIN_LABEL] = plugin.into();
+    metadata["labels"][child::OWNER_LABEL] = child::owner(plugin, controller, key).into();
+    metadata["annotations"][child::KEY_ANNOTATION] = child::owner_key(controller, key).into();
+    marks::vouch_for(metadata);
+}
+
+fn parse(Placed { object, .. }: Placed) -> Arc<Object> {
+    let form = Form { kind: None, metadata_only: false };
+    Arc::new(Object::parse(object.to_string().as_bytes(), form).expect("it was admitted"))
+}
+
+/// Checks an object, and gives it what the API server would.
+fn admit(kinds: &mut Vec<Served>, field: String, object: &Value) -> Result<Placed, Error> {
+    let place = locate(kinds, object).map_err(|error| error.under(&field))?;
+    let mut object = object.clone();
+    for part in ["labels", "annotations"] {
+        if let Some(Value::Object(all)) = object["metadata"].get_mut(part) {
+            all.retain(|_, value| !value.is_null());
+        }
+    }
+    stamp(&mut object, place.kind.kind(), &place.key);
+    Ok(Placed { field, place, object })
+}
+
+/// Checks an object's metadata, and says where it belongs. An unknown kind joins `kinds`.
+pub fn locate(kinds: &mut Vec<Served>, object: &Value) -> Result<Place, Error> {
+    let wrong = |part: &str, message: &str| Error::at(part, message);
     let text = |part: &str| {
         let text = part.split('.').fold(object, |value, name| &value[name]).as_str();
         text.ok_or_else(|| wrong(part, "expected a string"))
@@ -126,7 +195,10 @@ fn admit(
         return Err(wrong("metadata.namespace", &format!("expected {}", name::DNS_LABEL)));
     }
     for part in ["labels", "annotations"].into_iter().filter(|part| !stated[part].is_null()) {
-        if !stated[part].as_object().is_some_and(|all| all.values().all(Value::is_string)) {
+        if !stated[part]
+            .as_object()
+            .is_some_and(|all| all.values().all(|it| it.is_string() || it.is_null()))
+        {
             let message = "expected a mapping to strings; put numbers, true and false in quotes";
             return Err(wrong(&format!("metadata.{part}"), message));
         }
@@ -142,7 +214,7 @@ fn admit(
             let (api_version, kind) = (other.kind.api_version(), other.kind.kind());
             return Err(wrong("apiVersion", &format!("this kind is used as {api_version} {kind}")));
         }
-        kinds.push(Served { kind, namespaced: namespace.is_some() });
+        kinds.push(Served::new(kind, namespace.is_some()));
     }
     let served = kinds.iter().find(|it| it.kind.is(api_version, kind)).expect("it has just joined");
     let key = match (served.namespaced, namespace) {
@@ -150,9 +222,25 @@ fn admit(
         (false, None) => Key::new("", name),
         (false, Some(_)) => return Err(wrong("metadata.namespace", "this kind is cluster-scoped")),
     };
-    let mut object = object.clone();
-    stamp(&mut object, kind, &key);
-    Ok(((served.kind.clone(), key), object))
+    Ok(Place::of(served.kind.clone(), key))
+}
+
+/// The place that `KIND KEY` names. Of several kinds with that name, it is one for which `exists`.
+pub fn named(
+    kinds: &[Served],
+    text: &str,
+    exists: impl Fn(&Place) -> bool,
+) -> Result<Place, String> {
+    let form = "expected KIND NAMESPACE/NAME, or KIND NAME if the kind is cluster-scoped";
+    let (kind, key) = text.split_once(' ').ok_or(form)?;
+    let key = Key::from(key.trim());
+    let of_name = Vec::from_iter(kinds.iter().filter(|served| served.kind.kind() == kind));
+    if of_name.is_empty() {
+        return Err("neither the plugin nor the case has this kind".into());
+    }
+    let fitting = of_name.iter().filter(|served| served.namespaced != key.namespace().is_empty());
+    let places = fitting.map(|served| Place::of(served.kind.clone(), key.clone()));
+    places.max_by_key(exists).ok_or(form.into())
 }
 
 fn controller(
@@ -178,7 +266,7 @@ fn controller(
 fn key<'a>(
     primary: Option<&Kind>,
     given: &Given,
-    places: impl Iterator<Item = &'a (Kind, Key)>,
+    places: impl Iterator<Item = &'a Place>,
 ) -> Result<Key, Error> {
     let Some(primary) = primary else {
         return match (&given.key, given.gone) {
@@ -186,7 +274,7 @@ fn key<'a>(
             _ => Err(wrong("controller", "a singleton has no key, and is never gone")),
         };
     };
-    let mut keys = places.filter(|(kind, _)| kind == primary).map(|(_, key)| key);
+    let mut keys = places.filter(|place| place.kind == *primary).map(|place| &place.key);
     let (api_version, kind) = (primary.api_version(), primary.kind());
     match &given.key {
         Some(wanted) => (keys.find(|key| key.as_str() == wanted).cloned()).ok_or_else(|| {

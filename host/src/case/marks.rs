@@ -4,6 +4,9 @@ use berth_model::child::{self, Mark};
 use berth_model::key::Key;
 use serde_json::{Value, json};
 
+/// The time of a manager's entry that no object's creation follows.
+pub const END_OF_TIME: &str = "9999-12-31T23:59:59Z";
+
 /// Gives a marked object the `managedFields` of one that its plugin has made.
 pub fn vouch_for(metadata: &mut Value) {
     let Some(plugin) = metadata["labels"][child::PLUGIN_LABEL].as_str() else { return };
@@ -13,7 +16,7 @@ pub fn vouch_for(metadata: &mut Value) {
     let owned = json!({"f:annotations": marks, "f:ownerReferences": Value::from_iter(owners)});
     metadata["managedFields"] = json!([{
         "manager": child::field_manager(plugin), "operation": "Update",
-        "time": "9999-12-31T23:59:59Z", "fieldsV1": {"f:metadata": owned},
+        "time": END_OF_TIME, "fieldsV1": {"f:metadata": owned},
     }]);
 }
 
@@ -40,8 +43,33 @@ pub fn unmark(object: &mut Value) {
     }
 }
 
+/// A body without what says where it goes, and without the host's marks and preconditions.
+/// `owner` is the UID of the object that is reconciled.
+pub fn as_stated(mut body: Value, owner: &Value) -> Value {
+    if let Value::Array(operations) = &mut body {
+        operations.retain(|operation| !is_the_hosts(operation));
+        return body;
+    }
+    unmark(&mut body);
+    let placing = json!({"apiVersion": null, "kind": null,
+        "metadata": {"name": null, "namespace": null, "uid": null, "resourceVersion": null}});
+    json_patch::merge(&mut body, &placing);
+    let metadata = &mut body["metadata"];
+    if let Some(Value::Array(owners)) = metadata.get_mut("ownerReferences") {
+        let count = owners.len();
+        owners.retain(|other| other["uid"] != *owner || other["controller"] != true);
+        if owners.is_empty() && count > 0 {
+            json_patch::merge(metadata, &json!({"ownerReferences": null}));
+        }
+    }
+    if *metadata == json!({}) {
+        json_patch::merge(&mut body, &json!({"metadata": null}));
+    }
+    body
+}
+
 /// Whether an operation of a JSON patch is a precondition, or remembers a selection.
-pub fn is_the_hosts(operation: &Value) -> bool {
+fn is_the_hosts(operation: &Value) -> bool {
     let path = operation["path"].as_str().unwrap_or_default();
     let guards = ["/metadata/uid", "/metadata/resourceVersion", "/metadata/finalizers"];
     match operation["op"] == "test" {

@@ -1,25 +1,51 @@
-//! Test cases: one reconcile through the host's own code, with a fake API server.
+//! Test cases: a plugin's calls through the host's own code, with a stand-in for all around it.
 
+mod collector;
 mod convert;
 mod expect;
-mod fake_server;
 mod file;
 mod fixture;
+mod format;
+mod harness;
 mod marks;
 mod observer;
-mod patch;
-mod run;
+mod outcome;
+mod server;
+mod setup;
+mod story;
+mod stubs;
 
 pub use convert::from_recording;
-pub use expect::Expect;
 pub use file::CaseFile;
-pub use run::Harness;
+pub use harness::{Harness, Remark, Report};
+pub use server::Plane;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The case is at fault.
     #[error("{field}: {message}")]
-    Given { field: String, message: String },
+    Malformed { field: String, message: String },
     #[error("the host would not run the plugin: {0}")]
     Refused(String),
+    /// No case can run.
+    #[error("{0}")]
+    Plane(String),
+}
+
+impl Error {
+    fn at(field: impl ToString, message: impl ToString) -> Self {
+        Self::Malformed { field: field.to_string(), message: message.to_string() }
+    }
+
+    fn refused(cause: impl ToString) -> Self {
+        Self::Refused(cause.to_string())
+    }
+
+    /// For an error whose field is a part of `parent`.
+    fn under(self, parent: &str) -> Self {
+        match self {
+            Self::Malformed { field, message } => Self::at(format!("{parent}.{field}"), message),
+            other => other,
+        }
+    }
 }

@@ -1,55 +1,122 @@
-//! Gives a case's call its time and its random bytes, and notes what does not reach the fake server.
+//! Gives a case's calls their time and their random bytes, and notes what does not reach the server.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
-use berth_model::call::{Call, Refusal, Reply};
+use berth_capabilities::Plugin;
+use berth_engine::ControllerSet;
+use berth_model::call::{Call, Message, Refusal, Reply};
 use berth_model::key::Key;
 use berth_model::protocol;
-use berth_runtime::{Intercepted, Interceptor};
+use berth_runtime::{Callee, Interceptor};
 use berth_sandbox::{Host, Run, Trap};
 use parking_lot::Mutex;
 
 use super::expect::Event;
+use super::server::Server;
 use crate::record::Seed;
 
 #[derive(Clone)]
 pub struct Observer {
-    /// In nanoseconds.
-    pub time: u64,
-    pub seed: Seed,
+    server: Arc<Server>,
+    seed: Seed,
     pub seen: Arc<Mutex<Seen>>,
+    /// Set in a story, whose declared controllers run.
+    pub plugin: Arc<OnceLock<Weak<Plugin>>>,
 }
 
 #[derive(Default)]
 pub struct Seen {
     pub events: Vec<Event>,
+    /// These two are of the last call.
     pub answer: Option<protocol::Answer>,
     pub trap: Option<Trap>,
-    /// Logs, refused calls and the backtrace.
+    /// Logs, refused calls and backtraces.
     pub remarks: Vec<String>,
+    calls: u64,
 }
 
 struct Observed {
     observer: Observer,
+    seed: Seed,
     host: Arc<dyn Host>,
+}
+
+impl Observer {
+    pub fn new(server: Arc<Server>, seed: Seed) -> Self {
+        Self { server, seed, seen: Arc::default(), plugin: Arc::default() }
+    }
+
+    /// Each call has other random bytes, so that what is made twice comes out differently.
+    fn around(&self, host: Arc<dyn Host>) -> Arc<dyn Host> {
+        let (mut seed, seen) = (self.seed, &mut *self.seen.lock());
+        seed.0.iter_mut().zip(seen.calls.to_le_bytes()).for_each(|(byte, call)| *byte ^= call);
+        seen.calls += 1;
+        Arc::new(Observed { observer: self.clone(), seed, host })
+    }
+
+    fn note_trap<T>(&self, run: &Run<T>) {
+        let (Err(trap), seen) = (&run.result, &mut *self.seen.lock()) else { return };
+        let frames = trap.backtrace.iter().flat_map(|frames| frames.lines());
+        seen.remarks.extend(frames.map(|frame| format!("backtrace: {}", frame.trim())));
+        seen.trap = Some(trap.clone());
+    }
+}
+
+/// Waits for the optional watches too. Gives the message of one that fails.
+pub async fn synced(set: &ControllerSet) -> Result<(), String> {
+    let mut changes = set.gate.changes();
+    let mut failure = Ok(());
+    for view in set.views.iter() {
+        while let Some(informer) = view.unsynced(None) {
+            if let Some(message) = informer.status().message {
+                failure = if view.watch.optional { failure } else { failure.and(Err(message)) };
+                break;
+            }
+            changes.next().await;
+        }
+    }
+    failure
 }
 
 #[async_trait]
 impl Interceptor for Observer {
-    async fn reconcile(&self, call: Intercepted<'_>, host: Arc<dyn Host>) -> Run<String> {
-        let host = Arc::new(Observed { observer: self.clone(), host });
-        let run = call.runner.reconcile(call.request, host).await;
-        let mut seen = self.seen.lock();
-        match &run.result {
-            Ok(answer) => seen.answer = serde_json::from_str(answer).ok(),
-            Err(trap) => {
-                let frames = trap.backtrace.iter().flat_map(|frames| frames.lines());
-                seen.remarks.extend(frames.map(|frame| format!("backtrace: {}", frame.trim())));
-                seen.trap = Some(trap.clone());
-            }
-        }
+    async fn reconcile(
+        &self,
+        callee: Callee<'_>,
+        request: &str,
+        host: Arc<dyn Host>,
+    ) -> Run<String> {
+        let run = callee.runner.reconcile(request, self.around(host)).await;
+        self.note_trap(&run);
+        self.seen.lock().answer =
+            run.result.as_ref().ok().and_then(|it| serde_json::from_str(it).ok());
         run
+    }
+
+    async fn handle(
+        &self,
+        callee: Callee<'_>,
+        request: Message,
+        host: Arc<dyn Host>,
+    ) -> Run<Message> {
+        let run = callee.runner.handle(request, self.around(host)).await;
+        self.note_trap(&run);
+        run
+    }
+}
+
+impl Observed {
+    /// A story's plugin hears of a declared controller's gate once that has settled.
+    async fn declare(&self, call: Call) -> Result<Reply, Refusal> {
+        let reply = self.host.call(call.clone()).await?;
+        let Some(plugin) = self.observer.plugin.get().and_then(Weak::upgrade) else {
+            return Ok(reply);
+        };
+        for (_, set) in plugin.declared.sets() {
+            synced(&set).await.ok();
+        }
+        self.host.call(call).await
     }
 }
 
@@ -61,7 +128,10 @@ impl Host for Observed {
             Call::Event { event } => serde_json::from_str::<protocol::Event>(event).ok(),
             _ => None,
         };
-        let result = self.host.call(call).await;
+        let result = match call {
+            Call::Declare { .. } => self.declare(call).await,
+            call => self.host.call(call).await,
+        };
         let mut seen = self.observer.seen.lock();
         seen.remarks.extend(logged);
         match &result {
@@ -79,10 +149,10 @@ impl Host for Observed {
     }
 
     fn now(&self) -> u64 {
-        self.observer.time
+        self.observer.server.state.lock().time.as_nanosecond() as u64
     }
 
     fn seed(&self) -> [u8; 32] {
-        self.observer.seed.0
+        self.seed.0
     }
 }

@@ -6,9 +6,11 @@ use std::process::ExitCode;
 
 use berth_controlplane::{ControlPlane, Options};
 use berth_kube::cluster::{Cluster, Source};
+use berth_sandbox::Tier;
+use futures_util::future::OptionFuture;
 
-use super::Unusable;
 use super::process::{HostOptions, Process, Signals};
+use super::{Unusable, least_rights};
 use crate::project::Project;
 
 const EXAMPLES: &str = "\
@@ -19,6 +21,7 @@ It needs etcd, kube-apiserver and kube-controller-manager, on PATH or in $KUBEBU
 
 Examples:
   berth dev --write-kubeconfig dev.kubeconfig
+  berth dev --rbac
   berth dev --plugins dist/plugins --write-kubeconfig dev.kubeconfig";
 
 /// Run plugins on a throw-away local control plane
@@ -31,6 +34,14 @@ pub struct Args {
     /// Write the control plane's kubeconfig to this new file, and remove it at the end
     #[arg(long, env = "BERTH_WRITE_KUBECONFIG", value_name = "FILE")]
     write_kubeconfig: Option<PathBuf>,
+
+    /// Give the host only the rights that `berth rbac` prints for its plugins
+    #[arg(long, conflicts_with_all = ["plugin_objects", "leader_elect"])]
+    rbac: bool,
+
+    /// Compile the project as `berth run` would: reloads take longer, and calls less CPU
+    #[arg(long)]
+    optimize: bool,
 }
 
 pub fn run(mut args: Args) -> ExitCode {
@@ -38,31 +49,36 @@ pub fn run(mut args: Args) -> ExitCode {
         let mut signals = Signals::listen()?;
         if !args.host.plugins.is_empty() || args.host.plugin_objects {
             let host = Process::bind(args.host).await?;
-            return serve(host, args.write_kubeconfig, None, &mut signals).await;
+            return serve(host, args.write_kubeconfig, args.rbac, None, &mut signals).await;
         }
         let project = Project::find(Path::new("."));
         let project =
             project.map_err(|error| format!("{error}, and --plugins DIR runs modules"))?;
         let plugins = tempfile::Builder::new().prefix("berth-dev-plugins-").tempdir()?;
+        if !args.optimize {
+            args.host.sandbox.tier = Tier::Baseline;
+        }
         args.host.plugins.push(plugins.path().to_owned());
         let host = Process::bind(args.host).await?;
         tokio::select! {
             Err(error) = project.keep_settings(plugins.path()) => Err(error)?,
             Err(error) = project.keep_built(plugins.path()) => Err(error)?,
-            ended = serve(host, args.write_kubeconfig, Some(&project), &mut signals) => ended,
+            ended = serve(host, args.write_kubeconfig, args.rbac, Some(&project), &mut signals) => ended,
         }
     })
 }
 
 async fn serve(
-    host: Process,
+    mut host: Process,
     write_kubeconfig: Option<PathBuf>,
+    rbac: bool,
     project: Option<&Project>,
     signals: &mut Signals,
 ) -> Result<ExitCode, Unusable> {
     tracing::info!("starting etcd, kube-apiserver and kube-controller-manager");
+    let options = Options { controller_manager: true, all_controllers: true, ..Options::default() };
     let plane = tokio::select! {
-        plane = ControlPlane::start(Options { controller_manager: true, ..Options::default() }) => plane?,
+        plane = ControlPlane::start(options) => plane?,
         () = signals.next() => return Ok(ExitCode::SUCCESS),
     };
     let copy = write_kubeconfig.map(|file| {
@@ -72,9 +88,15 @@ async fn serve(
     let copy = copy.transpose()?;
     let shown = copy.as_ref().map_or_else(|| plane.kubeconfig(), |copy| copy.to_path_buf());
     super::print(&format!("export KUBECONFIG={}\n", shown.display()));
-    let source = Source { kubeconfig: Some(plane.kubeconfig()), context: None };
-    let Some(project) = project else { return host.run(source, signals).await };
+    let mut source = Source { kubeconfig: Some(plane.kubeconfig()), context: None };
     let cluster = Cluster::connect(source.clone()).await?;
+    let account =
+        OptionFuture::from(rbac.then(|| least_rights::kubeconfig(&cluster, plane.admin())));
+    let account = account.await.transpose()?;
+    if let Some(kubeconfig) = &account {
+        (source.kubeconfig, host.admin) = (Some(kubeconfig.path().into()), Some(cluster.clone()));
+    }
+    let Some(project) = project else { return host.run(source, signals).await };
     tokio::select! {
         never = project.keep_applied(&cluster) => match never {},
         ended = host.run(source, signals) => ended,

@@ -11,6 +11,7 @@ mod election;
 mod heap;
 mod inputs;
 mod inspect;
+mod least_rights;
 mod module;
 mod new;
 mod options;

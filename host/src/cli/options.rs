@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use berth_kube::cluster::Source;
 use berth_model::{name, quantity, reference, text};
 use berth_registry::Registries;
-use berth_sandbox::{self, Sandbox};
+use berth_sandbox::{self, Sandbox, Tier};
 
 #[derive(Debug, clap::Args)]
 pub struct ClusterOptions {
@@ -39,6 +39,9 @@ pub struct SandboxOptions {
     #[arg(long, env = "BERTH_MAX_COMPILE_MEMORY", value_name = "SIZE")]
     #[arg(value_parser = quantity::parse_bytes)]
     max_compile_memory: Option<u64>,
+
+    #[arg(skip)]
+    pub tier: Tier,
 }
 
 impl SandboxOptions {
@@ -48,6 +51,7 @@ impl SandboxOptions {
             cache_dir,
             max_memory,
             max_compile_memory: self.max_compile_memory,
+            tier: self.tier,
         })
     }
 }

@@ -22,6 +22,7 @@ use tokio::task::JoinSet;
 use super::Unusable;
 use super::address::Address;
 use super::election::{ElectionOptions, RELEASE_TIMEOUT};
+use super::least_rights::Granting;
 use super::options::{RegistryOptions, SandboxOptions, dns_label, switch};
 use super::record::RecordOptions;
 use super::serve::{HandlerPort, ServeOptions};
@@ -80,7 +81,7 @@ pub struct HostOptions {
     record: RecordOptions,
 
     #[command(flatten)]
-    sandbox: SandboxOptions,
+    pub sandbox: SandboxOptions,
 
     #[command(flatten)]
     registries: RegistryOptions,
@@ -127,6 +128,8 @@ pub struct Process {
     handlers: HandlerPort,
     scanner: Scanner,
     registries: Registries,
+    /// If it is set, it keeps the host's roles as its plugins need them.
+    pub admin: Option<Arc<Cluster>>,
 }
 
 impl Process {
@@ -143,12 +146,12 @@ impl Process {
         })?;
         let handlers = HandlerPort::bind(&options.serve).await?;
         options.log.install();
-        Ok(Self { options, listener, handlers, scanner, registries })
+        Ok(Self { options, listener, handlers, scanner, registries, admin: None })
     }
 
     /// Runs until a signal comes, and drains.
     pub async fn run(self, source: Source, signals: &mut Signals) -> Result<ExitCode, Unusable> {
-        let Self { options, listener, mut handlers, scanner, registries } = self;
+        let Self { options, listener, mut handlers, scanner, registries, admin } = self;
         let (cluster, elector) = tokio::select! {
             connected = connect(source, &options.election) => connected?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
@@ -168,7 +171,9 @@ impl Process {
             members,
             require_grants: options.require_grants,
             observers,
+            clock: Default::default(),
         };
+        let files = Granting::new(Directories::new(scanner), sandbox.clone(), admin);
         let host = Host::new(cluster.clone(), sandbox, host);
         let objects = options
             .plugin_objects
@@ -189,7 +194,7 @@ impl Process {
         if let Some(objects) = &objects {
             tasks.spawn(berth_runtime::report(supervisor.clone(), objects.watch()));
         }
-        tasks.spawn(supervisor.clone().follow(Directories::new(scanner), objects, members));
+        tasks.spawn(supervisor.clone().follow(files, objects, members));
         tokio::select! {
             () = signals.next() => {}
             // Half a host must not go on answering that it is alive.

@@ -12,18 +12,23 @@ use crate::record::{Options, Recorder};
 
 #[derive(Debug, clap::Args)]
 pub struct RecordOptions {
-    /// Save failing reconciles in this directory, for `berth replay`
+    /// Save failing calls in this directory, for `berth replay`
     #[arg(long, env = "BERTH_RECORD", value_name = "DIR")]
     record: Option<PathBuf>,
 
-    /// Save this plugin's successful reconciles too; repeat it, or join several with ','
+    /// Save this plugin's successful calls too; repeat it, or join several with ','
     #[arg(long, env = "BERTH_RECORD_ALL", value_name = "PLUGIN", requires = "record")]
     #[arg(value_delimiter = ',', value_parser = plugin)]
     record_all: Vec<String>,
 
-    /// Also save reconciles that touched Secrets, configFrom values or outbound HTTP, in the clear
+    /// Also save calls that touched Secrets, configFrom values, outbound HTTP or a caller's data, in the clear
     #[arg(long, env = "BERTH_RECORD_SENSITIVE", value_parser = switch(), requires = "record")]
     record_sensitive: bool,
+
+    /// Do so for this plugin alone; repeat it, or join several with ','
+    #[arg(long, env = "BERTH_RECORD_SENSITIVE_FOR", value_name = "PLUGIN", requires = "record")]
+    #[arg(value_delimiter = ',', value_parser = plugin)]
+    record_sensitive_for: Vec<String>,
 }
 
 fn plugin(text: &str) -> Result<String, String> {
@@ -42,7 +47,9 @@ impl RecordOptions {
             Err("--record names a plugin directory; give recordings one of their own")?;
         }
         let (all, sensitive) = (self.record_all.clone(), self.record_sensitive);
-        let options = Options { directory, all, sensitive, plugins: plugins.to_vec() };
+        let sensitive_for = self.record_sensitive_for.clone();
+        let options =
+            Options { directory, all, sensitive, sensitive_for, plugins: plugins.to_vec() };
         Ok(Some(Arc::new(Recorder::new(options)?)))
     }
 }

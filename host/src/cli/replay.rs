@@ -49,16 +49,18 @@ pub fn run(args: Args) -> ExitCode {
         let module = load(&sandbox, &path).await?;
         if args.to_test {
             let settings = Settings { limits: recording.limits.into(), ..Settings::default() };
-            let harness = Harness { sandbox, module, plugin: recording.plugin.clone(), settings };
-            let case = case::from_recording(&harness, &recording).await;
+            let plugin = recording.plugin.clone();
+            let mut harness =
+                Harness { sandbox, module, plugin, settings, grants_all_hosts: true, plane: None };
+            let case = case::from_recording(&mut harness, &recording).await;
             super::print(&case.map_err(|error| format!("{}: {error}", args.file.display()))?);
             return Ok(ExitCode::SUCCESS);
         }
 
-        let (controller, key) = recording.subject();
+        let subject = recording.title();
         let which = if module.digest() == recording.module { "the recorded" } else { "another" };
         let Recording { plugin, time, .. } = &*recording;
-        let title = format!("{plugin}, {controller} {key}, at {time:.3}, with {which} module");
+        let title = format!("{plugin}, {subject}, at {time:.3}, with {which} module");
         let mut out = format!("{}\n", printable(&title));
         let replay = sandbox.threads().spawn(record::replay(recording.clone(), module)).await?;
         replay.story.iter().for_each(|line| out += &format!("  {}\n", printable(line)));

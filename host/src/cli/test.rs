@@ -1,37 +1,39 @@
-//! `berth test`: runs a plugin's cases with no cluster.
+//! `berth test`: runs a plugin's cases.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
+use berth_model::crd::Crd;
 use berth_model::settings::{self, Settings};
 use berth_model::text::printable;
-use berth_model::{diff, name, yaml};
+use berth_model::{name, yaml};
 use berth_system::{directory, read};
 
 use super::Unusable;
 use super::module::load;
 use super::options::SandboxOptions;
 use super::screen::indented;
-use crate::case::{self, CaseFile, Expect, Harness};
+use crate::case::{self, CaseFile, Harness, Plane, Remark, Report};
 use crate::project::{self, Project};
+use crate::wait::manifest;
 
 const ABOUT: &str = "\
-A case is one reconcile, in the real sandbox, with the host's own caches and checks. There is no API
-server: nothing is validated, defaulted or garbage-collected, an apply merges and never removes a field,
-RBAC is not asked, and member clusters, HTTP and run-time controllers are absent.
+A case is one reconcile, or a story of several steps, in the real sandbox, with the host's own caches and
+checks. Offline nothing is validated or defaulted; with --cluster a local API server does both.
 
 It exits with 1 if a case fails, and with 2 if a case is malformed or the module cannot be built.
 
 Examples:
   berth test
   berth test tests/greeting.yaml --update
+  berth test --cluster
   berth test --module dist/plugins/sample.wasm plugins/sample/tests";
 
 /// The last logs and refusals of a failed case.
 const REMARKS_SHOWN: usize = 40;
 
-/// Run a plugin's test cases against its module, with no cluster
+/// Run a plugin's test cases against its module
 #[derive(Debug, clap::Args)]
 #[command(after_help = ABOUT)]
 pub struct Args {
@@ -51,6 +53,14 @@ pub struct Args {
     #[arg(long)]
     update: bool,
 
+    /// Send the writes to a throw-away etcd and kube-apiserver, from PATH or $KUBEBUILDER_ASSETS
+    #[arg(long)]
+    cluster: bool,
+
+    /// CRDs for it, besides the module's; repeat it for several [default: the crd.yaml beside the cases' directory]
+    #[arg(long, value_name = "PATH", requires = "cluster")]
+    crds: Vec<PathBuf>,
+
     #[command(flatten)]
     sandbox: SandboxOptions,
 }
@@ -64,7 +74,7 @@ struct Tally {
 
 pub fn run(args: Args) -> ExitCode {
     super::block_on(async {
-        let Args { mut paths, module, mut settings, update, sandbox } = args;
+        let Args { mut paths, module, mut settings, update, cluster, crds, sandbox } = args;
         let project = module.is_none().then(|| Project::find(Path::new("."))).transpose()?;
         if let Some(project) = &project {
             settings = settings.or(Some(project.settings()).filter(|file| file.exists()));
@@ -73,6 +83,8 @@ pub fn run(args: Args) -> ExitCode {
             paths.extend(paths.is_empty().then(|| near.to_owned()));
         }
         let files = read(&paths)?;
+        let plane = cluster.then(|| read_crds(crds, &files).map(Plane::new)).transpose()?;
+        let grants_all_hosts = settings.is_none();
         let settings = match settings {
             Some(file) => Settings::parse(&file, &read::file(&file, settings::MAX_BYTES)?)?,
             None => Settings::default(),
@@ -87,11 +99,12 @@ pub fn run(args: Args) -> ExitCode {
             Err(format!("{}: a module's name is {}", path.display(), name::DNS_LABEL))?;
         }
         let sandbox = sandbox.start()?;
-        let harness = Harness { module: load(&sandbox, &path).await?, sandbox, plugin, settings };
+        let module = load(&sandbox, &path).await?;
+        let mut harness = Harness { sandbox, module, plugin, settings, grants_all_hosts, plane };
 
         let (started, mut tally) = (Instant::now(), Tally::default());
         for (path, file) in &files {
-            run_file(&harness, path, file, update, &mut tally).await?;
+            run_file(&mut harness, path, file, update, &mut tally).await?;
         }
         let Tally { passed, failed, updated } = tally;
         let updated = if update { format!(", {updated} updated") } else { String::new() };
@@ -123,50 +136,98 @@ fn read(paths: &[PathBuf]) -> Result<Vec<(PathBuf, CaseFile)>, Unusable> {
     Ok(files)
 }
 
+/// Other objects in the files are passed over.
+fn read_crds(mut paths: Vec<PathBuf>, cases: &[(PathBuf, CaseFile)]) -> Result<Vec<Crd>, Unusable> {
+    if paths.is_empty() {
+        let beside = cases.iter().map(|(path, _)| path.with_file_name("../crd.yaml"));
+        paths.extend(beside.filter(|file| file.exists()));
+        paths.dedup();
+    }
+    let mut crds = Vec::new();
+    for path in paths {
+        let found = manifest::read(std::slice::from_ref(&path), false, std::io::empty())?.items;
+        for manifest in found.into_iter().filter(|it| it.kind == "CustomResourceDefinition") {
+            let invalid = |cause| format!("{}: {}: {cause}", path.display(), manifest.name);
+            crds.extend(Crd::all_in(manifest.object).map_err(invalid)?);
+        }
+    }
+    Ok(crds)
+}
+
 async fn run_file(
-    harness: &Harness,
+    harness: &mut Harness,
     path: &Path,
     file: &CaseFile,
     update: bool,
     tally: &mut Tally,
 ) -> Result<(), Unusable> {
-    let mut changes: Vec<(usize, Expect)> = Vec::new();
+    let mut changes = Vec::new();
     for (position, yaml::Document { line, value: case }) in file.cases.iter().enumerate() {
         let title = format!("{} ({}:{line})", case.name, path.display());
         let report = |word: &str, details: &str| {
             super::print(&format!("{word:<8}{}\n{}", printable(&title), indented(details, 8)));
         };
-        let ran = match harness.run(&case.given).await {
-            Ok(ran) => ran,
-            Err(case::Error::Given { field, message }) => Err(file.error(*line, &field, &message))?,
+        // The file, the line and the step that a remark is about.
+        let place = |Remark { field, .. }: &Remark| {
+            let mut steps = case.steps.iter().flatten().enumerate();
+            let step = steps.find(|(at, _)| *field == format!("steps[{at}]"));
+            let name = step.and_then(|(_, step)| step.name.as_ref()).map(|it| format!(" ({it})"));
+            let (line, name) = (file.line_of(*line, field), name.unwrap_or_default());
+            let place = format!("{}:{line}: {field}{name}: ", path.display());
+            if field.is_empty() { String::new() } else { printable(&place).into_owned() }
+        };
+        let said = |remark: &Remark| format!("{}{}\n", place(remark), printable(&remark.text));
+        let Report { mismatches, fault, warning } = match harness.run(case).await {
+            Ok(report) => report,
+            Err(case::Error::Malformed { field, message }) => {
+                Err(file.error(*line, &field, &message))?
+            }
+            Err(error @ case::Error::Plane(_)) => Err(error)?,
             Err(refusal) => {
                 tally.failed += 1;
                 report("FAILED", &printable(&refusal.to_string()));
                 continue;
             }
         };
-        let difference = match &case.expect {
-            Some(expect) => expect.diff(&ran.actual),
-            None => Some(diff::lines("", &diff::to_yaml(&ran.actual), 0)),
-        };
-        match difference {
-            None => {
+        let warning = warning.map(|it| format!("warning: {}", said(&it))).unwrap_or_default();
+        // In a story, the first step that went wrong explains the rest.
+        let first = mismatches.first().map(|it| &it.remark);
+        let first = first.filter(|it| fault.is_none() || !(update || it.field.is_empty()));
+        match (first, &fault) {
+            (None, None) => {
                 tally.passed += 1;
-                report("ok", "");
+                report("ok", &warning);
             }
-            Some(difference) if update => {
-                tally.updated += 1;
-                report("updated", &difference);
-                let stated = case.expect.as_ref().map(|expect| expect.as_stated(&ran.actual));
-                changes.push((position, stated.unwrap_or(ran.actual)));
-            }
-            Some(difference) => {
+            (None, Some(fault)) => {
                 tally.failed += 1;
-                let last = &ran.remarks[ran.remarks.len().saturating_sub(REMARKS_SHOWN)..];
-                let remarks =
-                    String::from_iter(last.iter().map(|it| format!("{}\n", printable(it))));
+                report("FAILED", &(said(fault) + &last_of(&fault.log)));
+            }
+            (Some(_), _) if update => {
+                tally.updated += 1;
+                let diff = |it: &Remark| {
+                    format!("{}\n{}", place(it).trim_end(), it.text)
+                        .trim_start_matches('\n')
+                        .to_owned()
+                };
+                report(
+                    "updated",
+                    &(String::from_iter(mismatches.iter().map(|it| diff(&it.remark))) + &warning),
+                );
+                changes.extend(mismatches.into_iter().map(|it| (position, it.update)));
+            }
+            (Some(first), _) => {
+                tally.failed += 1;
                 let legend = "(- expected, + actual; --update accepts the actual)";
-                report("FAILED", &format!("{legend}\n{difference}{remarks}"));
+                let fault = fault.as_ref().map(said).unwrap_or_default();
+                report(
+                    "FAILED",
+                    &format!(
+                        "{}{legend}\n{}{}{fault}",
+                        place(first),
+                        first.text,
+                        last_of(&first.log)
+                    ),
+                );
             }
         }
     }
@@ -177,4 +238,9 @@ async fn run_file(
         project::replace(path, file.updated(&changes)?.as_bytes())?;
     }
     Ok(())
+}
+
+fn last_of(log: &[String]) -> String {
+    let last = &log[log.len().saturating_sub(REMARKS_SHOWN)..];
+    last.iter().map(|line| format!("{}\n", printable(line))).collect()
 }

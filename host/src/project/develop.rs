@@ -2,22 +2,17 @@
 
 use std::convert::Infallible;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use berth_kube::cluster::{Cluster, Failure, Request};
-use berth_model::kind::Kind;
-use http::Method;
+use berth_kube::cluster::Cluster;
 
 use super::watch::Stamps;
 use super::{Error, Project, replace};
+use crate::install;
 use crate::wait::manifest::{self, Manifest};
 
 /// Applied in this order.
 const MANIFESTS: [&str; 2] = ["crd.yaml", "sample.yaml"];
-
-/// How long a kind may take to be served after its CRD was applied.
-const TIMEOUT: Duration = Duration::from_secs(30);
-const RETRY: Duration = Duration::from_millis(200);
 
 impl Project {
     /// Builds into `plugins` now, and after every save. It ends only if the first build lacks a
@@ -75,31 +70,10 @@ impl Project {
 async fn apply_file(cluster: &Cluster, file: &Path) -> Result<(), String> {
     let read = manifest::read(&[file.to_owned()], false, std::io::empty());
     for manifest in read.map_err(|error| error.to_string())?.items {
-        let Manifest { api_version, kind, name, .. } = &manifest;
-        let failed = |cause: String| format!("{}: {kind} {name}: {cause}", file.display());
-        let kind = Kind::new(api_version, kind, None).map_err(|error| failed(error.to_string()))?;
-        let deadline = Instant::now() + TIMEOUT;
-        while let Err(failure) = apply(cluster, &kind, &manifest).await {
-            // A new control plane also takes a moment to make its namespaces.
-            if failure.code != Some(404) || Instant::now() > deadline {
-                return Err(failed(failure.message));
-            }
-            tokio::time::sleep(RETRY).await;
-        }
-        tracing::info!(kind = kind.kind(), name, "applied");
+        let Manifest { kind, name, object, .. } = &manifest;
+        let failed = |cause| format!("{}: {kind} {name}: {cause}", file.display());
+        install::apply(cluster, object).await.map_err(failed)?;
+        tracing::info!(kind, name, "applied");
     }
     Ok(())
-}
-
-async fn apply(cluster: &Cluster, kind: &Kind, manifest: &Manifest) -> Result<(), Failure> {
-    let served = cluster.discover(kind).await?;
-    let kind = Kind::new(kind.api_version(), kind.kind(), Some(&served.resource));
-    let kind = kind.map_err(|error| Failure::not_served(error.to_string()))?;
-    let namespace = manifest.namespace.as_deref().unwrap_or("default");
-    let path = kind.collection(if served.namespaced { namespace } else { "" });
-    let request = (Request::new(Method::PATCH, path).segment(&manifest.name))
-        .query("fieldManager", "berth-dev")
-        .query("force", true)
-        .body("application/apply-patch+yaml", manifest.object.to_string());
-    cluster.send(&request).await.map(drop)
 }

@@ -1,5 +1,11 @@
 //! Plugins in Go. The standard toolchain makes a core module, which then gets its WIT metadata.
 
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+use tempfile::NamedTempFile;
+use tokio::process::Command;
 use wit_component::StringEncoding;
 
 use super::language::{SDK, WIT};
@@ -8,6 +14,8 @@ use super::{Error, Language, Project};
 
 const INSTALL: &str = "install Go 1.24 or later from https://go.dev/dl";
 const COMPILER: Tool = Tool { program: "go", remedy: INSTALL };
+/// Leaves out of the SDK what needs net/http.
+const NO_HTTP: &str = "-tags=berth_nohttp";
 
 pub const GO: Language = Language {
     name: "go",
@@ -38,10 +46,23 @@ async fn build(project: &Project) -> Result<Vec<u8>, Error> {
         return Err(Error::Missing { what: "a recent Go", remedy: INSTALL });
     }
 
-    let mut go = COMPILER.command(project);
-    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
+    let packages = ["list", "-deps", "-e", NO_HTTP, "-f", "{{.ImportPath}} {{.Dir}}"];
+    let packages = COMPILER.run(for_wasi(project).args(packages)).await?;
+    let directory_of = |package: &str| {
+        packages.lines().find_map(|line| line.strip_prefix(package)?.strip_prefix(' '))
+    };
+    let mut go = for_wasi(project);
+    go.arg("build").args(directory_of("net/http").is_none().then_some(NO_HTTP));
+    let status_error = project.root.join(SDK).join("_apimachinery/status_error.go");
+    let sdk = directory_of("berth.dev/berth").filter(|_| status_error.exists());
+    let sdk = sdk.filter(|_| directory_of("k8s.io/apimachinery/pkg/api/errors").is_some());
+    let overlay = sdk.map(|sdk| overlay(&Path::new(sdk).join("status_error.go"), &status_error));
+    let overlay = overlay.transpose().map_err(Error::file("write in", &std::env::temp_dir()))?;
+    if let Some(overlay) = &overlay {
+        go.arg("-overlay").arg(overlay.path());
+    }
     // A panic names its own functions and lines, so the module needs no symbols.
-    go.args(["build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o"]);
+    go.args(["-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-s", "-o"]);
     let mut module = tool::module_from(&COMPILER, &mut go).await?;
 
     let path = project.root.join(WIT).join("plugin.wit");
@@ -49,11 +70,28 @@ async fn build(project: &Project) -> Result<Vec<u8>, Error> {
     let mut embed = || {
         let mut resolve = wit_parser::Resolve::default();
         let package = resolve.push_str(&path, &wit)?;
-        let world = resolve.select_world(&[package], Some("reconciling"))?;
+        // An SDK for an interface before 1.2.0 has no handler.
+        let serves =
+            resolve.packages[package].name.version.as_ref().is_some_and(|it| it.minor >= 2);
+        let world = if serves { "full" } else { "reconciling" };
+        let world = resolve.select_world(&[package], Some(world))?;
         wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
     };
     embed().map_err(|error| Error::Build(format!("cannot use {}: {error:#}", path.display())))?;
     Ok(module)
+}
+
+fn for_wasi(project: &Project) -> Command {
+    let mut go = COMPILER.command(project);
+    go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm"), ("CGO_ENABLED", "0")]);
+    go
+}
+
+/// What has Go see the content of `source` at `path`.
+fn overlay(path: &Path, source: &Path) -> io::Result<NamedTempFile> {
+    let file = NamedTempFile::new()?;
+    let replaced = json!({"Replace": {path.to_string_lossy(): source.to_string_lossy()}});
+    std::fs::write(&file, replaced.to_string()).map(|()| file)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Plugins in TypeScript. jco bundles them, and packs them with a JavaScript engine.
 
+use std::path::Path;
+
 use super::language::{SDK, WIT, WORLD};
 use super::tool::{self, Tool};
 use super::{Error, Language, Project};
@@ -31,7 +33,10 @@ async fn build(project: &Project) -> Result<Vec<u8>, Error> {
     NODE.run(NODE.command(project).arg("--version")).await?;
     let mut jco = JCO.command(project);
     tool::look_first_in(&mut jco, project.root.join("node_modules/.bin"));
-    jco.args(["componentize", "src/plugin.ts", "--wit", WIT, "--world-name", WORLD]);
+    // An SDK for an interface before 1.2.0 has no entry of its own.
+    let entry = Some(Path::new(SDK).join("entry.ts")).filter(|it| project.root.join(it).exists());
+    jco.arg("componentize").arg(entry.unwrap_or("src/plugin.ts".into()));
+    jco.args(["--wit", WIT, "--world-name", WORLD]);
     jco.arg("--bundle-config").arg(project.root.join(SDK).join("bundle.mjs"));
     // The host refuses a module that imports wasi:http.
     jco.args(["--disable", "http", "fetch-event", "--out"]);

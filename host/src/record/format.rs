@@ -1,4 +1,4 @@
-//! A recording as it is on disk. docs/testing.md explains it.
+//! A recording as it is on disk. docs/recordings.md explains it.
 //!
 //! Unknown fields are ignored, so that a release can add one without a new [`VERSION`].
 
@@ -18,14 +18,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub const FORMAT: &str = "berth.dev/recording";
-pub const VERSION: u64 = 1;
+/// A reconcile is written as version 1. Version 2 adds the calls of handlers.
+pub const VERSION: u64 = 2;
 
 /// The largest recording that is written.
 pub const MAX_BYTES: usize = 16 << 20;
 /// The largest that is read: it may have been indented since.
 const MAX_READ: usize = 4 * MAX_BYTES;
 
-/// All that one reconcile learnt from the outside, and how it ended. It has no `Debug`.
+/// All that one call learnt from the outside, and how it ended. It has no `Debug`.
 #[derive(Serialize, Deserialize)]
 pub struct Recording {
     pub format: String,
@@ -39,6 +40,9 @@ pub struct Recording {
     pub limits: Bounds,
     pub config: Text,
     pub request: Text,
+    /// Only of a request to the handler, whose head is `request`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub body: Option<Base64>,
     pub seed: Option<Seed>,
     /// Each reading, in nanoseconds after `time`.
     pub clock: Vec<i64>,
@@ -77,6 +81,10 @@ pub enum Returned {
 #[serde(rename_all = "lowercase")]
 pub enum End {
     Answer(Text),
+    Response {
+        head: Text,
+        body: Base64,
+    },
     Trap {
         cause: String,
         message: String,
@@ -90,7 +98,7 @@ pub enum End {
 pub struct Text(pub String);
 
 #[derive(Clone)]
-pub struct Base64(Vec<u8>);
+pub struct Base64(pub Vec<u8>);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Seed(pub [u8; 32]);
@@ -153,11 +161,24 @@ impl Recording {
         })
     }
 
-    /// The controller and the key that were called.
+    /// The controller and the key that were called, or `handler` and the method.
     pub fn subject(&self) -> (String, Key) {
         let request = self.request.value();
         let text = |pointer| request.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        (text("/controller").into(), Key::new(text("/key/namespace"), text("/key/name")))
+        match self.body {
+            None => {
+                (text("/controller").into(), Key::new(text("/key/namespace"), text("/key/name")))
+            }
+            Some(_) => ("handler".into(), text("/method").into()),
+        }
+    }
+
+    /// What was called, for people.
+    pub fn title(&self) -> String {
+        match (self.subject(), self.request.value()["path"].as_str()) {
+            ((_, method), Some(path)) => format!("{method} {path}"),
+            ((controller, key), None) => format!("{controller} {key}"),
+        }
     }
 
     /// `time`, as a guest's clock gives it.
@@ -193,6 +214,7 @@ impl Step {
             | Call::Get { target: text }
             | Call::List { target: text }
             | Call::Keep { target: text }
+            | Call::SetStatus { update: text, .. }
             | Call::Event { event: text }
             | Call::Metric { sample: text }
             | Call::Readiness { object: text }
@@ -256,20 +278,29 @@ impl From<Returned> for Result<Reply, CallError> {
 }
 
 impl End {
-    pub fn of(result: &Result<String, Trap>) -> Self {
-        match result {
-            Ok(answer) => Self::Answer(Text(answer.clone())),
-            Err(trap) => Self::Trap {
-                cause: trap.cause.as_str().into(),
-                message: trap.to_string(),
-                own: trap.own,
-            },
-        }
+    pub fn of_answer(result: &Result<String, Trap>) -> Self {
+        result.as_ref().map_or_else(Self::of_trap, |answer| Self::Answer(Text(answer.clone())))
+    }
+
+    pub fn of_response(result: &Result<Message, Trap>) -> Self {
+        let response =
+            |Message { head, body }| Self::Response { head: Text(head), body: Base64(body) };
+        result.as_ref().cloned().map_or_else(Self::of_trap, response)
+    }
+
+    fn of_trap(trap: &Trap) -> Self {
+        Self::Trap { cause: trap.cause.as_str().into(), message: trap.to_string(), own: trap.own }
     }
 
     pub fn is_success(&self) -> bool {
         let good = |answer: Answer| matches!(answer.result, Verdict::Done | Verdict::Requeue);
-        matches!(self, Self::Answer(text) if serde_json::from_str(&text.0).is_ok_and(good))
+        match self {
+            Self::Answer(text) => serde_json::from_str(&text.0).is_ok_and(good),
+            Self::Response { head, .. } => {
+                head.value()["status"].as_u64().is_some_and(|it| (200..500).contains(&it))
+            }
+            Self::Trap { .. } => false,
+        }
     }
 }
 

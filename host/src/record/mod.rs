@@ -1,4 +1,4 @@
-//! Recording reconciles, and repeating them with no cluster.
+//! Recording calls, and repeating them with no cluster.
 
 mod capture;
 mod format;
@@ -7,7 +7,7 @@ mod replay;
 mod sensitive;
 mod store;
 
-pub use format::{Recording, Returned, Seed};
+pub use format::{Recording, Returned, Seed, Step};
 pub use recorder::{Options, Recorder};
 pub use replay::replay;
 pub use store::module_beside;

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use berth_capabilities::Plugin;
-use berth_runtime::{Intercepted, Interceptor};
+use berth_model::call::Message;
+use berth_runtime::{Callee, Interceptor};
 use berth_sandbox::{Cause, Host, Run, Runner};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::capture::Capture;
-use super::format::{End, FORMAT, Recording, Text, VERSION};
+use super::format::{Base64, End, FORMAT, Recording, Text, VERSION};
 use super::sensitive;
 use super::store::{self, Store};
 
@@ -24,8 +25,10 @@ pub struct Options {
     pub directory: PathBuf,
     /// The plugins whose successful calls are kept too.
     pub all: Vec<String>,
-    /// Whether calls that touched Secrets, `configFrom` values or outbound HTTP are kept.
+    /// Whether calls that touched Secrets, `configFrom` values or HTTP are kept.
     pub sensitive: bool,
+    /// The plugins of which they are kept in any case.
+    pub sensitive_for: Vec<String>,
     /// Where the modules are, of which it keeps copies.
     pub plugins: Vec<PathBuf>,
 }
@@ -61,30 +64,49 @@ impl Recorder {
     }
 }
 
-#[async_trait]
-impl Interceptor for Recorder {
-    async fn reconcile(&self, call: Intercepted<'_>, host: Arc<dyn Host>) -> Run<String> {
-        let Intercepted { plugin, module, runner, request } = call;
-        let (name, settings) = (&plugin.set.plugin, plugin.settings());
-        let (all, reuses) = (self.options.all.contains(name), plugin.set.descriptor.reuse);
-        // Only a fresh instance is sure to replay alike. That is worth its cost when asked for.
-        let fresh = (all && reuses).then(|| Runner::new(module.clone(), settings.limits, false));
-        let reused = reuses && fresh.is_none();
+/// A call that is under way.
+struct Taking<'a> {
+    callee: Callee<'a>,
+    time: Timestamp,
+    capture: Arc<Capture>,
+    /// Only a fresh instance is sure to replay alike. That is worth its cost when asked for.
+    fresh: Option<Runner>,
+    all: bool,
+}
 
-        let (time, capture) = (Timestamp::now(), Arc::new(Capture::new(host)));
-        let run = fresh.as_ref().unwrap_or(runner).reconcile(request, capture.clone()).await;
-        let end = End::of(&run.result);
-        let aborted = run.result.as_ref().is_err_and(|trap| trap.cause == Cause::Aborted);
+impl Taking<'_> {
+    fn runner(&self) -> &Runner {
+        self.fresh.as_ref().unwrap_or(self.callee.runner)
+    }
+}
+
+impl Recorder {
+    fn begin<'a>(&self, callee: Callee<'a>, host: Arc<dyn Host>) -> Taking<'a> {
+        let (set, module) = (&callee.plugin.set, callee.module);
+        let all = self.options.all.contains(&set.plugin);
+        let fresh = (all && set.descriptor.reuse)
+            .then(|| Runner::new(module.clone(), set.settings.limits, false));
+        Taking { callee, time: Timestamp::now(), capture: Arc::new(Capture::new(host)), fresh, all }
+    }
+
+    /// `body` is that of a request to the handler.
+    async fn end(&self, taking: Taking<'_>, request: &str, body: Option<Vec<u8>>, end: End) {
+        let Taking { callee: Callee { plugin, module, .. }, time, capture, fresh, all } = taking;
+        let aborted = matches!(&end, End::Trap { cause, .. } if cause == Cause::Aborted.as_str());
         if aborted || (end.is_success() && !all) {
-            return run;
+            return;
         }
-
+        let (name, settings) = (&plugin.set.plugin, plugin.settings());
+        let reused = plugin.set.descriptor.reuse && fresh.is_none();
         let keep = async {
             let notes = capture.take().ok_or_else(|| store::Error::TooLarge.to_string())?;
-            if !self.options.sensitive
-                && let Some(what) = sensitive::touched(plugin, request, &notes, reused)
+            if !(self.options.sensitive || self.options.sensitive_for.contains(name))
+                && let Some(what) =
+                    sensitive::touched(plugin, request, body.as_deref(), &notes, reused)
             {
-                return Err(format!("it touched {what}; --record-sensitive records such calls"));
+                return Err(format!(
+                    "it touched {what}; --record-sensitive-for {name} records such calls"
+                ));
             }
             let config = match notes.read_config || reused {
                 true => plugin.config.json().to_owned(),
@@ -93,7 +115,7 @@ impl Interceptor for Recorder {
             let since = |reading: &u64| (i128::from(*reading) - time.as_nanosecond()) as i64;
             let recording = Recording {
                 format: FORMAT.into(),
-                version: VERSION,
+                version: if body.is_some() { VERSION } else { 1 },
                 plugin: name.clone(),
                 module: module.digest().into(),
                 time,
@@ -101,6 +123,7 @@ impl Interceptor for Recorder {
                 limits: settings.limits.into(),
                 config: Text(config),
                 request: Text(request.into()),
+                body: body.map(Base64),
                 seed: notes.seed,
                 clock: notes.clock.iter().map(since).collect(),
                 steps: notes.steps,
@@ -113,6 +136,32 @@ impl Interceptor for Recorder {
         {
             tracing::warn!(plugin = name, reason, "call not recorded");
         }
+    }
+}
+
+#[async_trait]
+impl Interceptor for Recorder {
+    async fn reconcile(
+        &self,
+        callee: Callee<'_>,
+        request: &str,
+        host: Arc<dyn Host>,
+    ) -> Run<String> {
+        let taking = self.begin(callee, host);
+        let run = taking.runner().reconcile(request, taking.capture.clone()).await;
+        self.end(taking, request, None, End::of_answer(&run.result)).await;
+        run
+    }
+
+    async fn handle(
+        &self,
+        callee: Callee<'_>,
+        request: Message,
+        host: Arc<dyn Host>,
+    ) -> Run<Message> {
+        let taking = self.begin(callee, host);
+        let run = taking.runner().handle(request.clone(), taking.capture.clone()).await;
+        self.end(taking, &request.head, Some(request.body), End::of_response(&run.result)).await;
         run
     }
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use berth_model::call::{Call, CallError, Refusal, Reply};
+use berth_model::call::{Call, CallError, Message, Refusal, Reply};
 use berth_model::diff;
 use berth_model::key::Key;
 use berth_sandbox::{Cause, Host, Module, Runner};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::format::{End, Recording, Returned, Step, Text};
+use super::format::{Base64, End, Recording, Returned, Step, Text};
 
 /// How far the clock moves at each reading past the recorded ones, so that a wait can end.
 const TICK: u64 = 1_000_000;
@@ -48,19 +48,45 @@ struct State {
 pub async fn replay(recording: Arc<Recording>, module: Module) -> Replay {
     let player = Arc::new(Player { recording: recording.clone(), state: Mutex::default() });
     let runner = Runner::new(module.clone(), recording.limits.into(), false);
-    let result = runner.reconcile(&recording.request.0, player.clone()).await.result;
+    let head = request_for(&recording, &module);
+    let (ended, trap) = match &recording.body {
+        None => {
+            let result = runner.reconcile(&head, player.clone()).await.result;
+            (End::of_answer(&result), result.err())
+        }
+        Some(Base64(body)) => {
+            let result =
+                runner.handle(Message { head, body: body.clone() }, player.clone()).await.result;
+            (End::of_response(&result), result.err())
+        }
+    };
     let mut state = std::mem::take(&mut *player.state.lock());
     if state.divergence.is_none() {
-        let ended = End::of(&result);
         let end = if state.out_of_time { &recording.end } else { &ended };
         state.story.push(match end {
             End::Answer(answer) => format!("answer {}", answer.value()),
+            End::Response { head, .. } => format!("response {}", head.value()),
             End::Trap { message, .. } => format!("trap: {message}"),
         });
         state.divergence = player.compare(state.steps, &shown_end(end));
     }
-    let backtrace = result.err().and_then(|trap| trap.backtrace);
+    let backtrace = trap.and_then(|trap| trap.backtrace);
     Replay { story: state.story, backtrace, divergence: state.divergence }
+}
+
+/// A newer module needs `function`, which a recording of the interface 1.1.0 or older lacks.
+fn request_for(recording: &Recording, module: &Module) -> String {
+    let mut request = recording.request.value();
+    let lacks_it = request["controller"].is_string() && request["function"].is_null();
+    if !lacks_it || module.digest() == recording.module {
+        return recording.request.0.clone();
+    }
+    request["function"] = match (request["finalizing"] == true, request["gone"] == true) {
+        (true, _) => "finalize".into(),
+        (false, true) => "gone".into(),
+        (false, false) => "reconcile".into(),
+    };
+    request.to_string()
 }
 
 fn shown_step(step: &Step) -> Value {
@@ -70,6 +96,9 @@ fn shown_step(step: &Step) -> Value {
 fn shown_end(end: &End) -> Value {
     match end {
         End::Answer(answer) => json!({"answer": answer.value()}),
+        End::Response { head, body } => {
+            json!({"response": head.value(), "body": body.0.escape_ascii().to_string()})
+        }
         End::Trap { cause, message, own: true } => json!({"trap": cause, "message": message}),
         // Another release may word the same trap differently.
         End::Trap { cause, own: false, .. } => json!({"trap": cause}),

@@ -9,6 +9,18 @@ use super::format::{Returned, Step, Text};
 const SECRETS: &str = "Secrets";
 const CONFIG_FROM: &str = "configFrom values";
 const HTTP: &str = "outbound HTTP";
+const CALLER: &str = "a caller's body, query or headers";
+
+/// Any other header may be a credential.
+const HARMLESS: [&str; 7] = [
+    "accept",
+    "accept-encoding",
+    "accept-language",
+    "content-length",
+    "content-type",
+    "host",
+    "user-agent",
+];
 
 /// The telling fields of a request, a target or an object.
 #[derive(Deserialize)]
@@ -30,10 +42,11 @@ impl Telling {
     }
 }
 
-/// What the call touched that must not reach a disk unasked.
+/// What the call touched that must not reach a disk unasked. `body` is that of a handler's request.
 pub fn touched(
     plugin: &Plugin,
     request: &str,
+    body: Option<&[u8]>,
     notes: &Notes,
     reused: bool,
 ) -> Option<&'static str> {
@@ -50,7 +63,21 @@ pub fn touched(
     if inherits && reaches_secrets(plugin) {
         return Some(SECRETS);
     }
+    if body.is_some_and(|body| !body.is_empty() || has_callers_words(request)) {
+        return Some(CALLER);
+    }
     in_call(request, &notes.steps)
+}
+
+fn has_callers_words(head: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Head {
+        query: Option<String>,
+        headers: Vec<(String, String)>,
+    }
+    serde_json::from_str(head).map_or(true, |Head { query, headers }| {
+        query.is_some() || headers.iter().any(|(name, _)| !HARMLESS.contains(&name.as_str()))
+    })
 }
 
 fn has_parameters(request: &str) -> bool {

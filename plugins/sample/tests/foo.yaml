@@ -33,7 +33,15 @@ given:
       spec: {deploymentName: web, replicas: 2}
       status: {availableReplicas: 0}
   children:
-    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, status: {availableReplicas: 2}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web}
+      spec:
+        selector: {matchLabels: {app: nginx, controller: shop}}
+        template:
+          metadata: {labels: {app: nginx, controller: shop}}
+          spec: {containers: [{name: nginx, image: "nginx:latest"}]}
+      status: {replicas: 2, readyReplicas: 2, availableReplicas: 2}
 expect:
   writes:
     - apply: Deployment default/web
@@ -52,7 +60,14 @@ given:
       spec: {deploymentName: new}
       status: {availableReplicas: 0}
   children:
-    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: old}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: old}
+      spec:
+        selector: {matchLabels: {app: nginx, controller: shop}}
+        template:
+          metadata: {labels: {app: nginx, controller: shop}}
+          spec: {containers: [{name: nginx, image: "nginx:latest"}]}
 expect:
   writes:
     - apply: Deployment default/new
@@ -66,7 +81,14 @@ given:
       kind: Foo
       metadata: {name: shop}
       spec: {deploymentName: web}
-    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web}
+      spec:
+        selector: {matchLabels: {app: nginx, controller: shop}}
+        template:
+          metadata: {labels: {app: nginx, controller: shop}}
+          spec: {containers: [{name: nginx, image: "nginx:latest"}]}
 expect:
   events:
     - type: Warning
@@ -94,9 +116,23 @@ given:
       kind: Foo
       metadata: {name: shop}
       spec: {deploymentName: web}
-    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: other}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: other}
+      spec:
+        selector: {matchLabels: {app: nginx, controller: shop}}
+        template:
+          metadata: {labels: {app: nginx, controller: shop}}
+          spec: {containers: [{name: nginx, image: "nginx:latest"}]}
   children:
-    - {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web}
+      spec:
+        selector: {matchLabels: {app: nginx, controller: shop}}
+        template:
+          metadata: {labels: {app: nginx, controller: shop}}
+          spec: {containers: [{name: nginx, image: "nginx:latest"}]}
 expect:
   writes:
     - delete: Deployment default/web

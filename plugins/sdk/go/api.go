@@ -13,10 +13,7 @@ import (
 // apiVersion and kind. Writes give the object as it is afterwards.
 type API[T any] struct {
 	// options has them all. Each request takes those that the host accepts for it.
-	options       target
-	clusterScoped bool
-	// owner is the namespace of the primary object, if there is one to own what is written.
-	owner *string
+	options target
 }
 
 type target struct {
@@ -25,6 +22,7 @@ type target struct {
 	Namespace       string `json:"namespace,omitempty"`
 	Name            string `json:"name,omitempty"`
 	Subresource     string `json:"subresource,omitempty"`
+	Member          string `json:"member,omitempty"`
 	UID             string `json:"uid,omitempty"`
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 	Force           *bool  `json:"force,omitempty"`
@@ -32,7 +30,7 @@ type target struct {
 	Adopt           bool   `json:"adopt,omitempty"`
 	Replace         bool   `json:"replace,omitempty"`
 	Once            bool   `json:"once,omitempty"`
-	OwnerReference  bool   `json:"ownerReference,omitempty"`
+	OwnerReference  bool   `json:"ownerReferenceIfPossible,omitempty"`
 	Type            string `json:"type,omitempty"`
 	Propagation     string `json:"propagation,omitempty"`
 	LabelSelector   string `json:"labelSelector,omitempty"`
@@ -42,7 +40,7 @@ type target struct {
 
 // API makes requests about this kind. A controller must have declared the [Access].
 func (k Kind[T]) API() API[T] {
-	return API[T]{options: target{APIVersion: k.APIVersion, Kind: k.Kind}, clusterScoped: k.ClusterScoped}
+	return API[T]{options: target{APIVersion: k.APIVersion, Kind: k.Kind}}
 }
 
 // Children writes children of the key, by default in its namespace. The controller must own the kind.
@@ -53,10 +51,7 @@ func (k Kind[T]) API() API[T] {
 // though it has the labels.
 func (k Kind[T]) Children(cx *Context) API[T] {
 	api := k.API()
-	api.options.Child = true
-	if !cx.gone {
-		api.owner = &cx.Namespace
-	}
+	api.options.Child, api.options.OwnerReference = true, true
 	if !k.ClusterScoped {
 		api.options.Namespace = cx.Namespace
 	}
@@ -67,6 +62,18 @@ func (k Kind[T]) Children(cx *Context) API[T] {
 // list covers all.
 func (a API[T]) Namespace(namespace string) API[T] {
 	a.options.Namespace = namespace
+	return a
+}
+
+// Member works in a member cluster.
+func (a API[T]) Member(member string) API[T] {
+	a.options.Member = member
+	return a
+}
+
+// WithoutOwnerReference gives children none, so that Kubernetes' garbage collector ignores them.
+func (a API[T]) WithoutOwnerReference() API[T] {
+	a.options.OwnerReference = false
 	return a
 }
 
@@ -132,12 +139,12 @@ func (a API[T]) Apply(object any) (*T, error) {
 	to := a.guarded("")
 	to.Force, to.Adopt = a.options.Force, a.options.Adopt && a.options.Child
 	to.Replace = a.options.Replace && a.options.Child
-	return a.put(hostApply, to, object)
+	return a.put(hostAPIApply, to, object)
 }
 
 // Create creates an object, or fails with AlreadyExists.
 func (a API[T]) Create(object any) (*T, error) {
-	return a.put(hostCreate, a.plain(""), object)
+	return a.put(hostAPICreate, a.plain(""), object)
 }
 
 // CreateOnce creates a child if there is none with its name, and otherwise gives the existing one
@@ -146,13 +153,13 @@ func (a API[T]) Create(object any) (*T, error) {
 func (a API[T]) CreateOnce(object any) (*T, error) {
 	to := a.plain("")
 	to.Once = true
-	return a.put(hostCreate, to, object)
+	return a.put(hostAPICreate, to, object)
 }
 
 // Keep spares one of the [Kind.Children] from this call's pruning, and sends no request. It is no
 // error if there is none.
 func (a API[T]) Keep(name string) error {
-	return hostKeep(encode(a.Subresource("").plain(name)))
+	return failure(hostAPIKeep(encode(a.Subresource("").plain(name))))
 }
 
 // Patch changes an object by a JSON merge patch, in which null removes a field.
@@ -174,13 +181,13 @@ func (a API[T]) StrategicPatch(name string, patch any) (*T, error) {
 func (a API[T]) Delete(name string) error {
 	to := a.guarded(name)
 	to.Propagation = a.options.Propagation
-	return hostDelete(encode(to))
+	return failure(hostAPIDelete(encode(to)))
 }
 
 // LiveGet asks the API server for an object, and gives nil if there is none. Unlike a cache read,
 // it subscribes to nothing.
 func (a API[T]) LiveGet(name string) (*T, error) {
-	return decoded[T](hostLiveGet(encode(a.plain(name))))
+	return decoded[T](hostAPIGet(encode(a.plain(name))))
 }
 
 // LiveList asks the API server for a list. Unlike a cache read, it subscribes to nothing.
@@ -188,25 +195,19 @@ func (a API[T]) LiveList() iter.Seq2[*T, error] {
 	return items[T](func(next string) (page, error) {
 		to := a.plain("")
 		to.LabelSelector, to.FieldSelector, to.Continue = a.options.LabelSelector, a.options.FieldSelector, next
-		return hostLiveList(encode(to))
+		return hostAPIList(encode(to))
 	})
 }
 
 func (a API[T]) plain(name string) target {
 	o := a.options
-	return target{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: name, Subresource: o.Subresource}
+	return target{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: name, Subresource: o.Subresource, Member: o.Member}
 }
 
 func (a API[T]) guarded(name string) target {
 	to := a.plain(name)
 	to.UID, to.ResourceVersion = a.options.UID, a.options.ResourceVersion
 	return to
-}
-
-// canBeOwned follows the garbage collector, which deletes an object whose owner it cannot find,
-// and looks only in the object's own namespace and among cluster-scoped objects.
-func (a API[T]) canBeOwned() bool {
-	return a.owner != nil && (*a.owner == "" || (!a.clusterScoped && *a.owner == a.options.Namespace))
 }
 
 func (a API[T]) put(send func(target, object string) ([]byte, error), to target, object any) (*T, error) {
@@ -223,7 +224,7 @@ func (a API[T]) put(send func(target, object string) ([]byte, error), to target,
 			fields[name] = json.RawMessage(encode(value))
 		}
 	}
-	to.Child, to.OwnerReference = a.options.Child, a.canBeOwned()
+	to.Child, to.OwnerReference = a.options.Child, a.options.OwnerReference
 	return decoded[T](send(encode(to), encode(fields)))
 }
 
@@ -234,5 +235,5 @@ func (a API[T]) patch(name, patchType string, patch any) (*T, error) {
 	}
 	to := a.guarded(name)
 	to.Type = patchType
-	return decoded[T](hostPatch(encode(to), string(text)))
+	return decoded[T](hostAPIPatch(encode(to), string(text)))
 }

@@ -1,12 +1,14 @@
 package berth
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
+	"net/http"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 )
@@ -76,18 +78,50 @@ func TestEmptyNamespacesAreSentAndNeverTakenForAll(t *testing.T) {
 	}`)
 }
 
-func TestTheStateOfTheObjectChoosesTheFunction(t *testing.T) {
+func TestEachCallReachesTheFunctionThatItNames(t *testing.T) {
 	register(Controller[widget]{
 		Name: "a", Primary: widgets, Owns: []Watched{pods},
 		Reconcile: failing("reconcile"), Finalize: failing("finalize"),
 	})
 	for request, want := range map[string]string{
-		`"object": {}, "moon": "full"`:                       `{"result": "error", "message": "reconcile"}`,
-		`"object": {}, "gone": true, "finalizing": true`:     `{"result": "error", "message": "finalize"}`,
-		`"object": {"metadata": {"deletionTimestamp": "x"}}`: `{"result": "done"}`,
-		`"object": null, "gone": true`:                       `{"result": "done", "prune": true}`,
+		`"reconcile", "object": {}, "moon": "full"`: `{"result": "error", "message": "reconcile"}`,
+		`"finalize", "object": {}`:                  `{"result": "error", "message": "finalize"}`,
+		`"none", "object": {}`:                      `{"result": "done"}`,
+		`"gone", "object": null`:                    `{"result": "done", "prune": true}`,
 	} {
-		assertJSON(t, reconcile(`{"controller": "a", `+request+`}`), want)
+		assertJSON(t, reconcile(`{"controller": "a", "function": `+request+`}`), want)
+	}
+}
+
+func TestAContextEndsWithItsCall(t *testing.T) {
+	var derived context.Context
+	register(Singleton{Name: "a", Reconcile: func(cx *Context) (Result, error) {
+		derived = context.WithValue(cx, pods, 1)
+		return Result{}, derived.Err()
+	}})
+	assertJSON(t, reconcile(`{"controller": "a"}`), `{"result": "done"}`)
+	if !errors.Is(derived.Err(), context.Canceled) {
+		t.Errorf("it is left with the error %v", derived.Err())
+	}
+}
+
+func TestAHandlerIsServedAsNetHTTPWould(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("PUT /things/{name}", func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusCreated)
+		w.Header().Set("Too-Late", "yes")
+		fmt.Fprintln(w, r.PathValue("name"), r.FormValue("q"), r.Host, Caller(r.Context()).Name)
+	})
+	Register(func() (Plugin, error) { return Plugin{Handler: mux}, nil })
+	response := handle(`{"method": "PUT", "path": "/things/a%2Fb", "query": "q=1?",
+		"headers": [["host", "h"]], "user": {"name": "u"}}`, "")
+	assertJSON(t, response.head, `{"status": 201, "headers": [["content-type", "text/plain; charset=utf-8"]]}`)
+	if string(response.body) != "a/b 1? h u\n" {
+		t.Errorf("the body is %q", response.body)
+	}
+	redirect := handle(`{"method": "PUT", "path": "/things//a", "prefix": "/plugin"}`, "")
+	if !strings.Contains(redirect.head, `["location","/plugin/things/a"]`) {
+		t.Errorf("the redirect is %s", redirect.head)
 	}
 }
 
@@ -104,82 +138,12 @@ func TestAMomentThatHasPassedRequeuesAtOnce(t *testing.T) {
 	assertJSON(t, answer(Result{RequeueAfter: -time.Second}, nil), `{"result": "requeue"}`)
 }
 
-func TestAChildIsOwnedOnlyWhereTheGarbageCollectorCanFollow(t *testing.T) {
-	volumes := Kind[struct{}]{APIVersion: "v1", Kind: "PersistentVolume", ClusterScoped: true}
-	in, anywhere := &Context{Namespace: "a"}, &Context{}
-	got := []bool{
-		pods.Children(in).canBeOwned(),
-		pods.Children(anywhere).Namespace("b").canBeOwned(),
-		pods.Children(in).Namespace("b").canBeOwned(),
-		volumes.Children(in).canBeOwned(),
-		pods.Children(&Context{gone: true}).canBeOwned(),
-	}
-	if want := []bool{true, true, false, false, false}; !reflect.DeepEqual(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
-}
-
 func TestLogFieldsKeepGroupsAndNamesThatSlogAlsoUses(t *testing.T) {
 	var line [3]string
 	handler := logHandler{send: func(level, message, fields string) { line = [3]string{level, message, fields} }}
 	slog.New(handler).With("level", 1).WithGroup("g").Warn("hello", "msg", true)
 	if want := [3]string{"warn", "hello", `{"level":1,"g":{"msg":true}}`}; line != want {
 		t.Errorf("got %q, want %q", line, want)
-	}
-}
-
-func anyMap(rng *rand.Rand, depth int, nulls bool) map[string]any {
-	fields := map[string]any{}
-	for _, name := range []string{"a", "b", "c"} {
-		number := json.Number(fmt.Sprint(1<<60 + rng.IntN(2)))
-		switch choice := rng.IntN(6); {
-		case choice == 0 && nulls:
-			fields[name] = nil
-		case choice == 1:
-			fields[name] = number
-		case choice == 2:
-			fields[name] = []any{number}
-		case choice < 5 && depth > 0:
-			fields[name] = anyMap(rng, depth-1, nulls)
-		}
-	}
-	return fields
-}
-
-// merge is RFC 7386. It leaves its arguments as they are.
-func merge(target, patch any) any {
-	fields, ok := patch.(map[string]any)
-	if !ok {
-		return patch
-	}
-	merged := map[string]any{}
-	has, _ := target.(map[string]any)
-	for name, value := range has {
-		merged[name] = value
-	}
-	for name, value := range fields {
-		if merged[name] = merge(merged[name], value); value == nil {
-			delete(merged, name)
-		}
-	}
-	return merged
-}
-
-func TestAStatusIsSkippedExactlyWhenItWouldChangeNothing(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 2))
-	for range 5000 {
-		before, wanted := anyMap(rng, 2, false), anyMap(rng, 2, true)
-		var patch map[string]any
-		if err := decodeExactly([]byte(encode(wanted)), &patch); err != nil {
-			t.Fatal(err)
-		}
-		for name, value := range patch {
-			removeTheRest(before[name], value)
-		}
-		after := merge(before, patch).(map[string]any)
-		if !isMet(after, wanted) || isMet(before, wanted) != reflect.DeepEqual(before, after) {
-			t.Fatalf("%v became %v for %v", before, after, wanted)
-		}
 	}
 }
 

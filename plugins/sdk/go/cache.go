@@ -14,18 +14,13 @@ type query struct {
 	Watch         string  `json:"watch,omitempty"`
 	APIVersion    string  `json:"apiVersion,omitempty"`
 	Kind          string  `json:"kind,omitempty"`
+	Member        string  `json:"member,omitempty"`
 	Namespace     string  `json:"namespace,omitempty"`
 	Name          *string `json:"name,omitempty"`
 	LabelSelector string  `json:"labelSelector,omitempty"`
 	Index         *string `json:"index,omitempty"`
 	Value         *string `json:"value,omitempty"`
 	Continue      string  `json:"continue,omitempty"`
-}
-
-// page is a part of a list. next is empty on the last.
-type page struct {
-	items [][]byte
-	next  string
 }
 
 // Cache reads the plugin's watch of this kind.
@@ -42,6 +37,12 @@ func (c Cache[T]) Named(watch string) Cache[T] {
 // Namespace reads in one namespace. Without one, lists cover all that are watched.
 func (c Cache[T]) Namespace(namespace string) Cache[T] {
 	c.query.Namespace = namespace
+	return c
+}
+
+// Member reads in a member cluster. The watch must have Members.
+func (c Cache[T]) Member(member string) Cache[T] {
+	c.query.Member = member
 	return c
 }
 

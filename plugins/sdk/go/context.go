@@ -1,14 +1,14 @@
 package berth
 
 import (
-	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"log/slog"
+	"time"
 )
 
-// A Context is one call for one key.
+// A Context is one call for one key. It is also a [context.Context], which is done when the call
+// has returned. It has no deadline, since Berth itself ends a call that passes its limits.
 type Context struct {
 	// Namespace and Name are the key. The namespace is empty for a cluster-scoped object, and both
 	// are for a singleton.
@@ -22,34 +22,37 @@ type Context struct {
 	Failures int
 	// CacheBehind says that the caches may not yet show this key's last writes.
 	CacheBehind bool
+	// Controller is the name of the one that is called.
+	Controller string
 
-	primary Watched
-	// gone says that the key has no live object. A singleton never has one.
-	gone, finalizing bool
+	// function is the one of its controller's that the call is for.
+	function string
 	// object and previous are nil if absent.
 	object, previous []byte
-	// latest is the object as this call last saw it, or wrote its status.
-	latest []byte
+	templates        []AnyTemplate
+	// span is nil in a Context that a test has made.
+	span context.Context
 }
 
 type request struct {
-	Controller                    string
-	Key                           struct{ Namespace, Name string }
-	Causes                        []string
-	UID                           string
-	Object, Previous              *json.RawMessage
-	Gone, Finalizing, CacheBehind bool
-	Failures                      int
+	Controller, Function string
+	Key                  struct{ Namespace, Name string }
+	Causes               []string
+	UID                  string
+	Object, Previous     *json.RawMessage
+	Parameters           *parameters
+	CacheBehind          bool
+	Failures             int
 }
 
-func newContext(r request, primary Watched) *Context {
+func newContext(span context.Context, r request, templates []AnyTemplate) *Context {
 	cx := &Context{
 		Namespace: r.Key.Namespace, Name: r.Key.Name, UID: r.UID, Causes: r.Causes,
-		Failures: r.Failures, CacheBehind: r.CacheBehind, primary: primary,
-		gone: (r.Gone && !r.Finalizing) || r.Object == nil, finalizing: r.Finalizing,
+		Failures: r.Failures, CacheBehind: r.CacheBehind, function: r.Function, templates: templates,
+		Controller: r.Controller, span: span,
 	}
 	if r.Object != nil {
-		cx.object, cx.latest = *r.Object, *r.Object
+		cx.object = *r.Object
 	}
 	if r.Previous != nil {
 		cx.previous = *r.Previous
@@ -66,63 +69,16 @@ func Previous[T any](cx *Context) (*T, error) {
 	return decode[T](cx.previous)
 }
 
-// SetStatus sets fields of the object's status, unless they already have these values. The
-// controller must have WritesStatus.
-//
-// Each field of the struct or map replaces the field with its name, and one that encodes as null
-// removes it. Fields that are left out stay as they are, so beware of omitempty.
-func (cx *Context) SetStatus(status any) error {
-	if cx.gone {
-		return Terminal(errors.New("cannot set a status: this key has no object"))
-	}
-	text, err := json.Marshal(status)
-	if err != nil {
-		return fmt.Errorf("cannot encode the status: %w", err)
-	}
-	var wanted map[string]any
-	if decodeExactly(text, &wanted) != nil || wanted == nil {
-		return Terminal(errors.New("cannot set a status that is not a struct or a map"))
-	}
-	var current struct{ Status map[string]any }
-	if err := decodeExactly(cx.latest, &current); err != nil {
-		return fmt.Errorf("cannot decode the status: %w", err)
-	}
-	if isMet(current.Status, wanted) && !cx.CacheBehind {
-		return nil
-	}
-	for name, value := range wanted {
-		removeTheRest(current.Status[name], value)
-	}
-	api := Kind[json.RawMessage](cx.primary.watch().Kind.kind()).API()
-	written, err := api.Namespace(cx.Namespace).Subresource("status").Patch(cx.Name, map[string]any{"status": wanted})
-	if err != nil {
-		return err
-	}
-	cx.latest = *written
-	return nil
-}
+// Deadline gives none.
+func (cx *Context) Deadline() (time.Time, bool) { return cx.context().Deadline() }
 
-// Event records a Normal event on the object. The reason is one word in UpperCamelCase. Berth
-// merges repeats and limits the rate. An event is never worth failing for, so a refusal is only logged.
-func (cx *Context) Event(reason, message string) { record("Normal", reason, message) }
+// Done is closed when the call has returned.
+func (cx *Context) Done() <-chan struct{} { return cx.context().Done() }
 
-// Warning is [Context.Event] for something that needs attention.
-func (cx *Context) Warning(reason, message string) { record("Warning", reason, message) }
+// Err says whether Done is closed.
+func (cx *Context) Err() error { return cx.context().Err() }
 
-func record(eventType, reason, message string) {
-	event := map[string]string{"type": eventType, "reason": reason, "message": message}
-	if err := hostEvent(encode(event)); err != nil {
-		slog.Warn("cannot record the event " + reason + ": " + err.Error())
-	}
-}
+// Value holds nothing of Berth's.
+func (cx *Context) Value(key any) any { return cx.context().Value(key) }
 
-func (cx *Context) deleting() bool {
-	// The search is much quicker than decoding, and nearly always settles it.
-	if !bytes.Contains(cx.object, []byte(`"deletionTimestamp"`)) {
-		return false
-	}
-	var object struct {
-		Metadata struct{ DeletionTimestamp string }
-	}
-	return json.Unmarshal(cx.object, &object) == nil && object.Metadata.DeletionTimestamp != ""
-}
+func (cx *Context) context() context.Context { return cmp.Or(cx.span, context.Background()) }

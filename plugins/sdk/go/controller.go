@@ -100,18 +100,17 @@ func (c Controller[T]) bind() bound {
 }
 
 func (c Controller[T]) run(cx *Context) (Result, error) {
-	hasChildren := len(c.Owns) > 0
-	step := c.Reconcile
-	switch {
-	case cx.finalizing && c.Finalize != nil:
+	var step func(*Context, *T) (Result, error)
+	switch cx.function {
+	case "reconcile":
+		step = c.Reconcile
+	case "finalize":
 		step = c.Finalize
-	case cx.gone && c.Gone != nil:
+	case "gone":
 		step = c.Gone
-	case cx.gone:
-		return Result{Prune: hasChildren}, nil
-	case (hasChildren || c.Finalize != nil) && cx.deleting():
-		// Work done now would only be undone.
-		return Result{}, nil
+	}
+	if step == nil {
+		return Result{Prune: cx.function == "gone"}, nil
 	}
 	if cx.object == nil {
 		return step(cx, nil)

@@ -8,14 +8,23 @@ import (
 
 // descriptor is a plugin in the form that the host takes.
 type descriptor struct {
-	Version     string            `json:"version,omitempty"`
-	Description string            `json:"description,omitempty"`
+	Version     string `json:"version,omitempty"`
+	Description string `json:"description,omitempty"`
+	needs
+	Rules   []Rule   `json:"rules,omitempty"`
+	CRDs    []string `json:"crds,omitempty"`
+	Handler bool     `json:"handler,omitempty"`
+	Reuse   bool     `json:"reuse"`
+}
+
+// needs is the part that a descriptor and a run-time declaration share.
+type needs struct {
 	Watches     []watchEntry      `json:"watches,omitempty"`
 	Controllers []controllerEntry `json:"controllers,omitempty"`
 	Writes      []writeEntry      `json:"writes,omitempty"`
-	CRDs        []string          `json:"crds,omitempty"`
-	Reuse       bool              `json:"reuse"`
 
+	// prefix keeps a declaration's watch names apart from the descriptor's and from each other's.
+	prefix string
 	// names has the name of each watch, by its encoding as it was given.
 	names map[string]string
 }
@@ -45,15 +54,25 @@ type debounceEntry struct {
 }
 
 func newDescriptor(plugin Plugin) *descriptor {
-	// Starting the runtime and running every init function costs far more than a call.
-	d := &descriptor{Version: plugin.Version, Description: plugin.Description, CRDs: plugin.CRDs, Reuse: true, names: map[string]string{}}
+	d := &descriptor{
+		Version: plugin.Version, Description: plugin.Description, needs: needs{names: map[string]string{}},
+		Rules: plugin.Rules, CRDs: plugin.CRDs, Handler: plugin.Handler != nil,
+		// Starting the runtime and running every init function costs far more than a call.
+		Reuse: true,
+	}
 	for _, controller := range plugin.Controllers {
 		d.addController(controller.bind())
+	}
+	for _, watched := range plugin.Watches {
+		d.addWatch(watched.watch())
+	}
+	for _, access := range plugin.Access {
+		d.addAccess(access)
 	}
 	return d
 }
 
-func (d *descriptor) addController(c bound) {
+func (d *needs) addController(c bound) {
 	entry := controllerEntry{
 		Name: c.name, Finalizer: c.finalizer, Previous: c.previous,
 		Debounce: debounceEntry{milliseconds(c.debounce.Quiet), milliseconds(c.debounce.Longest)},
@@ -64,7 +83,7 @@ func (d *descriptor) addController(c bound) {
 	for _, owned := range c.owns {
 		watch := owned.watch()
 		entry.Owns = append(entry.Owns, d.addWatch(watch))
-		d.addAccess(Access{Kind: watch.Kind, Namespaces: watch.Namespaces, Verbs: []string{"create", "patch", "delete"}})
+		d.addAccess(Access{Kind: watch.Kind, Namespaces: watch.Namespaces, Members: watch.Members, Verbs: []string{"create", "patch", "delete"}})
 	}
 	for _, read := range c.reads {
 		d.addWatch(read.watch())
@@ -80,7 +99,7 @@ func (d *descriptor) addController(c bound) {
 }
 
 // addWatch gives the watch's name. Equal watches are one.
-func (d *descriptor) addWatch(watch Watch) string {
+func (d *needs) addWatch(watch Watch) string {
 	if watch.Kind == nil {
 		panic("a berth.Watch needs a Kind")
 	}
@@ -90,17 +109,20 @@ func (d *descriptor) addWatch(watch Watch) string {
 		return name
 	}
 	if entry.Name == "" {
-		entry.Name = d.freeName(entry.kind)
+		entry.Name = d.freeName(entry)
 	}
 	d.names[given] = entry.Name
 	d.Watches = append(d.Watches, entry)
 	return entry.Name
 }
 
-func (d *descriptor) freeName(of kind) string {
-	base := strings.ToLower(of.Kind)
+func (d *needs) freeName(of watchEntry) string {
+	base := d.prefix + strings.ToLower(of.kind.Kind)
 	if group, _, grouped := strings.Cut(of.APIVersion, "/"); grouped {
 		base += "." + group
+	}
+	if of.Members {
+		base += ".members"
 	}
 	name := base
 	taken := func(other watchEntry) bool { return other.Name == name }
@@ -111,13 +133,13 @@ func (d *descriptor) freeName(of kind) string {
 }
 
 // addAccess joins the entry that covers the same objects, if there is one.
-func (d *descriptor) addAccess(access Access) {
+func (d *needs) addAccess(access Access) {
 	if access.Kind == nil {
 		panic("a berth.Access needs a Kind")
 	}
 	of, verbs := access.Kind.kind(), access.Verbs
 	at := slices.IndexFunc(d.Writes, func(other writeEntry) bool {
-		return other.kind == of && other.Subresource == access.Subresource &&
+		return other.kind == of && other.Subresource == access.Subresource && other.Members == access.Members &&
 			(other.Namespaces == nil) == (access.Namespaces == nil) &&
 			slices.Equal(other.Namespaces, access.Namespaces)
 	})

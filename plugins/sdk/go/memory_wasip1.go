@@ -27,7 +27,9 @@ func realloc(_ unsafe.Pointer, _, align, size uintptr) unsafe.Pointer {
 	start := (uintptr(base)+used+align-1)&^(align-1) - uintptr(base)
 	if start+size >= uintptr(len(arena)) {
 		pauseClocks(true)
+		pin()
 		room := allocateOverflow(size)
+		unpin()
 		pauseClocks(false)
 		return room
 	}
@@ -41,6 +43,14 @@ func allocateOverflow(size uintptr) unsafe.Pointer {
 	overflow = append(overflow, room)
 	return unsafe.Pointer(&room[0])
 }
+
+// While a goroutine is pinned, no garbage collection begins. That would poll the host for timers.
+//
+//go:linkname pin runtime.procPin
+func pin() int
+
+//go:linkname unpin runtime.procUnpin
+func unpin()
 
 // pauseClocks has the adapter answer with its last readings, without calling the host.
 //

@@ -3,12 +3,15 @@
 // A plugin is a main package whose init function calls [Register]. Its main function is empty,
 // and never runs. `berth build` makes the module.
 //
-// Log through log/slog, and take the time and random bytes from the standard library. A panic
-// fails the key with the panic's message, and its trace goes to the log. Berth may give later
-// calls to the same instance or to another, so keep nothing in package variables that matters.
+// Log through log/slog, call out through net/http's default client, and take the time and random
+// bytes from the standard library. A panic fails the key with the panic's message, and its trace
+// goes to the log. Berth may give later calls to the same instance or to another, so keep nothing
+// in package variables that matters.
 package berth
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +24,15 @@ type Plugin struct {
 	Controllers          []AnyController
 	// CRDs are manifests in YAML that the module carries, such as a file that go:embed has read.
 	CRDs []string
+	// Handler serves HTTP under /PLUGIN/, while all watches are synced. Its requests' paths are what
+	// follows that name, and a Location that begins with / gets it in front. See also [Caller].
+	Handler Handler
+	// Watches and Access are those that no controller declares, such as the handler's.
+	Watches []Watched
+	Access  []Access
+	Rules   []Rule
+	// Templates make the controllers that are declared at run time.
+	Templates []AnyTemplate
 }
 
 var (
@@ -43,7 +55,9 @@ func Register(describe func() (Plugin, error)) {
 func Config(into any) error {
 	config := described
 	if config == "" {
-		config = hostConfig()
+		// A native build has none.
+		text, _ := hostRuntimeConfig()
+		config = cmp.Or(string(text), "{}")
 	}
 	if err := json.Unmarshal([]byte(config), into); err != nil {
 		return fmt.Errorf("cannot decode the config: %w", err)
@@ -82,12 +96,25 @@ func dispatch(text string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	for _, each := range plugin.Controllers {
-		if controller := each.bind(); controller.name == request.Controller {
-			return controller.run(newContext(request, controller.primary))
+	controller, err := plugin.controllerFor(request)
+	if err != nil {
+		return Result{}, err
+	}
+	span, end := context.WithCancel(context.Background())
+	defer end()
+	return controller.run(newContext(span, request, plugin.Templates))
+}
+
+func (p Plugin) controllerFor(r request) (bound, error) {
+	if r.Parameters != nil {
+		return r.Parameters.controller(p.Templates, r.Controller)
+	}
+	for _, each := range p.Controllers {
+		if controller := each.bind(); controller.name == r.Controller {
+			return controller, nil
 		}
 	}
-	return Result{}, fmt.Errorf("no controller is named %s", request.Controller)
+	return bound{}, fmt.Errorf("no controller is named %s", r.Controller)
 }
 
 // encode is for the package's own plain types.

@@ -1,74 +1,75 @@
 package berth
 
 import (
-	"bytes"
 	"encoding/json"
-	"slices"
+	"fmt"
 )
 
-// decodeExactly keeps numbers as text, since a float64 cannot hold every int64.
-func decodeExactly(text []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	return decoder.Decode(into)
+// A Condition is an entry of status.conditions. Berth adds its observedGeneration, and moves its
+// lastTransitionTime when its Status changes.
+type Condition struct {
+	Type   string          `json:"type"`
+	Status ConditionStatus `json:"status"`
+	// Reason is one word in UpperCamelCase.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
 }
 
-// isMet says whether every wanted field already has its value. The API server drops nulls, so a
-// field that is null equals one that is absent.
-func isMet(current, wanted map[string]any) bool {
-	for name, value := range wanted {
-		if !same(current[name], value) {
-			return false
-		}
-	}
-	return true
+// A ConditionStatus says whether a [Condition] holds.
+type ConditionStatus string
+
+// These are all that there are. ConditionAbsent removes the condition.
+const (
+	ConditionTrue    ConditionStatus = "True"
+	ConditionFalse   ConditionStatus = "False"
+	ConditionUnknown ConditionStatus = "Unknown"
+	ConditionAbsent  ConditionStatus = "Absent"
+)
+
+// SetStatus sets fields of the object's status, unless they already have these values. The
+// controller must have WritesStatus.
+//
+// Each field of the struct or map replaces the field with its name, and one that encodes as null
+// removes it. Fields that are left out stay as they are, so beware of omitempty.
+func (cx *Context) SetStatus(status any) error { return cx.SetStatusWith(status) }
+
+// SetConditions sets these conditions, unless they are so already. Others stay as they are.
+func (cx *Context) SetConditions(conditions ...Condition) error {
+	return cx.SetStatusWith(struct{}{}, conditions...)
 }
 
-func same(current, wanted any) bool {
-	switch wanted := wanted.(type) {
-	case map[string]any:
-		has, ok := current.(map[string]any)
-		for name, value := range has {
-			if _, kept := wanted[name]; !kept && value != nil {
-				return false
-			}
-		}
-		return ok && isMet(has, wanted)
-	case []any:
-		has, ok := current.([]any)
-		return ok && slices.EqualFunc(has, wanted, same)
-	case json.Number:
-		has, ok := current.(json.Number)
-		return ok && sameNumber(has, wanted)
-	default:
-		return current == wanted
+// SetStatusWith is [Context.SetStatus] and [Context.SetConditions] in one write.
+func (cx *Context) SetStatusWith(status any, conditions ...Condition) error {
+	update, err := json.Marshal(struct {
+		Fields     any         `json:"fields"`
+		Conditions []Condition `json:"conditions,omitempty"`
+	}{status, conditions})
+	if err != nil {
+		return fmt.Errorf("cannot encode the status: %w", err)
 	}
+	if err = failure(hostAPISetStatus(string(update))); Reason(err) == "InvalidStatus" {
+		return Terminal(err)
+	}
+	return err
 }
 
-// sameNumber allows for the server giving 1.0 back as 1.
-func sameNumber(a, b json.Number) bool {
-	_, errA := a.Int64()
-	_, errB := b.Int64()
-	if errA == nil && errB == nil {
-		return a == b
-	}
-	x, errA := a.Float64()
-	y, errB := b.Float64()
-	return errA == nil && errB == nil && x == y
+// A Verdict says how far an object has come.
+type Verdict struct {
+	// Status is Current if it is ready, and else InProgress, Failed or Terminating.
+	Status  string
+	Message string
 }
 
-// removeTheRest turns wanted into the merge patch that replaces current whole.
-func removeTheRest(current, wanted any) {
-	has, _ := current.(map[string]any)
-	fields, ok := wanted.(map[string]any)
-	if !ok {
-		return
+// Readiness judges whether an object is ready, as `berth wait` does. It needs the whole object,
+// such as a [json.RawMessage], and not a struct with some of its fields.
+func Readiness(object any) (Verdict, error) {
+	text, err := json.Marshal(object)
+	if err != nil {
+		return Verdict{}, fmt.Errorf("cannot encode the object: %w", err)
 	}
-	for name, value := range has {
-		if field, kept := fields[name]; kept {
-			removeTheRest(value, field)
-		} else {
-			fields[name] = nil
-		}
+	verdict, err := decoded[Verdict](hostRuntimeReadiness(string(text)))
+	if err != nil {
+		return Verdict{}, err
 	}
+	return *verdict, nil
 }

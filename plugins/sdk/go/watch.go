@@ -41,6 +41,8 @@ type Watch struct {
 	Optional bool    `json:"optional,omitempty"`
 	Changes  Changes `json:"changes,omitzero"`
 	Indexes  []Index `json:"indexes,omitempty"`
+	// Members watches in every member cluster, and not in Berth's own.
+	Members bool `json:"members,omitempty"`
 }
 
 // Changes narrows the changes that wake keys. If it is zero, all do. Creation, the start of a
@@ -75,6 +77,17 @@ type Access struct {
 	Subresource string `json:"subresource,omitempty"`
 	// Namespaces, if nil, are all that the settings allow. Berth refuses an empty slice.
 	Namespaces []string `json:"namespaces,omitzero"`
+	// Members covers the member clusters, and not Berth's own.
+	Members bool `json:"members,omitempty"`
+}
+
+// A Rule is a right that the API server will demand beyond the requests themselves, such as bind
+// on clusterroles. It allows no request.
+type Rule struct {
+	APIGroups     []string `json:"apiGroups"`
+	Resources     []string `json:"resources"`
+	Verbs         []string `json:"verbs"`
+	ResourceNames []string `json:"resourceNames,omitempty"`
 }
 
 type kind struct {

@@ -1,6 +1,8 @@
 """What `berth build` hands to componentize-py: a class for each interface that is exported."""
 
 import importlib
+import sys
+from typing import Any
 
 from berth import _host, _log, _plugin
 
@@ -8,6 +10,8 @@ from berth import _host, _log, _plugin
 _describe = importlib.import_module("plugin").describe
 # Not before: there is no host to log to during a build.
 _log.install()
+if "urllib.request" in sys.modules:
+    importlib.import_module("berth._urllib").install()
 
 
 class Plugin:
@@ -21,3 +25,8 @@ class Plugin:
 class Reconciler:
     def reconcile(self, request: str) -> str:
         return _plugin.reconcile(_describe, request)
+
+
+class Handler:
+    def handle(self, request: Any) -> Any:
+        return _host.message(*_plugin.handle(_describe, request.head, request.body))

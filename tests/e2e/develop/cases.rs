@@ -1,34 +1,8 @@
 //! `berth test`.
 
-use std::fs;
-
 use berth_tests::*;
 
-use super::{apply_child, assert_has, assert_refused, offline, script, source, target};
-
-/// A directory with `cases.yaml`.
-struct Cases(Scratch);
-
-impl Cases {
-    fn new(text: impl ToString) -> Self {
-        let cases = Self(Scratch::new("berth-test-").unwrap());
-        cases.put("cases.yaml", text.to_string());
-        cases
-    }
-
-    fn put(&self, file: &str, content: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(file), content).unwrap();
-    }
-
-    fn text(&self) -> String {
-        fs::read_to_string(self.0.path().join("cases.yaml")).unwrap()
-    }
-
-    async fn run(&self, plugin: &str, flags: &[&str]) -> Output {
-        let command = offline(["test", "cases.yaml", "--module"]).arg(module_path(plugin));
-        command.args(flags).current_dir(self.0.path()).run().await
-    }
-}
+use super::{Cases, apply_child, assert_has, assert_refused, offline, script, source, target};
 
 /// A case of `scripted`, for the source `default/a`.
 fn scripted(steps: Value, others: &[Value], expect: Value) -> Value {
@@ -41,16 +15,15 @@ fn answer(message: &str) -> Value {
 }
 
 #[tokio::test]
-async fn the_sample_and_the_template_pass_their_cases_and_so_does_the_manuals() {
-    let sample = offline(["test", "tests", "--settings", "settings.yaml", "--module"]);
-    let sample = sample.arg(module_path("sample")).current_dir(repository().join("plugins/sample"));
-    assert_has(&sample.run().await.success(), &["6 passed, 0 failed"]);
+async fn the_template_passes_its_cases_and_so_does_the_manual() {
     let template = Cases::new(repository_file("plugins/templates/rust/tests/greeting.yaml"));
     assert_has(&template.run("template", &[]).await.success(), &["1 passed"]);
 
     let manual = repository_file("docs/testing.md");
-    let example = manual.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap();
-    assert_has(&Cases::new(example).run("sample", &[]).await.success(), &["1 passed"]);
+    let examples = manual.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
+    let examples = Vec::from_iter(examples.filter(|block| block.starts_with("name: ")));
+    let output = Cases::new(examples.join("---\n")).run("sample", &[]).await;
+    assert_has(&output.success(), &["2 passed"]);
 }
 
 #[tokio::test]
@@ -203,7 +176,7 @@ async fn a_malformed_case_is_refused_with_its_place_and_left_as_it_is() {
 async fn a_plugin_built_against_a_newer_interface_is_refused_with_both_versions_named() {
     let mut newer = module("template");
     for at in 0..newer.len() {
-        if newer[at..].starts_with(b"@1.1.0") {
+        if newer[at..].starts_with(b"@1.2.0") {
             newer[at + 3] = b'7';
         }
     }
@@ -211,11 +184,11 @@ async fn a_plugin_built_against_a_newer_interface_is_refused_with_both_versions_
     cases.put("newer.wasm", &newer);
     let test = offline(["test", "cases.yaml", "--module", "newer.wasm"]);
     let output = test.current_dir(cases.0.path()).run().await;
-    assert_refused(&output, &["newer.wasm", "1.7.0", "1.1.0"]);
+    assert_refused(&output, &["newer.wasm", "1.7.0", "1.2.0"]);
 
     let cluster = Cluster::shared().await;
     let host = cluster.host().file("newer.wasm", newer).start().await;
-    assert_has(&host.wait_for_state("newer", "failed").await.to_string(), &["1.7.0", "1.1.0"]);
+    assert_has(&host.wait_for_state("newer", "failed").await.to_string(), &["1.7.0", "1.2.0"]);
 }
 
 #[tokio::test]

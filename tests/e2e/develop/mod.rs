@@ -1,11 +1,15 @@
 //! What a plugin's author uses: projects, cases, recordings and dry runs.
 
 mod cases;
+mod dev;
 mod dry_run;
+mod examples;
 mod project;
 mod recordings;
+mod stories;
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::PathBuf;
 
 use berth_tests::*;
@@ -18,6 +22,30 @@ fn compile_cache() -> PathBuf {
 /// `berth`, which knows of no cluster.
 fn offline(args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
     berth(args).env("BERTH_CACHE_DIR", compile_cache())
+}
+
+/// A directory with `cases.yaml`.
+struct Cases(Scratch);
+
+impl Cases {
+    fn new(text: impl ToString) -> Self {
+        let cases = Self(Scratch::new("berth-test-").unwrap());
+        cases.put("cases.yaml", text.to_string());
+        cases
+    }
+
+    fn put(&self, file: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(file), content).unwrap();
+    }
+
+    fn text(&self) -> String {
+        fs::read_to_string(self.0.path().join("cases.yaml")).unwrap()
+    }
+
+    async fn run(&self, plugin: &str, flags: &[&str]) -> Output {
+        let command = offline(["test", "cases.yaml", "--module"]).arg(module_path(plugin));
+        command.args(flags).current_dir(self.0.path()).run().await
+    }
 }
 
 #[track_caller]

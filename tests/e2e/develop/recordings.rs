@@ -154,8 +154,8 @@ async fn a_changed_module_shows_where_it_diverges_and_a_damaged_recording_is_ref
         (repository_file("plugins/sample/sample.yaml"), "copy.json:1:1: this is not a recording"),
         (config_map("a", json!({})).to_string(), "copy.json:1:1: this is not a recording"),
         (
-            text.replacen("\"version\":1", "\"version\":2", 1),
-            "version 2, and this berth reads up to version 1",
+            text.replacen("\"version\":1", "\"version\":3", 1),
+            "version 3, and this berth reads up to version 2",
         ),
         (text.replacen("\"result\":\"nothing\"", "\"result\":\"other\"", 1), "steps[0].result"),
         (text.clone(), "with --module"),
@@ -217,7 +217,7 @@ async fn secrets_config_files_and_http_are_recorded_only_on_request() {
     }
     let output =
         replay(&first_recording(&directory, "_calling_").await).arg("--to-test").run().await;
-    assert_refused(&output, &["cannot repeat outbound HTTP"]);
+    assert_has(&output.success(), &["  http:\n    - request: "]);
 }
 
 #[tokio::test]
@@ -240,4 +240,75 @@ async fn a_call_that_timed_out_waiting_replays_and_one_too_large_is_left_out() {
     let story = replay(&first_recording(&directory, "_scripted_").await).run().await.success();
     assert_has(&story, &["s: no answer in time", "trap: reached the timeout of 3s", "as recorded"]);
     assert!(recordings(&directory, "_large_").is_empty());
+}
+
+#[tokio::test]
+async fn a_refused_apply_becomes_a_case_in_which_a_delete_can_mend_it() {
+    let cluster = Cluster::shared().await;
+    let directory = cluster.temp_dir();
+    let mut immutable = config_map("fixed", json!({"a": "1"}));
+    immutable["immutable"] = true.into();
+    cluster.apply(immutable).await;
+    cluster.apply(source("a", json!({}))).await;
+    let fixed = target("ConfigMap", "fixed");
+    let apply = json!({"do": "api.apply", "args": fixed, "body": {"data": {"a": "2"}}});
+    let steps = json!([{"do": "api.get", "args": fixed}, apply]);
+    let host = cluster.host().confined("scripted", json!({"config": script(steps)}));
+    let _host = host.flag("--record", &directory).start().await;
+    let file = first_recording(&directory, "scripted_main").await;
+
+    // The script is the plugin's code, so that is where it is mended.
+    let mut recording: Value = fs::read_to_string(&file).unwrap().parse().unwrap();
+    let steps = recording["config"]["steps"].as_array_mut().unwrap();
+    steps[1]["mayFail"] = true.into();
+    steps.extend([json!({"do": "api.delete", "args": fixed}), apply]);
+    let mended = directory.join("mended.json");
+    fs::write(&mended, recording.to_string()).unwrap();
+    let case = replay(&mended).arg("--to-test").run().await.success();
+    assert_has(
+        &case,
+        &["verb: apply", "- delete: ConfigMap", "- apply: ConfigMap", "answer: done"],
+    );
+}
+
+#[tokio::test]
+async fn a_handler_s_failure_is_recorded_and_a_caller_s_data_only_for_the_plugin_that_is_named() {
+    let (cluster, origin) = (Cluster::shared().await, Origin::start().await);
+    let directory = cluster.temp_dir();
+    let settings = json!({
+        "module": "scripted.wasm", "handler": {"public": true}, "allow": {"http": [origin.address]},
+        "config": {"quiet": true, "descriptor": {"handler": true}, "handler": [
+            {"do": "answer", "if": {"value": "${path}", "equals": "/fine"}, "args": {"status": 404}},
+            {"do": "http.send", "if": {"value": "${path}", "equals": "/out"}, "args": {"method": "POST", "url": origin.url("/")}, "body": "${body}"},
+            {"do": "answer", "args": {"status": 502, "body": "got ${last.value.body|text}"}},
+        ]},
+    });
+    let host =
+        cluster.host().serve().confined("scripted", settings.clone()).settings("named", settings);
+    let host = host
+        .flag("--record", &directory)
+        .flag("--record-sensitive-for", "named")
+        .start_ready()
+        .await;
+    let post = async |path: &str, body: &'static str| {
+        let request = http::Request::post(host.handler_url(path).await);
+        http::send(request.body(body).unwrap()).await.status
+    };
+    assert_eq!(post("/scripted/fine", "").await, 404);
+    assert_eq!(post("/scripted/in", "private").await, 502);
+    assert_has(&host.wait_for_log("call not recorded").await.to_string(), &["a caller's body"]);
+    assert!(recordings(&directory, "").is_empty());
+    assert_eq!(post("/scripted/in", "").await, 502);
+    first_recording(&directory, "scripted_handler_POST").await;
+
+    assert_eq!(post("/named/out?q", "private").await, 502);
+    let file = first_recording(&directory, "named_handler_POST").await;
+    assert_has(
+        &replay(&file).run().await.success(),
+        &["POST /out", "http.send", "502", "as recorded"],
+    );
+    let case = replay(&file).arg("--to-test").run().await.success();
+    assert_has(&case, &["/out?q", "body: got private"]);
+    assert_has(&super::Cases::new(case).run("scripted", &[]).await.success(), &["1 passed"]);
+    assert_eq!(origin.requests().len(), 1);
 }

@@ -140,3 +140,36 @@ async fn a_request_that_priority_and_fairness_rejects_waits_as_it_is_told() {
     stage.wait_exists(MAPS, "out").await;
     assert_eq!(host.plugin(MAIN).await["reconciles"]["error"], 0);
 }
+
+#[tokio::test]
+async fn a_status_write_to_a_kind_without_that_subresource_says_so_and_works_once_it_has_one() {
+    let stage = Stage::new().await;
+    let crd = Crd::unique("Thing");
+    let mut without = crd.definition();
+    without["spec"]["versions"][0]["subresources"] = json!({});
+    stage.install_crds(without).await;
+    stage.apply(crd.object("it", json!({}))).await;
+    let status =
+        json!({"apiVersion": crd.api_version(), "kind": crd.kind, "subresource": "status"});
+    let patch = |name: &str| {
+        let args = with(target(name), status.clone());
+        json!({"do": "api.patch", "as": name, "mayFail": true, "args": args, "body": {"status": {"a": 1}}})
+    };
+    let script = Script::new(json!([patch("it"), patch("absent")]));
+    let script = script.declare("writes", with(status.clone(), json!({"verbs": ["patch"]})));
+    stage.apply(source("a")).await;
+    let host = stage.start(&script).await;
+    let error = call(&host, "a", 1).await.results["it"]["error"].take();
+    assert_eq!(error["reason"], "KindNotServed");
+    assert!(error["message"].as_str().unwrap().contains("has no subresource status"), "{error}");
+
+    stage.install_crds(crd.definition()).await;
+    let round = std::cell::Cell::new(1);
+    eventually("the subresource to be served", async || {
+        round.set(round.get() + 1);
+        stage.set("a", "round", round.get()).await;
+        let results = call(&host, "a", round.get()).await.results;
+        results["it"]["ok"] == true && results["absent"]["error"]["reason"] == "NotFound"
+    })
+    .await;
+}

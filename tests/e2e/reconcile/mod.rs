@@ -17,6 +17,7 @@ mod replicator;
 mod script;
 mod selectors;
 mod services;
+mod status;
 mod writes;
 
 use berth_tests::*;

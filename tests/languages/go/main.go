@@ -33,9 +33,12 @@ func init() { berth.Register(describe) }
 func main() {}
 
 func describe() (berth.Plugin, error) {
-	var config struct{ Probes string }
+	var config struct{ Probes, Reach string }
 	if berth.Config(&config) != nil {
 		return berth.Plugin{}, errors.New("probes must name a namespace")
+	}
+	if config.Reach != "" {
+		return reachPlugin(config.Reach), nil
 	}
 	if config.Probes != "" {
 		return probePlugin(config.Probes), nil

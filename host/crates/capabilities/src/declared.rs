@@ -37,6 +37,7 @@ struct Entry {
     /// As the plugin gave it.
     json: String,
     set: Arc<ControllerSet>,
+    reconciler: Arc<dyn Reconciler>,
     stop: CancellationToken,
 }
 
@@ -66,6 +67,12 @@ impl Declared {
     pub fn sets(&self) -> Vec<(Key, Arc<ControllerSet>)> {
         let inner = self.0.lock();
         inner.entries.values().map(|entry| (entry.owner.1.clone(), entry.set.clone())).collect()
+    }
+
+    /// Each set, with what calls the plugin for it.
+    pub fn reconcilers(&self) -> Vec<(Arc<ControllerSet>, Arc<dyn Reconciler>)> {
+        let inner = self.0.lock();
+        inner.entries.values().map(|entry| (entry.set.clone(), entry.reconciler.clone())).collect()
     }
 
     /// Stops the sets of the job's key that its call did not declare.
@@ -172,20 +179,25 @@ impl Declared {
         let set = base.beside(descriptor);
         let (stop, ended, reason) =
             (CancellationToken::new(), CancellationToken::new(), trouble(&set));
+        let reconciler = reconciler(parameters);
         let entry = Entry {
             owner: owner_of(job),
             json: json.to_owned(),
             set: set.clone(),
+            reconciler: reconciler.clone(),
             stop: stop.clone(),
         };
         let replaced = inner.entries.insert(name.clone(), entry).inspect(|old| old.stop.cancel());
         let older = replaced
             .map(|old| old.set)
             .or_else(|| inner.inherited.remove(&name).map(|older| older.set));
+        if base.environment.clock.is_manual() {
+            older.into_iter().for_each(|older| set.inherit(&older));
+            return Ok(reason);
+        }
         let older_ended = inner.ending.insert(name.clone(), ended.clone());
         let (declared, declaring, owner) = (self.clone(), base.clone(), owner_of(job));
-        let (told, reconciler) = (reason.clone(), reconciler(parameters));
-        let ended = ended.drop_guard();
+        let (told, ended) = (reason.clone(), ended.drop_guard());
         let life = async move {
             let _ended = ended;
             if let Some(older_ended) = older_ended {

@@ -27,6 +27,7 @@ mod reader;
 mod readiness;
 mod recorder;
 mod scope;
+mod status;
 mod steps;
 mod transport;
 mod writer;
@@ -44,12 +45,14 @@ pub use self::declarations::Reconcilers;
 use self::events::Events;
 use self::finalizers::Finalizers;
 use self::http::Http;
-pub use self::http::MAX_BODY;
+pub use self::http::{MAX_BODY, Stubs};
+pub use self::metrics::Sampler;
 use self::owner::Owner;
 pub use self::plugin::Plugin;
 use self::reader::Reader;
 use self::readiness::Readiness;
 pub use self::scope::{Scope, Subject};
+use self::status::Status;
 pub use self::steps::{Note, Steps};
 use self::transport::{Client, Transport};
 use self::writer::Writer;
@@ -63,6 +66,7 @@ pub struct Capabilities {
     pub owner: Arc<Owner>,
     pub children: Arc<Children>,
     pub applier: Applier,
+    pub status: Status,
     pub finalizers: Finalizers,
     pub declarations: Declarations,
     pub events: Events,
@@ -103,6 +107,7 @@ impl Capabilities {
                 writer: writer.clone(),
                 owner: owner.clone(),
             },
+            status: Status::new(reader.clone(), writer.clone()),
             declarations: Declarations::new(scope.clone(), reconcilers),
             events: Events { scope: scope.clone() },
             readiness: Readiness { scope: scope.clone() },

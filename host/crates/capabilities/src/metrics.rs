@@ -2,22 +2,65 @@
 
 use std::collections::BTreeMap;
 
+use berth_engine::hash;
 use berth_model::call::CallError;
 use berth_model::protocol::{MetricType, Sample};
 use berth_model::status::{OwnMetric, OwnValue};
 use berth_model::text;
+
+use crate::scope::Scope;
 
 const MAX_SERIES: usize = 200;
 const MAX_LABELS: usize = 8;
 /// For a name and for a label's value, in bytes.
 const MAX_TEXT: usize = 128;
 
+/// A series that more keys than this have recorded is the plugin's as a whole.
+const MAX_KEYS: usize = 16;
+
 #[derive(Default)]
-pub struct Metrics(BTreeMap<(String, BTreeMap<String, String>), (String, OwnValue)>);
+pub struct Metrics(BTreeMap<(String, BTreeMap<String, String>), Series>);
+
+struct Series {
+    help: String,
+    value: OwnValue,
+    /// The keys that it goes with. Absent if it lasts as long as the plugin.
+    keys: Option<Vec<u64>>,
+}
+
+/// The key whose call records a sample.
+#[derive(Clone, Copy)]
+pub struct Sampler<'a> {
+    id: u64,
+    /// What a label may call its object. A singleton has none.
+    names: Option<[&'a str; 3]>,
+    is_living: bool,
+}
+
+impl<'a> Sampler<'a> {
+    /// None outside a reconcile.
+    pub fn of(scope: &'a Scope) -> Option<Self> {
+        let job = scope.job.as_ref()?;
+        let (controller, key) = (&job.controller().declared, &job.ticket.key);
+        let uid = scope.object().map_or(key.as_str(), |object| &object.uid);
+        let names = controller.primary.map(|_| [key.as_str(), key.name(), uid]);
+        Some(Self { id: hash((&controller.name, key)), names, is_living: scope.is_living() })
+    }
+
+    /// Whether the series tells of its object. A total must outlast the objects that it counts, and
+    /// so must a level that is set as one of them goes.
+    fn is_subject_of(&self, sample: &Sample) -> bool {
+        let is_its_level = sample.form == MetricType::Gauge && self.is_living;
+        let mut values = sample.labels.values();
+        self.names
+            .is_some_and(|names| values.any(|it| is_its_level || names.contains(&it.as_str())))
+    }
+}
 
 impl Metrics {
-    pub fn add(&mut self, sample: Sample) -> Result<(), CallError> {
+    pub fn add(&mut self, sample: Sample, by: Option<Sampler<'_>>) -> Result<(), CallError> {
         check(&sample).map_err(CallError::bad_request)?;
+        let key = by.filter(|by| by.is_subject_of(&sample)).map(|by| by.id);
         let Sample { name, form, value, labels, help } = sample;
         let zero = match form {
             MetricType::Counter => OwnValue::Counter(0.0),
@@ -25,7 +68,7 @@ impl Metrics {
             MetricType::Histogram => OwnValue::Histogram(Default::default()),
         };
         let sibling = self.0.range((name.clone(), BTreeMap::new())..).next();
-        if sibling.is_some_and(|((known, _), (_, value))| {
+        if sibling.is_some_and(|((known, _), Series { value, .. })| {
             *known == name && std::mem::discriminant(value) != std::mem::discriminant(&zero)
         }) {
             return Err(CallError::bad_request(format!("the metric {name} has another type")));
@@ -35,7 +78,14 @@ impl Metrics {
             return Err(CallError::too_large(format!("a plugin has at most {MAX_SERIES} series")));
         }
         let help = text::clip(&help.unwrap_or_default(), 256).into_owned();
-        match &mut self.0.entry(series).or_insert((help, zero)).1 {
+        let new = Series { help, value: zero, keys: Some(Vec::new()) };
+        let series = self.0.entry(series).or_insert(new);
+        match (&mut series.keys, key) {
+            (Some(keys), Some(key)) if keys.contains(&key) => {}
+            (Some(keys), Some(key)) if keys.len() < MAX_KEYS => keys.push(key),
+            (keys, _) => *keys = None,
+        }
+        match &mut series.value {
             OwnValue::Counter(total) => *total += value,
             OwnValue::Gauge(level) => *level = value,
             OwnValue::Histogram(histogram) => histogram.observe(value),
@@ -43,11 +93,22 @@ impl Metrics {
         Ok(())
     }
 
+    /// Removes the series that told only of this key's object, and of others that have gone.
+    pub fn forget(&mut self, gone: Sampler<'_>) {
+        self.0.retain(|_, series| {
+            series.keys.iter_mut().for_each(|keys| keys.retain(|key| *key != gone.id));
+            series.keys.as_ref().is_none_or(|keys| !keys.is_empty())
+        });
+    }
+
     pub fn all(&self) -> Vec<OwnMetric> {
-        let series = self.0.clone().into_iter();
-        series
-            .map(|((name, labels), (help, value))| OwnMetric { name, help, labels, value })
-            .collect()
+        let series = self.0.iter().map(|((name, labels), series)| OwnMetric {
+            name: name.clone(),
+            help: series.help.clone(),
+            labels: labels.clone(),
+            value: series.value.clone(),
+        });
+        series.collect()
     }
 }
 
@@ -83,11 +144,11 @@ mod tests {
     #[test]
     fn series_are_bounded_and_keep_their_type() {
         let mut metrics = Metrics::default();
-        let added =
-            (0..300).filter(|n| metrics.add(sample(MetricType::Counter, &n.to_string())).is_ok());
+        let added = (0..300)
+            .filter(|n| metrics.add(sample(MetricType::Counter, &n.to_string()), None).is_ok());
         assert_eq!(added.count(), MAX_SERIES);
-        metrics.add(sample(MetricType::Counter, "0")).unwrap();
-        assert!(metrics.add(sample(MetricType::Gauge, "0")).is_err());
+        metrics.add(sample(MetricType::Counter, "0"), None).unwrap();
+        assert!(metrics.add(sample(MetricType::Gauge, "0"), None).is_err());
         assert_eq!(metrics.all()[0].value, OwnValue::Counter(4.0));
     }
 
@@ -98,5 +159,31 @@ mod tests {
             let refusal = check(&Sample { labels, ..sample(MetricType::Gauge, "") }).unwrap_err();
             assert!(refusal.ends_with("are the host's"), "{refusal}");
         }
+    }
+
+    #[test]
+    fn a_series_goes_with_the_objects_that_it_tells_of_and_a_total_stays() {
+        let [a, b] = [(1, "a"), (2, "b")].map(|(id, name)| Sampler {
+            id,
+            names: Some([name; 3]),
+            is_living: true,
+        });
+        let mut metrics = Metrics::default();
+        let mut add = |name: &str, sample, by| {
+            metrics.add(Sample { name: name.into(), ..sample }, Some(by)).unwrap()
+        };
+        add("its_gauge", sample(MetricType::Gauge, "any"), a);
+        add("its_counter", sample(MetricType::Counter, "a"), a);
+        add("shared", sample(MetricType::Gauge, "any"), a);
+        add("shared", sample(MetricType::Gauge, "any"), b);
+        add("recounted", sample(MetricType::Gauge, "any"), Sampler { is_living: false, ..a });
+        add("total", sample(MetricType::Counter, "cause"), a);
+        add("unlabelled", Sample { labels: [].into(), ..sample(MetricType::Gauge, "") }, a);
+        let mut left_after = |gone| {
+            metrics.forget(gone);
+            Vec::from_iter(metrics.all().into_iter().map(|series| series.name))
+        };
+        assert_eq!(left_after(a), ["recounted", "shared", "total", "unlabelled"]);
+        assert_eq!(left_after(b), ["recounted", "total", "unlabelled"]);
     }
 }

@@ -6,6 +6,7 @@ use berth_engine::{Claim, Job, Orphans, Proof, controlling_owner, marked_owner};
 use berth_kube::informer::Object;
 use berth_model::call::{CallError, Refusal};
 use berth_model::child::{self, Mark};
+use berth_model::protocol::Target;
 use serde_json::{Value, json};
 
 use crate::address::Address;
@@ -98,6 +99,17 @@ impl Owner {
         let Some(gone) = self.scope.object() else { return false };
         self.selection(job, gone).is_some()
             && matches!(self.look_up(job).await, Ok(Some(now)) if now.uid == gone.uid)
+    }
+
+    /// Answers `ownerReferenceIfPossible`. The garbage collector looks for an owner only in the
+    /// object's own cluster and namespace, and among cluster-scoped objects.
+    pub(crate) fn decide_reference(&self, target: &mut Target) {
+        let reaches = |owner: &Arc<Object>| match owner.key.namespace() {
+            "" => true,
+            namespace => target.namespace.as_deref() == Some(namespace),
+        };
+        let is_possible = target.member.is_none() && self.scope.live_object().is_some_and(reaches);
+        target.owner_reference |= target.owner_reference_if_possible && is_possible;
     }
 
     pub(crate) fn reference(&self, address: &Address) -> Result<Value, CallError> {

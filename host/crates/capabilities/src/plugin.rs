@@ -1,6 +1,6 @@
 //! What all calls of one version of a plugin share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use berth_engine::ControllerSet;
 use berth_model::settings::Settings;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use crate::account::Account;
 use crate::config::Config;
 use crate::declared::Declared;
+use crate::http::Stubs;
 use crate::log::Log;
 use crate::metrics::Metrics;
 use crate::recorder::EventRecorder;
@@ -31,6 +32,8 @@ pub struct Plugin {
     pub metrics: Mutex<Metrics>,
     pub events: EventRecorder,
     pub declared: Declared,
+    /// Once it is set, no outbound request leaves the process.
+    pub stubs: OnceLock<Arc<dyn Stubs>>,
     pub(crate) write_rate: Option<Mutex<Bucket>>,
     pub(crate) requests: Semaphore,
     pub(crate) lists: Semaphore,
@@ -45,6 +48,7 @@ impl Plugin {
             metrics: Mutex::default(),
             events: EventRecorder::default(),
             declared: Declared::default(),
+            stubs: OnceLock::new(),
             write_rate: limits.writes_per_second.map(bucket),
             requests: Semaphore::new(REQUESTS_IN_FLIGHT),
             lists: Semaphore::new(LISTS_IN_FLIGHT),

@@ -44,6 +44,13 @@ pub struct Subject {
     pub finalizing: bool,
 }
 
+impl Subject {
+    /// One that has left the selectors is still the key's while it is finalized.
+    pub fn live_object(&self) -> Option<&Arc<Object>> {
+        self.object.as_ref().filter(|_| !self.gone || self.finalizing)
+    }
+}
+
 impl Scope {
     pub fn of_job(plugin: Arc<Plugin>, job: Arc<Job>) -> Arc<Self> {
         Self::new(plugin, job.export(), Some(job))
@@ -135,6 +142,11 @@ impl Scope {
 
     pub fn object(&self) -> Option<&Arc<Object>> {
         self.subject.get()?.object.as_ref()
+    }
+
+    /// The object, unless all that is left of it is its last state.
+    pub(crate) fn live_object(&self) -> Option<&Arc<Object>> {
+        self.subject.get()?.live_object()
     }
 
     pub(crate) fn is_gone(&self) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use berth_engine::Read;
-use berth_kube::cluster::{Failure, Request};
+use berth_kube::cluster::{Failure, Request, RequestKind};
 use berth_model::call::{CallError, MAX_VALUE_BYTES, Refusal};
 use tokio::time::Instant;
 
@@ -41,6 +41,9 @@ impl Transport for Client {
     async fn send(&self, address: &Address, request: Request) -> Result<Answer, Refusal> {
         for attempt in 0.. {
             let answer = self.send_once(address, request.clone()).await?;
+            if answer.as_ref().is_err_and(|failure| failure.code == Some(404)) {
+                return Ok(Box::pin(missing_subresource(address)).await.map_or(answer, Err));
+            }
             let Err(Failure { code, retry_after: Some(wait), .. }) = answer else {
                 return Ok(answer);
             };
@@ -97,6 +100,22 @@ impl Client {
             if address.kind.is_secret() { failure.without_values() } else { failure }
         }))
     }
+}
+
+/// The server says of a subresource that a kind lacks what it says of an absent object.
+async fn missing_subresource(address: &Address) -> Option<Failure> {
+    let Address { cluster, kind, subresource, .. } = address;
+    if subresource.is_empty() {
+        return None;
+    }
+    let turn = cluster.turn(RequestKind::ReadOnly).await.ok()?;
+    let lacks = turn.run(async { Ok(cluster.lacks_subresource(kind, subresource).await) }).await;
+    let remedy = match subresource.as_str() {
+        "status" | "scale" => format!("; if it has a CRD, add {subresource} to its `subresources`"),
+        _ => String::new(),
+    };
+    let message = format!("{} has no subresource {subresource}{remedy}", kind.qualified());
+    lacks.ok()?.then(|| Failure::not_served(message))
 }
 
 /// Hands a server's failure to the plugin.

@@ -62,7 +62,14 @@ pub(super) fn api_server(port: u16, options: &Options) -> Vec<String> {
     flags
 }
 
-pub(super) fn controller_manager() -> Vec<String> {
+pub(super) fn controller_manager(options: &Options) -> Vec<String> {
+    let controllers = match options.all_controllers {
+        true => "*,-nodelifecycle,-podgc",
+        false => {
+            "garbagecollector,namespace,deployment,replicaset,serviceaccount,\
+             serviceaccount-token,endpointslice,clusterrole-aggregation"
+        }
+    };
     vec![
         format!("--kubeconfig={KUBECONFIG}"),
         "--secure-port=0".into(),
@@ -71,8 +78,8 @@ pub(super) fn controller_manager() -> Vec<String> {
         format!("--root-ca-file={SERVING_CERTIFICATE}"),
         "--kube-api-qps=200".into(),
         "--kube-api-burst=400".into(),
-        "--controllers=garbagecollector,namespace,deployment,replicaset,serviceaccount,\
-         serviceaccount-token,endpointslice,clusterrole-aggregation"
-            .into(),
+        format!("--controllers={controllers}"),
+        // It would otherwise make a directory under /usr.
+        "--flex-volume-plugin-dir=volume-plugins".into(),
     ]
 }

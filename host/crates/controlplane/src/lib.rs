@@ -24,6 +24,8 @@ pub struct Options {
     /// Also runs garbage collection and the controllers of namespaces, service accounts,
     /// Deployments, ReplicaSets, EndpointSlices and aggregated roles.
     pub controller_manager: bool,
+    /// With it, runs all other controllers too, but those that would miss the kubelets.
+    pub all_controllers: bool,
     /// Logs each request, without bodies, to [`ControlPlane::audit_log`].
     pub audit: bool,
     /// Flags for kube-apiserver, which come after its usual ones.
@@ -151,7 +153,8 @@ impl ControlPlane {
     pub async fn start_controller_manager(&mut self) -> Result<(), Error> {
         self.controller_manager = None;
         let program = Program::find("kube-controller-manager")?;
-        let mut manager = program.start(&self.scratch, &flags::controller_manager())?;
+        let mut manager =
+            program.start(&self.scratch, &flags::controller_manager(&self.options))?;
         let client = self.admin().client().await?;
         let first_sign = "/api/v1/namespaces/default/serviceaccounts/default";
         manager.wait_until(|| answers(&client, first_sign)).await?;

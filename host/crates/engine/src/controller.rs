@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::causes::Causes;
+use crate::clock::Clock;
 use crate::kept::KeptObjects;
 use crate::memory::Deletion;
 use crate::orphaning::Orphaning;
@@ -20,6 +21,7 @@ pub struct Controller {
     pub declared: descriptor::Controller,
     pub kept: KeptObjects,
     pub orphaning: Orphaning,
+    pub(crate) clock: Clock,
     pub(crate) tracker: Mutex<Tracker>,
     /// Its tracker may have a key that is due, or an earlier timer.
     pub(crate) wakeup: Notify,
@@ -28,11 +30,12 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub(crate) fn new(declared: &descriptor::Controller) -> Self {
+    pub(crate) fn new(declared: &descriptor::Controller, clock: Clock) -> Self {
         Self {
             declared: declared.clone(),
             kept: KeptObjects::default(),
             orphaning: Orphaning::default(),
+            clock,
             tracker: Mutex::new(Tracker::new(declared.debounce)),
             wakeup: Notify::new(),
             has_missed_events: AtomicBool::new(false),
@@ -41,7 +44,7 @@ impl Controller {
 
     /// Changes the tracker, and has the workers look at it.
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Tracker, Instant) -> T) -> T {
-        let result = change(&mut self.tracker.lock(), Instant::now());
+        let result = change(&mut self.tracker.lock(), self.clock.now());
         self.wakeup.notify_one();
         result
     }

@@ -57,6 +57,7 @@ impl Fixture {
             members: watch::channel(Arc::default()).1,
             informers: Informers::new(STALE_AFTER, None),
             leadership: Leadership::new(tenure.subscribe()),
+            clock: Default::default(),
             io: Handle::current(),
             guests: Handle::current(),
         };

@@ -1,6 +1,7 @@
 //! Decides which key is reconciled when: triggers, queue, gate and workers.
 
 mod causes;
+mod clock;
 mod confinement;
 mod controller;
 mod excluded;
@@ -25,6 +26,7 @@ mod view;
 mod workers;
 
 pub use causes::Causes;
+pub use clock::Clock;
 pub use gate::{Closed, Export, Gate, Mode, Obstacle};
 pub use job::{Circumstances, Job};
 pub use orphaning::Orphans;

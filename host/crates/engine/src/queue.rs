@@ -118,6 +118,17 @@ impl Queue {
         self.place(key, now);
     }
 
+    /// Makes due every key that waits for anything but its requeue or its backoff.
+    pub fn hasten_changes(&mut self, now: Instant) {
+        for (_, key) in self.timers.clone() {
+            let entry = self.entries.get_mut(&key).expect("a key with a timer has an entry");
+            if !entry.causes.has_any(Causes::REQUEUE) {
+                entry.due = now;
+                self.place(&key, now);
+            }
+        }
+    }
+
     /// Drops a key that is not held.
     pub fn forget(&mut self, key: &Key) {
         if let Some(place) = self.place_of(key).filter(|place| *place != Place::Held) {

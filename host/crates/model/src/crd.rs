@@ -53,6 +53,19 @@ impl Crd {
         Ok(Self { name: kind.qualified(), object })
     }
 
+    /// The kind in each version that is served, and whether that has the status subresource.
+    pub fn served(&self) -> Vec<(Kind, bool)> {
+        let spec = &self.object["spec"];
+        let versions = spec["versions"].as_array().into_iter().flatten();
+        let served = versions.filter(|version| version["served"] == true).filter_map(|version| {
+            let api_version = format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?);
+            let names = &spec["names"];
+            let kind = Kind::new(&api_version, names["kind"].as_str()?, names["plural"].as_str());
+            Some((kind.ok()?, version["subresources"]["status"].is_object()))
+        });
+        served.collect()
+    }
+
     /// It would have the API server call an address of the module's choosing.
     pub fn has_webhook(&self) -> bool {
         let conversion = &self.object["spec"]["conversion"];

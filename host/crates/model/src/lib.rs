@@ -26,5 +26,6 @@ pub mod rule;
 pub mod selector;
 pub mod settings;
 pub mod status;
+pub mod status_update;
 pub mod text;
 pub mod yaml;

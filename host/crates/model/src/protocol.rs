@@ -75,6 +75,8 @@ pub struct Target {
     #[serde(default)]
     pub owner_reference: bool,
     #[serde(default)]
+    pub owner_reference_if_possible: bool,
+    #[serde(default)]
     pub once: bool,
     #[serde(default)]
     pub replace: bool,
@@ -207,6 +209,7 @@ impl Target {
             ("replace", self.replace, apply),
             ("once", self.once, create),
             ("ownerReference", self.owner_reference, apply || create),
+            ("ownerReferenceIfPossible", self.owner_reference_if_possible, apply || create),
             ("type", self.patch_type.is_some(), patch),
             ("propagation", self.propagation.is_some(), delete),
             ("labelSelector", self.label_selector.is_some(), list),
@@ -257,7 +260,8 @@ mod tests {
 
     fn example(field: &str) -> Value {
         match field {
-            "force" | "child" | "adopt" | "replace" | "once" | "ownerReference" => true.into(),
+            "force" | "child" | "adopt" | "replace" | "once" => true.into(),
+            "ownerReference" | "ownerReferenceIfPossible" => true.into(),
             "limit" => 1.into(),
             "type" => "json".into(),
             "propagation" => "Orphan".into(),
@@ -282,7 +286,7 @@ mod tests {
             Call::List { target: none() },
             Call::Keep { target: none() },
         ];
-        for (table, calls, count) in [("Query", &queries[..], 9), ("Target", &requests[..], 20)] {
+        for (table, calls, count) in [("Query", &queries[..], 9), ("Target", &requests[..], 21)] {
             let rows = documented(table);
             assert_eq!(rows.len(), count);
             for ((field, takers), call) in

@@ -21,23 +21,40 @@ pub trait Guest: Send + Sync {
         interceptor: Option<&dyn Interceptor>,
     ) -> Run<String>;
 
-    async fn handle(&self, request: Message, host: Arc<dyn Host>) -> Run<Message>;
+    async fn handle(
+        &self,
+        plugin: &Plugin,
+        request: Message,
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<Message>;
 }
 
-/// Stands between a plugin and its host, for recordings and for test cases.
+/// Stands between a plugin and its host, for recordings and for test cases. Each method makes
+/// the call, with `host` or with a wrapper around it.
 #[async_trait]
 pub trait Interceptor: Send + Sync {
-    /// Makes the call, with `host` or with a wrapper around it.
-    async fn reconcile(&self, call: Intercepted<'_>, host: Arc<dyn Host>) -> Run<String>;
+    async fn reconcile(
+        &self,
+        callee: Callee<'_>,
+        request: &str,
+        host: Arc<dyn Host>,
+    ) -> Run<String>;
+
+    async fn handle(
+        &self,
+        callee: Callee<'_>,
+        request: Message,
+        host: Arc<dyn Host>,
+    ) -> Run<Message>;
 }
 
-/// A reconcile that is about to be made.
+/// What is about to be called.
 #[derive(Clone, Copy)]
-pub struct Intercepted<'a> {
+pub struct Callee<'a> {
     pub plugin: &'a Plugin,
     pub module: &'a Module,
     pub runner: &'a Runner,
-    pub request: &'a str,
 }
 
 /// A module that runs in the sandbox.
@@ -68,11 +85,21 @@ impl Guest for Sandboxed {
         let Self { module, runner } = self;
         match interceptor {
             None => runner.reconcile(request, host).await,
-            Some(it) => it.reconcile(Intercepted { plugin, module, runner, request }, host).await,
+            Some(it) => it.reconcile(Callee { plugin, module, runner }, request, host).await,
         }
     }
 
-    async fn handle(&self, request: Message, host: Arc<dyn Host>) -> Run<Message> {
-        self.runner.handle(request, host).await
+    async fn handle(
+        &self,
+        plugin: &Plugin,
+        request: Message,
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<Message> {
+        let Self { module, runner } = self;
+        match interceptor {
+            None => runner.handle(request, host).await,
+            Some(it) => it.handle(Callee { plugin, module, runner }, request, host).await,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_capabilities::{Account, Plugin};
-use berth_engine::{ControllerSet, Environment};
+use berth_engine::{Clock, ControllerSet, Environment};
 use berth_kube::cluster::{Cluster, Leadership, Members};
 use berth_kube::informer::Informers;
 use berth_registry::Registries;
@@ -27,6 +27,7 @@ pub struct Options {
     /// Whether settings without `allow.rules` grant nothing.
     pub require_grants: bool,
     pub observers: Observers,
+    pub clock: Clock,
 }
 
 impl Options {
@@ -39,6 +40,7 @@ impl Options {
             members: watch::channel(Members::default()).1,
             require_grants: false,
             observers: Observers::default(),
+            clock: Clock::default(),
         }
     }
 }
@@ -69,9 +71,11 @@ impl Host {
             members,
             require_grants,
             observers,
+            clock,
         } = options;
         let (informers, io) = (Informers::new(stale_after, max_cache_memory), Handle::current());
-        let environment = Environment { cluster, members, informers, leadership, io, guests };
+        let environment =
+            Environment { cluster, members, informers, leadership, clock, io, guests };
         Self { environment, loader, require_grants, observers }
     }
 

@@ -20,7 +20,7 @@ pub use self::context::{Context, Observers, Tracer};
 pub use self::exports::describe::describe;
 pub use self::exports::handle::{Unanswered, User};
 pub use self::fault::Fault;
-pub use self::guest::{Intercepted, Interceptor};
+pub use self::guest::{Callee, Interceptor};
 pub use self::host::{Host, Options};
 pub use self::load::{Loaded, load};
 pub use self::reporter::report;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use berth_capabilities::{Capabilities, Note, decode};
+use berth_capabilities::{Capabilities, Note, Sampler, decode};
 use berth_model::call::{Call, Refusal, Reply};
 use berth_model::protocol::{Query, Target};
 use berth_sandbox::Host;
@@ -21,7 +21,8 @@ impl Host for Router {
                 Ok(Reply::Nothing)
             }
             Call::Metric { sample } => {
-                scope.plugin.metrics.lock().add(decode("sample", &sample)?)?;
+                let sampler = Sampler::of(scope);
+                scope.plugin.metrics.lock().add(decode("sample", &sample)?, sampler)?;
                 Ok(Reply::Nothing)
             }
             Call::Config => Ok(Reply::Json(scope.plugin.config.json().to_owned())),
@@ -50,6 +51,7 @@ impl Router {
             writer,
             children,
             applier,
+            status,
             declarations,
             events,
             readiness,
@@ -89,6 +91,7 @@ impl Router {
             Call::Get { target: text } => Box::pin(reader.get(target(text)?, note)).await?,
             Call::List { target: text } => Box::pin(reader.list(target(text)?, note)).await?,
             Call::Keep { target: text } => children.keep(&target(text)?, note)?,
+            Call::SetStatus { update, unix_nanos } => status.set(update, *unix_nanos, note).await?,
             Call::Declare { declaration } => {
                 Box::pin(declarations.declare(declaration, note)).await?
             }

@@ -19,7 +19,7 @@ use tokio::sync::{RwLock, Semaphore};
 use super::compile::compile;
 use super::trap::one_line;
 use super::watchdog::{self, OUT_OF_ROOM, OVER_BUDGET};
-use super::{Layout, LoadError, threads};
+use super::{Layout, LoadError, Tier, threads};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// Modules from this size on are compiled one at a time, beside the smaller ones.
@@ -32,6 +32,7 @@ const REFUSED: u8 = 3;
 /// Starts compilers, a few at a time.
 pub struct Compiler {
     layout: Layout,
+    tier: Tier,
     small: Semaphore,
     large: Semaphore,
     /// Read by each compiler, and written by one that needs all the room that there is.
@@ -40,9 +41,9 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(layout: Layout, cores: usize, budget: Option<u64>) -> Self {
+    pub fn new(layout: Layout, tier: Tier, cores: usize, budget: Option<u64>) -> Self {
         let (small, large) = (Semaphore::new(cores.clamp(2, 4)), Semaphore::new(1));
-        Self { layout, small, large, room: RwLock::new(()), budget }
+        Self { layout, tier, small, large, room: RwLock::new(()), budget }
     }
 
     /// Gives the compiled module in a file without a name.
@@ -62,9 +63,10 @@ impl Compiler {
     async fn run(&self, wasm: &[u8]) -> Result<File, LoadError> {
         let compiled = nameless_file()?;
         let layout = self.layout.to_possible_value().expect("no layout is skipped");
+        let tier = self.tier.to_possible_value().expect("no tier is skipped");
         let mut child = Command::new(this_program()?)
             .arg0("berth")
-            .args(["compile-module", "--layout", layout.get_name()])
+            .args(["compile-module", "--layout", layout.get_name(), "--tier", tier.get_name()])
             .args(["--length", &wasm.len().to_string()])
             .args(self.budget.map(|bytes| format!("--max-memory={bytes}")))
             // It handles untrusted input, and has no use for the host's credentials or flags.
@@ -100,7 +102,7 @@ impl Compiler {
 }
 
 /// The child's whole work: compiles the `length` bytes on standard input.
-pub fn serve(layout: Layout, length: u64, budget: Option<u64>) -> ExitCode {
+pub fn serve(layout: Layout, tier: Tier, length: u64, budget: Option<u64>) -> ExitCode {
     // On Linux it has the priority of the guests' thread that started it.
     if cfg!(target_os = "linux") {
         // If memory runs out, the kernel should end this process and not the host.
@@ -116,7 +118,7 @@ pub fn serve(layout: Layout, length: u64, budget: Option<u64>) -> ExitCode {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             std::process::exit(1);
         })?;
-        match compile(&wasm, layout) {
+        match compile(&wasm, layout, tier) {
             Ok(code) => {
                 // The file is in memory too.
                 watchdog::check(budget, code.len() as u64);

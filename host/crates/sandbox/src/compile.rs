@@ -10,7 +10,7 @@ use wasmparser::{BinaryReaderError, Parser, Payload};
 use wit_component::ComponentEncoder;
 
 use super::trap::one_line;
-use super::{Layout, engine};
+use super::{Layout, Tier, engine};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,9 +38,9 @@ pub enum Error {
     Compile(wasmtime::Error),
 }
 
-pub fn compile(wasm: &[u8], layout: Layout) -> Result<Vec<u8>, Error> {
+pub fn compile(wasm: &[u8], layout: Layout, tier: Tier) -> Result<Vec<u8>, Error> {
     let component = as_component(wasm)?;
-    let engine = engine::for_compiling(layout).map_err(Error::Compile)?;
+    let engine = engine::for_compiling(layout, tier).map_err(Error::Compile)?;
     engine.precompile_component(&component).map_err(Error::Compile)
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use wasmtime::{
     Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig,
-    ResourcesRequired, WasmBacktraceDetails,
+    ResourcesRequired, Strategy, WasmBacktraceDetails,
 };
 
 /// The places in the pool. Most instances take one.
@@ -28,9 +28,18 @@ pub enum Layout {
     OnDemand,
 }
 
+/// Which compiler makes the code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tier {
+    #[default]
+    Optimizing,
+    /// Several times as quick, for code that is slower.
+    Baseline,
+}
+
 /// An engine with a pool, or without one where the address space for it is refused.
-pub fn for_running() -> wasmtime::Result<(Engine, Layout)> {
-    let mut pooled = config(Layout::Pooled);
+pub fn for_running(tier: Tier) -> wasmtime::Result<(Engine, Layout)> {
+    let mut pooled = config(Layout::Pooled, tier);
     pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
     match Engine::new(&pooled) {
         Ok(engine) => Ok((engine, Layout::Pooled)),
@@ -40,14 +49,14 @@ pub fn for_running() -> wasmtime::Result<(Engine, Layout)> {
                 "no address space for a pool of instances, so calls start more slowly; \
                  see ulimit -v and vm.overcommit_memory"
             );
-            Ok((Engine::new(&config(Layout::OnDemand))?, Layout::OnDemand))
+            Ok((Engine::new(&config(Layout::OnDemand, tier))?, Layout::OnDemand))
         }
     }
 }
 
 /// An engine whose output runs in an engine of this layout.
-pub fn for_compiling(layout: Layout) -> wasmtime::Result<Engine> {
-    Engine::new(&config(layout))
+pub fn for_compiling(layout: Layout, tier: Tier) -> wasmtime::Result<Engine> {
+    Engine::new(&config(layout, tier))
 }
 
 /// The slots that an instance with these needs takes.
@@ -55,7 +64,7 @@ pub fn slots_for(needs: &ResourcesRequired) -> u32 {
     needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_SLOT)).max(1)
 }
 
-fn config(layout: Layout) -> Config {
+fn config(layout: Layout, tier: Tier) -> Config {
     let mut config = Config::new();
     config
         .epoch_interruption(true)
@@ -73,6 +82,9 @@ fn config(layout: Layout) -> Config {
         .native_unwind_info(false)
         // Interpreters ship a large, sparse heap, which should be mapped and not copied.
         .memory_guaranteed_dense_image_size(64 << 20);
+    if tier == Tier::Baseline {
+        config.strategy(Strategy::Winch);
+    }
     if layout == Layout::OnDemand {
         config
             .memory_reservation(0)

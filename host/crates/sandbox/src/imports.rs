@@ -145,6 +145,12 @@ impl api::Host for State {
         self.ask(Call::Keep { target }, ignored).await
     }
 
+    async fn set_status(&mut self, update: String) -> Answer<()> {
+        // A condition's time is the guest's, so that a case can give it.
+        let unix_nanos = self.current.get().host.now();
+        self.ask(Call::SetStatus { update, unix_nanos }, ignored).await
+    }
+
     fn error_details(&mut self) -> Result<String> {
         Ok(serde_json::json!({"causes": self.causes}).to_string())
     }

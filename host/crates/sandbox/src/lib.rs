@@ -39,7 +39,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::admission::Admission;
 use self::child::Compiler;
 pub use self::child::serve as serve_compile;
-pub use self::engine::Layout;
+pub use self::engine::{Layout, Tier};
 pub use self::host::Host;
 pub use self::load_error::LoadError;
 use self::loader::Loader;
@@ -51,7 +51,7 @@ pub use self::trap::{Cause, Trap};
 use self::turns::Turns;
 
 /// The version of `berth:plugin` that this host implements.
-const INTERFACE_VERSION: &str = "1.1.0";
+const INTERFACE_VERSION: &str = "1.2.0";
 
 /// The largest module that is loaded.
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;
@@ -66,6 +66,7 @@ pub struct Options {
     pub max_memory: u64,
     /// The most that compiling one module may take. It never takes all that the cgroup allows.
     pub max_compile_memory: Option<u64>,
+    pub tier: Tier,
 }
 
 /// Why the sandbox could not start.
@@ -94,7 +95,7 @@ struct Machine {
 
 impl Sandbox {
     pub fn new(options: Options) -> Result<Self, Error> {
-        let (engine, layout) = engine::for_running().map_err(Error::Engine)?;
+        let (engine, layout) = engine::for_running(options.tier).map_err(Error::Engine)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let machine = Arc::new(Machine {
             // Guests that compute at length get `cores` turns, which leaves a thread for the rest.
@@ -103,7 +104,7 @@ impl Sandbox {
             ticker: Ticker::start(engine.clone())?,
             admission: Admission::new(options.max_memory, engine::SLOTS),
         });
-        let compiler = Compiler::new(layout, cores, options.max_compile_memory);
+        let compiler = Compiler::new(layout, options.tier, cores, options.max_compile_memory);
         let loader = Loader::new(&engine, compiler, options.cache_dir);
         Ok(Self { machine, loader: Arc::new(loader.map_err(Error::Engine)?) })
     }

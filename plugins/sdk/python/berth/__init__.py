@@ -5,17 +5,19 @@ loads the plugin or its config changes, and at the start of every call. It must 
 same answer for the same `config()`, and read nothing from the cluster.
 
 Objects are plain dicts; give a `Kind` a TypedDict to have them type-checked. Log through
-`logging`. An exception fails the key with its message. Berth may give later calls to the same
-instance or to another, so keep nothing in globals that matters.
+`logging`, and call out through `urllib.request.urlopen`. An exception fails the key with its
+message. Berth may give later calls to the same instance or to another, so keep nothing in globals
+that matters.
 """
 
 from ._api import Api, Children, api
-from ._cache import Cache, cache
-from ._context import Context
+from ._cache import Cache, Member, cache, members
+from ._context import Condition, Context, Gate
 from ._controller import Controller, Debounce, Result, Singleton
 from ._errors import ApiError, StatusCause, TerminalError
 from ._plugin import Plugin, config
-from ._watch import Access, Changes, Index, Kind, Watch
+from ._report import Counter, Gauge, Histogram, Readiness, event, readiness, warning
+from ._watch import Access, Changes, Index, Kind, Rule, Watch
 
 __all__ = [
     "Access",
@@ -24,13 +26,21 @@ __all__ = [
     "Cache",
     "Changes",
     "Children",
+    "Condition",
     "Context",
     "Controller",
+    "Counter",
     "Debounce",
+    "Gate",
+    "Gauge",
+    "Histogram",
     "Index",
     "Kind",
+    "Member",
     "Plugin",
+    "Readiness",
     "Result",
+    "Rule",
     "Singleton",
     "StatusCause",
     "TerminalError",
@@ -38,4 +48,8 @@ __all__ = [
     "api",
     "cache",
     "config",
+    "event",
+    "members",
+    "readiness",
+    "warning",
 ]

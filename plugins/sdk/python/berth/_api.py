@@ -115,10 +115,18 @@ class Children(Api[T]):
         _host.call("api", "keep", _host.encode(self._target(name=name)))
 
 
-def api(kind: Kind[T], namespace: str | None = None, *, subresource: str | None = None) -> Api[T]:
+def api(
+    kind: Kind[T],
+    namespace: str | None = None,
+    *,
+    subresource: str | None = None,
+    member: str | None = None,
+) -> Api[T]:
     """Makes requests about a kind. A controller must have declared the `Access`.
 
     Without a namespace, or with an empty one, an apply or a create takes the body's, and a list
     covers all.
     """
-    return Api(kind, {"namespace": namespace or None, "subresource": subresource}, {})
+    return Api(
+        kind, {"namespace": namespace or None, "subresource": subresource, "member": member}, {}
+    )

@@ -1,6 +1,7 @@
 """Reads of the declared watches."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Generic, cast
 
 from . import _host
@@ -32,13 +33,39 @@ class Cache(Generic[T]):
         return _host.items("cache", "by_index", query)
 
 
-def cache(watched: Kind[T] | Watch[T], namespace: str | None = None) -> Cache[T]:
+def cache(
+    watched: Kind[T] | Watch[T], namespace: str | None = None, *, member: str | None = None
+) -> Cache[T]:
     """Reads a named watch, or else the plugin's only watch of the kind.
 
-    Without a namespace, or with an empty one, lists cover all that are watched.
+    Without a namespace, or with an empty one, lists cover all that are watched. A watch with
+    `members` is read in one `member`.
     """
     watch = as_watch(watched)
     kind = {"apiVersion": watch.kind.api_version, "kind": watch.kind.kind}
     return Cache(
-        {**({"watch": watch.name} if watch.name else kind), "namespace": namespace or None}
+        {
+            **({"watch": watch.name} if watch.name else kind),
+            "namespace": namespace or None,
+            "member": member,
+        }
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    """A member cluster."""
+
+    name: str
+    ready: bool
+    """All the caller's required member watches are synced there."""
+    reason: str | None
+    """Why it is not ready."""
+
+
+def members() -> list[Member]:
+    """The member clusters. Like any read, this is a subscription. It needs `allow.members`."""
+    return [
+        Member(name=each["name"], ready=each["ready"], reason=each["reason"])
+        for each in _host.fetch("cache", "members")
+    ]

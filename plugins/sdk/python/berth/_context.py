@@ -1,27 +1,50 @@
 """What a reconcile knows about its call, and what it can do for its key."""
 
-import json
-import logging
-from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Generic, Literal, TypeVar
 
-from . import _host, _status
-from ._api import Children, api
+from . import _host, _report
+from ._api import Children
 from ._errors import ApiError, TerminalError
 from ._watch import Kind, T
 
 Child = TypeVar("Child")
 
 
-def is_gone(request: dict[str, Any]) -> bool:
-    """Whether the key has no live object. A singleton never has one."""
-    return bool(request["gone"] and not request["finalizing"]) or request["object"] is None
+@dataclass(frozen=True)
+class Condition:
+    """An entry of `status.conditions`.
+
+    Berth adds its `observedGeneration`, and moves its `lastTransitionTime` when its status changes.
+    """
+
+    type: str
+    status: Literal["True", "False", "Unknown", "Absent"]
+    """`Absent` removes the condition."""
+    reason: str = ""
+    """One word in UpperCamelCase."""
+    message: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """The state of a run-time controller's watches."""
+
+    ready: bool
+    """They are synced, so that it runs."""
+    reason: str | None
+    """What it waits for."""
 
 
 class Context(Generic[T]):
     """One call for one key, whose object has the type `T`."""
 
-    def __init__(self, request: dict[str, Any], primary: Kind[T] | None) -> None:
+    def __init__(
+        self, request: dict[str, Any], declaration: Callable[[str, str, Any], object]
+    ) -> None:
+        self.controller: str = request["controller"]
+        """The name of the one that is called."""
         self.namespace: str = request["key"]["namespace"]
         """Empty for a cluster-scoped object and for a singleton."""
         self.name: str = request["key"]["name"]
@@ -36,11 +59,16 @@ class Context(Generic[T]):
         """The caches may not yet show this key's last writes."""
         self.previous: T | None = request["previous"]
         """With `keeps_previous`, the object as of the key's last success since Berth started."""
-        self._primary = None if is_gone(request) else primary
-        # As text, so that a reconcile may change the object's own status and hand it back.
-        self._status = _host.encode((request["object"] or {}).get("status"))
+        self._declaration = declaration
 
-    def children(self, kind: Kind[Child], namespace: str | None = None) -> Children[Child]:
+    def children(
+        self,
+        kind: Kind[Child],
+        namespace: str | None = None,
+        *,
+        member: str | None = None,
+        owner_reference: bool = True,
+    ) -> Children[Child]:
         """Writes children of this key, by default in its namespace. The controller must own them.
 
         Children are labelled with the key, wake it when they change, and can be pruned. Where
@@ -50,27 +78,33 @@ class Context(Generic[T]):
         """
         if namespace is None and not kind.cluster_scoped:
             namespace = self.namespace
-        # The garbage collector deletes an object whose owner it cannot find, and it looks only in
-        # the object's own namespace and among cluster-scoped objects.
-        beside = not kind.cluster_scoped and namespace == self.namespace
-        owned = self._primary is not None and (not self.namespace or beside)
-        parentage = {"child": True, "ownerReference": owned or None}
-        return Children(kind, {"namespace": namespace or None}, parentage)
+        parentage = {"child": True, "ownerReferenceIfPossible": owner_reference}
+        return Children(kind, {"namespace": namespace or None, "member": member}, parentage)
 
-    def set_status(self, status: Mapping[str, Any]) -> None:
-        """Sets fields of the object's status, unless they already have these values.
+    def set_status(self, status: Mapping[str, Any], conditions: Sequence[Condition] = ()) -> None:
+        """Sets fields and conditions of the object's status, unless they are so already.
 
-        Each field replaces the field with its name, and one that is `None` removes it. Fields that
-        are left out stay as they are. The controller must have `writes_status`.
+        Each field replaces the field with its name, and one that is `None` removes it. Fields and
+        conditions that are left out stay as they are. The controller must have `writes_status`.
         """
-        if self._primary is None:
-            raise TerminalError("cannot set a status: this key has no object")
-        current, wanted = json.loads(self._status) or {}, json.loads(_host.encode(dict(status)))
-        if _status.is_met(current, wanted) and not self.cache_behind:
-            return
-        target = api(self._primary, self.namespace, subresource="status")
-        written: Any = target.patch(self.name, {"status": _status.patch(current, wanted)})
-        self._status = _host.encode(written.get("status"))
+        update = {"fields": dict(status), "conditions": [asdict(each) for each in conditions]}
+        try:
+            _host.call("api", "set_status", _host.encode(update))
+        except ApiError as error:
+            if error.reason == "InvalidStatus":
+                raise TerminalError(str(error)) from None
+            raise
+
+    def declare(self, name: str, template: str, parameters: object) -> Gate:
+        """Starts a controller that one of the plugin's `templates` makes, or keeps it running.
+
+        It runs until a successful call for this key leaves it out, and this key is called again
+        when its gate opens or closes. The name is a DNS label, unique in the plugin. The settings'
+        `allow.rules` must cover all that the controller needs.
+        """
+        declaration = _host.encode(self._declaration(name, template, parameters))
+        gate = _host.fetch("runtime", "declare", declaration)
+        return Gate(ready=gate["ready"], reason=gate["reason"])
 
     def event(self, reason: str, message: str) -> None:
         """Records a Normal event on the object. The reason is one word in UpperCamelCase.
@@ -78,16 +112,8 @@ class Context(Generic[T]):
         Berth merges repeats and limits the rate. An event is never worth failing for, so a
         refusal is only logged.
         """
-        _record("Normal", reason, message)
+        _report.record("Normal", reason, message)
 
     def warning(self, reason: str, message: str) -> None:
         """As `event`, for something that needs attention."""
-        _record("Warning", reason, message)
-
-
-def _record(severity: str, reason: str, message: str) -> None:
-    event = {"type": severity, "reason": reason, "message": _host.valid(message)}
-    try:
-        _host.call("runtime", "event", _host.encode(event))
-    except ApiError as error:
-        logging.getLogger("berth").warning("cannot record the event %s: %s", reason, error)
+        _report.record("Warning", reason, message)

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import Any, Generic
 
-from ._context import Context, is_gone
-from ._watch import Access, Kind, T, Watch, as_watch
+from ._context import Context
+from ._watch import Access, Kind, T, Watch
 
 
 @dataclass(kw_only=True)
@@ -80,20 +80,21 @@ class Controller(_Common, Generic[T]):
     """Fills `Context.previous`."""
 
 
-def run(controller: Controller[Any] | Singleton, request: dict[str, Any]) -> Result | None:
+def run(
+    controller: Controller[Any] | Singleton, cx: Context[Any], request: dict[str, Any]
+) -> Result | None:
     """Calls the function that the request is for."""
     if isinstance(controller, Singleton):
-        return controller.reconcile(Context(request, None))
-    cx, subject = Context(request, as_watch(controller.primary).kind), request["object"]
-    if request["finalizing"] and controller.finalize:
-        return controller.finalize(cx, subject)
-    if is_gone(request):
-        gone = controller.gone
-        return gone(cx, subject) if gone else Result(prune=bool(controller.owns))
-    if (controller.owns or controller.finalize) and subject["metadata"].get("deletionTimestamp"):
-        # Work done now would only be undone.
-        return None
-    return controller.reconcile(cx, subject)
+        return controller.reconcile(cx)
+    match request["function"]:
+        case "reconcile":
+            return controller.reconcile(cx, request["object"])
+        case "finalize" if controller.finalize:
+            return controller.finalize(cx, request["object"])
+        case "gone" if controller.gone:
+            return controller.gone(cx, request["object"])
+        case function:
+            return Result(prune=function == "gone")
 
 
 def milliseconds(duration: timedelta) -> int:

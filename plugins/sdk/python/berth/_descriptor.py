@@ -9,7 +9,9 @@ from ._watch import Access, Kind, Watch, as_watch
 
 
 class Needs:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        # Keeps a declaration's watch names apart from the descriptor's and from each other's.
+        self._prefix = prefix
         self.watches: list[dict[str, Any]] = []
         self.controllers: list[dict[str, Any]] = []
         self.writes: list[dict[str, Any]] = []
@@ -20,38 +22,47 @@ class Needs:
         entry: dict[str, Any] = {"name": controller.name}
         if isinstance(controller, Controller):
             primary = as_watch(controller.primary)
-            entry |= {"primary": self._add_watch(primary), "previous": controller.keeps_previous}
+            entry |= {"primary": self.add_watch(primary), "previous": controller.keeps_previous}
             if controller.finalize:
                 entry["finalizer"] = "controller" if controller.own_finalizer else "plugin"
             if controller.writes_status:
                 where = primary.namespaces
                 status = Access(primary.kind, ["patch"], subresource="status", namespaces=where)
-                self._add_access(status)
+                self.add_access(status)
         if debounce := controller.debounce:
             quiet, longest = milliseconds(debounce.quiet), milliseconds(debounce.longest)
             entry["debounce"] = {"quietMs": quiet, "longestMs": longest}
         entry["owns"] = []
         for watch in map(as_watch, controller.owns):
-            entry["owns"].append(self._add_watch(watch))
-            access = Access(watch.kind, ["create", "patch", "delete"], namespaces=watch.namespaces)
-            self._add_access(access)
+            entry["owns"].append(self.add_watch(watch))
+            access = Access(
+                watch.kind,
+                ["create", "patch", "delete"],
+                namespaces=watch.namespaces,
+                members=watch.members,
+            )
+            self.add_access(access)
         for watch in map(as_watch, controller.reads):
-            self._add_watch(watch)
+            self.add_watch(watch)
         for access in controller.access:
-            self._add_access(access)
+            self.add_access(access)
         self.controllers.append(entry)
 
-    def _add_watch(self, watch: Watch[Any]) -> str:
+    def entries(self) -> dict[str, Any]:
+        return {"watches": self.watches, "controllers": self.controllers, "writes": self.writes}
+
+    def add_watch(self, watch: Watch[Any]) -> str:
         """Gives the watch's name. Equal watches are one."""
         if watch not in self._given:
             entry = {
-                "name": watch.name or self._free_name(watch.kind),
+                "name": watch.name or self._free_name(watch),
                 **_kind(watch.kind),
                 "namespaces": watch.namespaces,
                 "labelSelector": watch.label_selector,
                 "fieldSelector": watch.field_selector,
                 "metadataOnly": watch.metadata_only,
                 "optional": watch.optional,
+                "members": watch.members or None,
                 "changes": watch.changes and asdict(watch.changes),
                 "indexes": [given(asdict(index)) for index in watch.indexes],
             }
@@ -59,18 +70,23 @@ class Needs:
             self.watches.append(given(entry))
         return str(self.watches[self._given.index(watch)]["name"])
 
-    def _free_name(self, kind: Kind[Any]) -> str:
-        group = kind.api_version.rpartition("/")[0]
-        base = f"{kind.kind.lower()}.{group}".rstrip(".")
+    def _free_name(self, watch: Watch[Any]) -> str:
+        group = watch.kind.api_version.rpartition("/")[0]
+        parts = [self._prefix, watch.kind.kind.lower(), group, "members" if watch.members else ""]
+        base = ".".join(filter(None, parts))
         name, number = base, 1
         while any(other["name"] == name for other in self.watches):
             number += 1
             name = f"{base}-{number}"
         return name
 
-    def _add_access(self, access: Access) -> None:
+    def add_access(self, access: Access) -> None:
         """Joins the entry that covers the same objects, if there is one."""
-        place = {"subresource": access.subresource, "namespaces": access.namespaces}
+        place = {
+            "subresource": access.subresource,
+            "namespaces": access.namespaces,
+            "members": access.members or None,
+        }
         entry = given({**_kind(access.kind), **place, "verbs": []})
         same = next((other for other in self.writes if {**other, "verbs": []} == entry), None)
         if same is None:

@@ -11,14 +11,14 @@ try:
     Err: Any = importlib.import_module("componentize_py_types").Err
     _INTERFACES = {
         name: importlib.import_module(f"wit_world.imports.{name}")
-        for name in ("api", "cache", "runtime")
+        for name in ("api", "cache", "http", "runtime", "types")
     }
 except ModuleNotFoundError:
     # A plugin can also be imported on the developer's machine, to test its pure functions.
     _INTERFACES = {}
 
 
-def call(interface: str, function: str, *arguments: str) -> Any:
+def call(interface: str, function: str, *arguments: object) -> Any:
     if not _INTERFACES:
         message = "this call works only inside Berth; try it with `berth test`"
         raise ApiError(501, "NotImplemented", message)
@@ -35,6 +35,11 @@ def _causes() -> list[StatusCause]:
         StatusCause(reason=cause["reason"], message=cause["message"], field=cause["field"])
         for cause in json.loads(_INTERFACES["api"].error_details())["causes"]
     ]
+
+
+def message(head: object, body: bytes) -> Any:
+    """An HTTP request or response, as the bindings take it."""
+    return call("types", "Message", encode(head), body)
 
 
 def fetch(interface: str, function: str, *arguments: str) -> Any:

@@ -6,6 +6,8 @@ from traceback import walk_tb
 
 from . import _host
 
+logger = logging.getLogger("berth")
+
 _LEVELS = {
     logging.ERROR: "error",
     logging.WARNING: "warn",
@@ -35,7 +37,7 @@ def _frames(error: BaseException) -> list[str]:
 
 
 def traceback(error: Exception) -> None:
-    logging.getLogger("berth").warning("uncaught exception", exc_info=error)
+    logger.warning("uncaught exception", exc_info=error)
 
 
 def install() -> None:

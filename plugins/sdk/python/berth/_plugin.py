@@ -1,14 +1,18 @@
 """The plugin as a whole, and what its exports do."""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
+from wsgiref.types import WSGIApplication
 
-from . import _host, _log
+from . import _host, _log, _serve
+from ._context import Context
 from ._controller import Controller, Result, Singleton, milliseconds, run
 from ._descriptor import Needs
 from ._errors import ApiError, TerminalError
+from ._watch import Access, Kind, Rule, Watch, as_watch
 
 # The config that is being described, which need not be the one in force.
 _described: list[str] = []
@@ -18,11 +22,22 @@ _described: list[str] = []
 class Plugin:
     """All that a module does and needs. `berth inspect` shows the version and the description."""
 
-    controllers: Sequence[Controller[Any] | Singleton]
+    controllers: Sequence[Controller[Any] | Singleton] = ()
     version: str | None = None
     description: str | None = None
     crds: Sequence[str] = ()
     """Manifests in YAML that the module carries. Read their files when the module is imported."""
+    handler: WSGIApplication | None = None
+    """Serves HTTP under `/PLUGIN/`, while all watches are synced. `PATH_INFO` is what follows that
+    name. The environ also has `REMOTE_USER`, `berth.user` and `berth.stale`."""
+    watches: Sequence[Kind[Any] | Watch[Any]] = ()
+    access: Sequence[Access] = ()
+    """These two are those that no controller declares, such as the handler's."""
+    rules: Sequence[Rule] = ()
+    templates: Mapping[str, Callable[[Any], Controller[Any] | Singleton]] = field(
+        default_factory=dict
+    )
+    """Each makes a controller of the parameters of `Context.declare`, which also gives its name."""
 
 
 def config() -> dict[str, Any]:
@@ -43,24 +58,64 @@ def describe(make: Callable[[], Plugin], text: str) -> str:
     needs = Needs()
     for controller in plugin.controllers:
         needs.add_controller(controller)
+    for watched in plugin.watches:
+        needs.add_watch(as_watch(watched))
+    for access in plugin.access:
+        needs.add_access(access)
     descriptor = {
         "version": plugin.version,
         "description": plugin.description,
         "crds": list(plugin.crds) or None,
-        "watches": needs.watches,
-        "controllers": needs.controllers,
-        "writes": needs.writes,
+        **needs.entries(),
+        "rules": [_rule(rule) for rule in plugin.rules] or None,
+        "handler": plugin.handler is not None or None,
         # A fresh interpreter costs far more than a call.
         "reuse": True,
     }
     return _host.encode(_host.given(descriptor))
 
 
+def _rule(rule: Rule) -> dict[str, Sequence[str]]:
+    return {
+        "apiGroups": rule.api_groups,
+        "resources": rule.resources,
+        "verbs": rule.verbs,
+        "resourceNames": rule.resource_names,
+    }
+
+
+def _made(plugin: Plugin, name: str, template: str, value: object) -> Controller[Any] | Singleton:
+    if template not in plugin.templates:
+        raise TerminalError(f"no template is named {template}; add it to the plugin's templates")
+    return replace(plugin.templates[template](value), name=name)
+
+
+def _declaration(plugin: Plugin, name: str, template: str, value: object) -> dict[str, Any]:
+    needs = Needs(name)
+    # Its later calls get the parameters back as JSON.
+    needs.add_controller(_made(plugin, name, template, json.loads(_host.encode(value))))
+    return {"name": name, **needs.entries(), "parameters": {"template": template, "value": value}}
+
+
+def handle(make: Callable[[], Plugin], head: str, body: bytes) -> tuple[object, bytes]:
+    try:
+        if (handler := make().handler) is None:
+            raise TerminalError("the plugin has no handler")
+        return _serve.call(handler, json.loads(head), body)
+    except Exception as error:  # noqa: BLE001 - the caller is told nothing of it
+        _log.logger.error("the handler failed: %s", explain(error))
+        return {"status": 500}, b""
+
+
 def reconcile(make: Callable[[], Plugin], text: str) -> str:
     try:
-        request = json.loads(text)
-        controllers = {controller.name: controller for controller in make().controllers}
-        answer = _success(run(controllers[request["controller"]], request))
+        request, plugin = json.loads(text), make()
+        name = request["controller"]
+        if made_of := request.get("parameters"):
+            controller = _made(plugin, name, made_of["template"], made_of["value"])
+        else:
+            controller = {each.name: each for each in plugin.controllers}[name]
+        answer = _success(run(controller, Context(request, partial(_declaration, plugin)), request))
     except Exception as error:  # noqa: BLE001 - every failure belongs to the key
         verdict = "terminal" if isinstance(error, TerminalError) else "error"
         answer = {"result": verdict, "message": explain(error)}
@@ -82,4 +137,15 @@ def explain(error: Exception) -> str:
     if isinstance(error, ApiError | TerminalError):
         return _host.valid(str(error))
     _log.traceback(error)
-    return _host.valid(f"{type(error).__name__}: {error}")
+    return _host.valid(f"{type(error).__name__}: {error}{_what_is_missing(error)}")
+
+
+def _what_is_missing(error: Exception) -> str:
+    """Says so if the sandbox is the cause."""
+    if isinstance(error, OSError) and error.errno is not None:
+        return " (a plugin has no files, sockets or programs; for HTTP, use urllib.request.urlopen)"
+    if isinstance(error, ModuleNotFoundError):
+        return " (a plugin has only pure Python that was imported while it was built)"
+    if isinstance(error, RuntimeError) and "new thread" in str(error):
+        return " (a plugin has no threads)"
+    return ""

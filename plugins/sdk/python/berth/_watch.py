@@ -65,6 +65,8 @@ class Watch(Generic[T]):
     changes: Changes | None = None
     """By default, every change wakes keys. Berth refuses `Changes` that name nothing."""
     indexes: Sequence[Index] = ()
+    members: bool = False
+    """Watches in every member cluster, and not in Berth's own."""
 
 
 @dataclass
@@ -79,6 +81,18 @@ class Access:
     """Makes the entry cover that subresource alone."""
     namespaces: Sequence[str] | None = None
     """By default, all that the settings allow. Berth refuses an empty list."""
+    members: bool = False
+    """Covers the member clusters, and not Berth's own."""
+
+
+@dataclass(kw_only=True)
+class Rule:
+    """A right that the API server will demand beyond the requests, such as `bind` on a role."""
+
+    api_groups: Sequence[str]
+    resources: Sequence[str]
+    verbs: Sequence[str]
+    resource_names: Sequence[str] = ()
 
 
 def as_watch(watched: Kind[T] | Watch[T]) -> Watch[T]:

@@ -1,13 +1,13 @@
 """The parts of the SDK that need no host."""
 
 import json
-import random
 import unittest
 from datetime import timedelta
 from typing import Any
+from wsgiref.validate import validator
 
 import berth
-from berth import _plugin, _status
+from berth import _plugin
 
 WIDGETS = berth.Kind[Any]("example.com/v1", "Widget")
 PODS = berth.Kind[Any]("v1", "Pod")
@@ -37,31 +37,13 @@ def describe() -> berth.Plugin:
 def answer(**fields: object) -> Any:
     request: dict[str, object] = {
         **dict.fromkeys(["uid", "object", "previous"]),
-        **dict.fromkeys(["gone", "finalizing", "cacheBehind"], False),
+        "cacheBehind": False,
         "controller": "a",
         "key": {"namespace": "n", "name": "w"},
         "causes": [],
         "failures": 0,
     }
     return json.loads(_plugin.reconcile(describe, json.dumps(request | fields)))
-
-
-def any_dict(rng: random.Random, depth: int, nulls: list[None]) -> dict[str, Any]:
-    def value() -> Any:
-        if depth and rng.random() < 0.5:
-            return any_dict(rng, depth - 1, nulls)
-        return rng.choice([1, True, [0], [False], *nulls])
-
-    return {name: value() for name in "abc" if rng.random() < 0.5}
-
-
-def merge(target: Any, patch: Any) -> Any:
-    """RFC 7386."""
-    if not isinstance(patch, dict):
-        return patch
-    target = target if isinstance(target, dict) else {}
-    merged = target | {name: merge(target.get(name), value) for name, value in patch.items()}
-    return {name: value for name, value in merged.items() if value is not None}
 
 
 class Sdk(unittest.TestCase):
@@ -72,20 +54,22 @@ class Sdk(unittest.TestCase):
         verbs = [write["verbs"] for write in descriptor["writes"]]
         self.assertEqual(verbs, [["create", "patch", "delete", "get"]])
 
-    def test_the_state_of_the_object_chooses_the_function(self) -> None:
-        live = {"metadata": {"name": "w"}}
-        deleting = {"metadata": {"deletionTimestamp": "x"}}
-        self.assertEqual(answer(object=live), {"result": "requeue", "afterMs": 1, "prune": False})
-        self.assertEqual(answer(object=deleting), {"result": "done", "prune": False})
-        self.assertEqual(answer(gone=True), {"result": "done", "prune": True})
-        finalized = answer(object=live, gone=True, finalizing=True)
-        self.assertEqual(finalized, {"result": "terminal", "message": "in use"})
+    def test_each_call_reaches_the_function_that_it_names(self) -> None:
+        requeued = {"result": "requeue", "afterMs": 1, "prune": False}
+        self.assertEqual(answer(function="reconcile"), requeued)
+        self.assertEqual(answer(function="none"), {"result": "done", "prune": False})
+        self.assertEqual(answer(function="gone"), {"result": "done", "prune": True})
+        self.assertEqual(answer(function="finalize"), {"result": "terminal", "message": "in use"})
 
-    def test_a_status_is_skipped_exactly_when_it_would_change_nothing(self) -> None:
-        rng = random.Random(2)
-        for _ in range(5000):
-            before, wanted = any_dict(rng, 2, []), any_dict(rng, 2, [None])
-            after = merge(before, _status.patch(before, wanted))
-            unchanged = json.dumps(before, sort_keys=True) == json.dumps(after, sort_keys=True)
-            self.assertTrue(_status.is_met(after, wanted), (before, wanted))
-            self.assertEqual(_status.is_met(before, wanted), unchanged, (before, wanted))
+    def test_a_handler_is_called_as_wsgi_demands(self) -> None:
+        def echo(environ: Any, start: Any) -> list[bytes]:
+            start("201 Created", [("Content-Type", "text/plain")])
+            words = [environ[name] for name in ("PATH_INFO", "HTTP_X_A", "REMOTE_USER")]
+            return [" ".join(words).encode(), environ["wsgi.input"].read(9)]
+
+        headers = [["x-a", "1"], ["x_a", "2"], ["x-a", "3"], ["content-length", "1"]]
+        head = {"method": "PUT", "path": "/a%20b", "query": None, "headers": headers}
+        request = json.dumps(head | {"user": {"name": "u"}, "stale": False, "prefix": "/p"})
+        response = _plugin.handle(lambda: berth.Plugin(handler=validator(echo)), request, b"!")
+        sent = {"status": 201, "headers": [("Content-Type", "text/plain")]}
+        self.assertEqual(response, (sent, b"/a b 1,3 u!"))

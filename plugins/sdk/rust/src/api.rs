@@ -31,7 +31,8 @@ pub fn api<T: Resource>() -> Api<T> {
 /// leave out `apiVersion` and `kind`. Writes give the object as it is afterwards, undecoded.
 #[must_use]
 pub struct Api<T> {
-    scope: Scope,
+    /// All the options. Each request takes those that the host accepts for it.
+    options: Target,
     decodes_to: PhantomData<fn() -> T>,
 }
 
@@ -45,15 +46,6 @@ pub enum Propagation {
     Foreground,
     /// They stay.
     Orphan,
-}
-
-/// All the options. Each request takes those that the host accepts for it.
-#[derive(Clone, Default)]
-struct Scope {
-    target: Target,
-    cluster_scoped: bool,
-    /// The namespace of the primary object, if there is one to own what is written.
-    owner: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -84,7 +76,7 @@ struct Target {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     once: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    owner_reference: bool,
+    owner_reference_if_possible: bool,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -103,58 +95,57 @@ impl<T> Api<T> {
         let names = kind.type_meta();
         let target =
             Target { api_version: names.api_version, kind: names.kind, ..Target::default() };
-        let scope = Scope { target, cluster_scoped: kind.is_cluster_scoped(), owner: None };
-        Self { scope, decodes_to: PhantomData }
+        Self { options: target, decodes_to: PhantomData }
     }
 
-    /// Writes children of a key. `owner` is the namespace of its object, if it has an object.
-    pub(crate) fn children(kind: &Kind, namespace: &str, owner: Option<&str>) -> Self {
+    /// Writes children of a key.
+    pub(crate) fn children(kind: &Kind, namespace: &str) -> Self {
         let mut api = Self::of_kind(kind);
-        api.scope.target.child = true;
-        api.scope.owner = owner.map(Into::into);
+        api.options.child = true;
+        api.options.owner_reference_if_possible = true;
         if kind.is_cluster_scoped() { api } else { api.namespace(namespace) }
     }
 
     /// Works in this namespace. Without one, or with an empty one, an apply or a create takes the
     /// body's, and a list covers all.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.scope.target.namespace = Some(namespace.into()).filter(|name| !name.is_empty());
+        self.options.namespace = Some(namespace.into()).filter(|name| !name.is_empty());
         self
     }
 
     /// Works in a member cluster.
     pub fn member(mut self, member: impl Into<String>) -> Self {
-        self.scope.target.member = Some(member.into());
+        self.options.member = Some(member.into());
         self
     }
 
     /// Works on a subresource, such as `status`, `scale` or `eviction`.
     pub fn subresource(mut self, subresource: impl Into<String>) -> Self {
-        self.scope.target.subresource = Some(subresource.into());
+        self.options.subresource = Some(subresource.into());
         self
     }
 
     /// Makes an apply, a patch or a delete fail unless the object has this UID.
     pub fn if_uid(mut self, uid: impl Into<String>) -> Self {
-        self.scope.target.uid = Some(uid.into());
+        self.options.uid = Some(uid.into());
         self
     }
 
     /// Makes an apply, a patch or a delete fail unless the object has this resourceVersion.
     pub fn if_resource_version(mut self, version: impl Into<String>) -> Self {
-        self.scope.target.resource_version = Some(version.into());
+        self.options.resource_version = Some(version.into());
         self
     }
 
     /// Makes an apply fail with `Conflict` where it would take a field from another manager.
     pub fn without_force(mut self) -> Self {
-        self.scope.target.force = Some(false);
+        self.options.force = Some(false);
         self
     }
 
     /// Lets an apply of a child take over an object that is not this key's child.
     pub fn adopt(mut self) -> Self {
-        self.scope.target.adopt = true;
+        self.options.adopt = true;
         self
     }
 
@@ -162,45 +153,45 @@ impl<T> Api<T> {
     /// the API server would accept the new object. Whatever the old child held is lost. While
     /// finalizers hold it, the apply fails with `Conflict`, and its going wakes the key.
     pub fn replace_if_immutable(mut self) -> Self {
-        self.scope.target.replace = true;
+        self.options.replace = true;
         self
     }
 
     /// Gives children no owner reference, so that Kubernetes' garbage collector ignores them.
     pub fn without_owner_reference(mut self) -> Self {
-        self.scope.owner = None;
+        self.options.owner_reference_if_possible = false;
         self
     }
 
     /// Sets what a delete does to dependants. The default is [`Propagation::Background`].
     pub fn propagation(mut self, propagation: Propagation) -> Self {
-        self.scope.target.propagation = Some(propagation);
+        self.options.propagation = Some(propagation);
         self
     }
 
     /// Narrows a live list by a label selector.
     pub fn labels(mut self, selector: impl Into<String>) -> Self {
-        self.scope.target.label_selector = Some(selector.into());
+        self.options.label_selector = Some(selector.into());
         self
     }
 
     /// Narrows a live list by a field selector.
     pub fn fields(mut self, selector: impl Into<String>) -> Self {
-        self.scope.target.field_selector = Some(selector.into());
+        self.options.field_selector = Some(selector.into());
         self
     }
 
     /// Creates or updates an object by server-side apply. Berth sends nothing if the object is
     /// still as the same apply left it.
     pub fn apply(&self, object: &impl Serialize) -> Result<Raw<T>> {
-        let body = self.scope.complete(serialize(object)?)?;
-        host::apply(&encode(&self.scope.for_apply()), &body).map(Raw::new)
+        let body = self.options.complete(serialize(object)?)?;
+        host::apply(&encode(&self.options.for_apply()), &body).map(Raw::new)
     }
 
     /// Creates an object, or fails with `AlreadyExists`.
     pub fn create(&self, object: &impl Serialize) -> Result<Raw<T>> {
-        let body = self.scope.complete(serialize(object)?)?;
-        host::create(&encode(&self.scope.for_create()), &body).map(Raw::new)
+        let body = self.options.complete(serialize(object)?)?;
+        host::create(&encode(&self.options.for_create()), &body).map(Raw::new)
     }
 
     /// Creates a child if there is none with its name, and otherwise gives the existing one
@@ -209,36 +200,36 @@ impl<T> Api<T> {
     ///
     /// It works only on [children](crate::Context::children), and the object must have a name.
     pub fn create_once(&self, object: &impl Serialize) -> Result<Raw<T>> {
-        let body = self.scope.complete(serialize(object)?)?;
-        let target = Target { once: true, ..self.scope.for_create() };
+        let body = self.options.complete(serialize(object)?)?;
+        let target = Target { once: true, ..self.options.for_create() };
         host::create(&encode(&target), &body).map(Raw::new)
     }
 
     /// Spares a [child](crate::Context::children) from this call's
     /// [pruning](crate::Action::prune), and sends no request. It is no error if there is none.
     pub fn keep(&self, name: &str) -> Result<()> {
-        host::keep(&encode(&Target { subresource: None, ..self.scope.plain(Some(name)) }))
+        host::keep(&encode(&Target { subresource: None, ..self.options.plain(Some(name)) }))
     }
 
     /// Changes an object by a JSON merge patch, in which `null` removes a field.
     pub fn patch(&self, name: &str, patch: &impl Serialize) -> Result<Raw<T>> {
-        self.scope.patch(name, "merge", &serialize(patch)?).map(Raw::new)
+        self.options.patch(name, "merge", &serialize(patch)?).map(Raw::new)
     }
 
     /// Changes an object by a JSON patch: a list of operations.
     pub fn json_patch(&self, name: &str, operations: &impl Serialize) -> Result<Raw<T>> {
-        self.scope.patch(name, "json", &serialize(operations)?).map(Raw::new)
+        self.options.patch(name, "json", &serialize(operations)?).map(Raw::new)
     }
 
     /// Changes an object of a built-in kind by a strategic merge patch.
     pub fn strategic_patch(&self, name: &str, patch: &impl Serialize) -> Result<Raw<T>> {
-        self.scope.patch(name, "strategic", &serialize(patch)?).map(Raw::new)
+        self.options.patch(name, "strategic", &serialize(patch)?).map(Raw::new)
     }
 
     /// Deletes an object. It is no error if there is none.
     pub fn delete(&self, name: &str) -> Result<()> {
-        let propagation = self.scope.target.propagation;
-        host::delete(&encode(&Target { propagation, ..self.scope.guarded(Some(name)) }))
+        let propagation = self.options.propagation;
+        host::delete(&encode(&Target { propagation, ..self.options.guarded(Some(name)) }))
     }
 
     /// Asks the API server for an object. Unlike a cache read, this subscribes to nothing.
@@ -246,14 +237,14 @@ impl<T> Api<T> {
     where
         T: DeserializeOwned,
     {
-        let object = host::live_get(&encode(&self.scope.plain(Some(name))))?;
+        let object = host::live_get(&encode(&self.options.plain(Some(name))))?;
         object.map(|json| decode::object(&json)).transpose()
     }
 
     /// Asks the API server for a list. Unlike a cache read, this subscribes to nothing.
     pub fn live_list(&self) -> Items<T> {
-        let Target { label_selector, field_selector, .. } = self.scope.target.clone();
-        let mut target = Target { label_selector, field_selector, ..self.scope.plain(None) };
+        let Target { label_selector, field_selector, .. } = self.options.clone();
+        let mut target = Target { label_selector, field_selector, ..self.options.plain(None) };
         Items::new(Box::new(move |next| {
             target.next = next;
             host::live_list(&encode(&target))
@@ -263,7 +254,7 @@ impl<T> Api<T> {
 
 impl<T> Clone for Api<T> {
     fn clone(&self) -> Self {
-        Self { scope: self.scope.clone(), decodes_to: PhantomData }
+        Self { options: self.options.clone(), decodes_to: PhantomData }
     }
 }
 
@@ -271,40 +262,27 @@ fn serialize(body: &impl Serialize) -> Result<String> {
     serde_json::to_string(body).context("cannot encode the body")
 }
 
-impl Scope {
+impl Target {
     fn plain(&self, name: Option<&str>) -> Target {
-        let Target { api_version, kind, namespace, subresource, member, .. } = self.target.clone();
+        let Target { api_version, kind, namespace, subresource, member, .. } = self.clone();
         let name = name.map(Into::into);
         Target { api_version, kind, namespace, name, subresource, member, ..Target::default() }
     }
 
     fn guarded(&self, name: Option<&str>) -> Target {
-        let (uid, resource_version) =
-            (self.target.uid.clone(), self.target.resource_version.clone());
+        let (uid, resource_version) = (self.uid.clone(), self.resource_version.clone());
         Target { uid, resource_version, ..self.plain(name) }
     }
 
     fn for_create(&self) -> Target {
-        Target {
-            child: self.target.child,
-            owner_reference: self.can_be_owned(),
-            ..self.plain(None)
-        }
+        let Target { child, owner_reference_if_possible, .. } = *self;
+        Target { child, owner_reference_if_possible, ..self.plain(None) }
     }
 
     fn for_apply(&self) -> Target {
-        let Target { force, child, adopt, replace, .. } = self.target;
+        let Target { force, child, adopt, replace, owner_reference_if_possible, .. } = *self;
         let (adopt, replace) = (adopt && child, replace && child);
-        let owner_reference = self.can_be_owned();
-        Target { force, child, adopt, replace, owner_reference, ..self.guarded(None) }
-    }
-
-    /// The garbage collector deletes an object whose owner it cannot find, and it looks only in
-    /// the object's own cluster and namespace, and among cluster-scoped objects.
-    fn can_be_owned(&self) -> bool {
-        let Some(owner) = &self.owner else { return false };
-        let beside = !self.cluster_scoped && self.target.namespace.as_ref() == Some(owner);
-        self.target.member.is_none() && (owner.is_empty() || beside)
+        Target { force, child, adopt, replace, owner_reference_if_possible, ..self.guarded(None) }
     }
 
     fn patch(&self, name: &str, patch_type: &'static str, patch: &str) -> Result<String> {
@@ -314,7 +292,7 @@ impl Scope {
 
     /// Adds `apiVersion` and `kind` to a body that lacks them.
     fn complete(&self, body: String) -> Result<String> {
-        let Target { api_version, kind, .. } = &self.target;
+        let Target { api_version, kind, .. } = self;
         let api_version = format!("\"apiVersion\":{},", encode(api_version));
         let kind = format!("\"kind\":{},", encode(kind));
         let Some(fields) = body.strip_prefix('{').filter(|fields| *fields != "}") else {
@@ -343,40 +321,30 @@ mod tests {
 
     #[test]
     fn a_body_gets_its_kind_exactly_once() {
-        let scope = Api::<()>::of_kind(&pod()).scope;
+        let options = Api::<()>::of_kind(&pod()).options;
         let whole = r#"{"apiVersion":"v1","kind":"Pod","spec":{"kind":"x"}}"#;
         for body in [whole, r#"{"spec":{"kind":"x"}}"#, r#"{"kind":"Pod","spec":{"kind":"x"}}"#] {
-            assert_eq!(scope.complete(body.into()).unwrap(), whole);
+            assert_eq!(options.complete(body.into()).unwrap(), whole);
         }
-        assert!(scope.complete("[]".into()).is_err() && scope.complete("{}".into()).is_err());
-    }
-
-    #[test]
-    fn a_child_gets_an_owner_reference_only_where_the_garbage_collector_can_follow_it() {
-        let owned = |api: Api<()>| api.scope.for_apply().owner_reference;
-        let children = |kind: &Kind, owner| Api::children(kind, owner, Some(owner));
-        let volume = Kind::new("v1", "PersistentVolume").cluster_scoped();
-        assert!(owned(children(&pod(), "a")));
-        assert!(owned(children(&pod(), "").namespace("b")));
-        assert!(owned(children(&volume, "")));
-        assert!(!owned(children(&pod(), "a").namespace("b")));
-        assert!(!owned(children(&pod(), "a").member("east")));
-        assert!(!owned(children(&volume, "a")));
-        assert!(!owned(Api::children(&pod(), "", None).namespace("b")));
+        assert!(options.complete("[]".into()).is_err() && options.complete("{}".into()).is_err());
     }
 
     #[test]
     fn a_request_carries_only_the_options_that_it_takes() {
-        let api = Api::<()>::children(&pod(), "a", None).if_uid("u").labels("x=y").adopt();
-        assert!(!api.scope.for_apply().replace);
+        let api = Api::<()>::children(&pod(), "a")
+            .without_owner_reference()
+            .if_uid("u")
+            .labels("x=y")
+            .adopt();
+        assert!(!api.options.for_apply().replace);
         let api = api.replace_if_immutable();
-        let target: Value = serde_json::to_value(api.scope.for_create()).unwrap();
+        let target: Value = serde_json::to_value(api.options.for_create()).unwrap();
         assert_eq!(
             target,
             json!({"apiVersion": "v1", "kind": "Pod", "namespace": "a", "child": true})
         );
-        assert!(api.scope.for_apply().adopt && api.scope.for_apply().replace);
-        let plain = Api::<()>::of_kind(&pod()).adopt().replace_if_immutable().scope.for_apply();
+        assert!(api.options.for_apply().adopt && api.options.for_apply().replace);
+        let plain = Api::<()>::of_kind(&pod()).adopt().replace_if_immutable().options.for_apply();
         assert!(!plain.adopt && !plain.replace);
     }
 }

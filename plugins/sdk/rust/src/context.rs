@@ -4,13 +4,13 @@ use std::cell::RefCell;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 
 use crate::decode::{self, encode};
 use crate::descriptor::Needs;
 use crate::plugin::Templates;
-use crate::{Api, Conditions, Error, Kind, Resource, Result, ResultExt, host, status};
+use crate::{Api, Conditions, Kind, Resource, Result, ResultExt, host};
 
 /// Why a key is being called. Causes that arrive while it waits are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -56,11 +56,22 @@ pub(crate) struct Request {
     causes: Vec<Cause>,
     object: Option<Box<RawValue>>,
     uid: Option<String>,
-    gone: bool,
-    finalizing: bool,
+    function: Function,
     previous: Option<Box<RawValue>>,
     cache_behind: bool,
     failures: u32,
+}
+
+/// Which of a controller's functions the host calls for.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Function {
+    #[default]
+    Reconcile,
+    Finalize,
+    Gone,
+    #[serde(other)]
+    None,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,15 +91,14 @@ pub(crate) struct Parameters {
 /// One call for one key.
 pub struct Context {
     request: Request,
-    primary: Option<Kind>,
     templates: Templates,
-    /// The object as this call's last status write left it.
+    /// The conditions that this call has set last.
     written: RefCell<Option<String>>,
 }
 
 impl Context {
-    pub(crate) fn new(request: Request, primary: Option<Kind>, templates: Templates) -> Self {
-        Self { request, primary, templates, written: RefCell::default() }
+    pub(crate) fn new(request: Request, templates: Templates) -> Self {
+        Self { request, templates, written: RefCell::default() }
     }
 
     /// The controller's name.
@@ -152,7 +162,7 @@ impl Context {
 
     /// As [`children`](Self::children), for a kind that is known only at run time.
     pub fn children_of_kind<T>(&self, kind: &Kind) -> Api<T> {
-        Api::children(kind, self.namespace(), (!self.is_gone()).then(|| self.namespace()))
+        Api::children(kind, self.namespace())
     }
 
     /// Sets fields of the object's status, unless they already have these values. The controller
@@ -161,23 +171,17 @@ impl Context {
     /// Each field of `status` replaces the field with its name, and one that is `null` or `None`
     /// removes it. Fields that `status` does not have stay as they are.
     pub fn set_status(&self, status: &impl Serialize) -> Result<()> {
-        self.write_status(serde_json::to_value(status).context("cannot encode the status")?)
-    }
-
-    fn write_status(&self, wanted: Value) -> Result<()> {
-        let Some(kind) = self.primary.as_ref().filter(|_| !self.is_gone()) else {
-            return Err(Error::terminal("cannot set a status: this key has no object"));
-        };
-        let Value::Object(wanted) = wanted else {
-            return Err(Error::terminal("cannot set a status that is not a struct or a map"));
-        };
-        let current: Value = self.latest(&["status"])?;
-        if status::is_met(&current, &wanted) && !self.cache_behind() {
-            return Ok(());
+        let fields = serde_json::to_string(status).context("cannot encode the status")?;
+        match host::set_status(&["{\"fields\":", &fields, "}"].concat()) {
+            Err(error) if error.is("InvalidStatus") => return Err(error).terminal(),
+            result => result?,
         }
-        let api = Api::<()>::of_kind(kind).namespace(self.namespace()).subresource("status");
-        let object = api.patch(self.name(), &json!({"status": status::patch(&current, wanted)}))?;
-        self.written.replace(Some(object.json().into()));
+        // The search is much quicker than the parse, and nearly always settles it.
+        if fields.contains("\"conditions\"")
+            && let Some(list) = decode::value::<Value>("the status", &fields)?.get("conditions")
+        {
+            self.written.replace(Some(if list.is_null() { "[]".into() } else { encode(list) }));
+        }
         Ok(())
     }
 
@@ -186,7 +190,10 @@ impl Context {
     pub fn conditions(&self) -> Result<Conditions> {
         // The generation is the one that this call was given, even if a write has shown a newer.
         let generation = decode::field(self.object_json(), &["metadata", "generation"]);
-        let conditions: Conditions = self.latest(&["status", "conditions"])?;
+        let written = self.written.borrow();
+        let given = || decode::field(self.object_json(), &["status", "conditions"]);
+        let list = written.as_deref().or_else(given).unwrap_or("[]");
+        let conditions: Conditions = decode::value("the status", list)?;
         Ok(conditions.observing(generation.and_then(|number| number.parse().ok())))
     }
 
@@ -218,57 +225,25 @@ impl Context {
         Ok(encode(&Declaration { name, needs, parameters }))
     }
 
-    /// A part of the status, as this call last saw or wrote it.
-    fn latest<T: DeserializeOwned + Default>(&self, path: &[&str]) -> Result<T> {
-        let written = self.written.borrow();
-        match decode::field(written.as_deref().unwrap_or(self.object_json()), path) {
-            Some(json) => decode::value("the status", json),
-            None => Ok(T::default()),
-        }
-    }
-
     pub(crate) fn object_json(&self) -> &str {
         self.request.object.as_ref().map_or("null", |object| object.get())
     }
 
-    pub(crate) fn is_finalizing(&self) -> bool {
-        self.request.finalizing
-    }
-
-    /// Whether the key has no live object. A singleton never has one.
-    pub(crate) fn is_gone(&self) -> bool {
-        (self.request.gone && !self.request.finalizing) || self.request.object.is_none()
-    }
-
-    pub(crate) fn is_deleting(&self) -> bool {
-        // The search is much quicker than the parse, and nearly always settles it.
-        let json = self.object_json();
-        json.contains("\"deletionTimestamp\"")
-            && decode::field(json, &["metadata", "deletionTimestamp"]).is_some()
+    pub(crate) fn function(&self) -> Function {
+        self.request.function
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::{Action, Controller, Plugin, Watch};
 
     fn context(request: Value) -> Context {
         let request = decode::value("the request", &request.to_string()).unwrap();
-        Context::new(request, Some(Kind::new("example.com/v1", "Foo")), Templates::default())
-    }
-
-    #[test]
-    fn a_status_that_would_change_nothing_is_not_sent() {
-        let cx = context(json!({"object": {"status": {"ready": 2, "other": true}}}));
-        assert!(cx.set_status(&json!({"ready": 2})).is_ok());
-        assert!(cx.set_status(&json!({"ready": 3})).unwrap_err().is("NotImplemented"));
-    }
-
-    #[test]
-    fn a_status_is_sent_when_the_cache_may_be_behind() {
-        let cx = context(json!({"object": {"status": {"ready": 2}}, "cacheBehind": true}));
-        assert!(cx.set_status(&json!({"ready": 2})).unwrap_err().is("NotImplemented"));
+        Context::new(request, Templates::default())
     }
 
     #[test]
@@ -286,7 +261,7 @@ mod tests {
             Ok(controller.owns_watch(watch.in_members()))
         };
         let templates = Plugin::new().template("copy", make).templates;
-        let cx = Context::new(Request::default(), None, templates);
+        let cx = Context::new(Request::default(), templates);
         let parameters =
             Parameters { template: "copy".into(), value: to_raw_value("Pod").unwrap() };
         let declaration: Value = cx.declaration("pods", parameters).unwrap().parse().unwrap();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use crate::context::Function;
 use crate::{Access, Action, Context, Resource, Result, ResultExt, Watch};
 
 type Step = Box<dyn Fn(&Context) -> Result<Action>>;
@@ -175,17 +176,12 @@ fn decoding<T: DeserializeOwned>(step: impl Fn(T, &Context) -> Result<Action> + 
 impl Bound {
     /// Calls the function that the request is for.
     pub fn run(&self, cx: &Context) -> Result<Action> {
-        let has_children = !self.owns.is_empty();
-        match (&self.finalizer, &self.gone) {
-            (Some((_, finalize)), _) if cx.is_finalizing() => finalize(cx),
-            _ if self.primary.is_none() => (self.reconcile)(cx),
-            (_, Some(gone)) if cx.is_gone() => gone(cx),
-            _ if cx.is_gone() && has_children => Ok(Action::done().prune()),
-            _ if cx.is_gone() => Ok(Action::done()),
-            _ if (has_children || self.finalizer.is_some()) && cx.is_deleting() => {
-                Ok(Action::done())
-            }
-            _ => (self.reconcile)(cx),
+        match (cx.function(), &self.finalizer, &self.gone) {
+            (Function::Reconcile, ..) => (self.reconcile)(cx),
+            (Function::Finalize, Some((_, finalize)), _) => finalize(cx),
+            (Function::Gone, _, Some(gone)) => gone(cx),
+            (Function::Gone, ..) => Ok(Action::done().prune()),
+            _ => Ok(Action::done()),
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct Request {
     pub method: String,
     /// What follows `/PLUGIN` in the path, still percent-encoded.
     pub path: String,
+    /// `/PLUGIN`, for links and redirects.
+    pub prefix: String,
     /// What follows `?`, still percent-encoded.
     pub query: Option<String>,
     /// The headers, with names in lower case. The caller's token is not among them.

@@ -78,7 +78,6 @@ mod plugin;
 mod runtime;
 #[cfg(feature = "schemars")]
 mod schema;
-mod status;
 mod watch;
 
 pub use access::Access;

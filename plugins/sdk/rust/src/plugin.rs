@@ -54,6 +54,8 @@ struct Rule {
     api_groups: [String; 1],
     resources: [String; 1],
     verbs: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    resource_names: Vec<String>,
 }
 
 /// The functions that make run-time controllers from their parameters, by name.
@@ -128,8 +130,20 @@ impl Plugin {
 
     /// Asks for an RBAC rule that the API server will demand beyond the requests themselves, such
     /// as `bind` on `clusterroles`. It allows no request.
-    pub fn rule(mut self, api_group: &str, resource: &str, verbs: &[&str]) -> Self {
+    pub fn rule(self, api_group: &str, resource: &str, verbs: &[&str]) -> Self {
+        self.rule_for_names(api_group, resource, &[], verbs)
+    }
+
+    /// As [`rule`](Self::rule), for the objects with these names alone. None stands for all.
+    pub fn rule_for_names(
+        mut self,
+        api_group: &str,
+        resource: &str,
+        names: &[&str],
+        verbs: &[&str],
+    ) -> Self {
         self.rules.push(Rule {
+            resource_names: names.iter().map(|name| name.to_string()).collect(),
             api_groups: [api_group.into()],
             resources: [resource.into()],
             verbs: verbs.iter().map(|verb| verb.to_string()).collect(),
@@ -193,8 +207,7 @@ impl Plugin {
                     Error::new(format!("no controller is named {}", request.controller))
                 })?,
         };
-        let primary = controller.primary.as_ref().map(|watch| watch.kind.clone());
-        controller.run(&Context::new(request, primary, self.templates))
+        controller.run(&Context::new(request, self.templates))
     }
 }
 

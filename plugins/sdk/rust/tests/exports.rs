@@ -92,24 +92,18 @@ fn a_misspelt_config_field_is_refused_by_name() {
 }
 
 #[test]
-fn each_state_of_an_object_reaches_its_function() {
-    let live = json!({"size": 1, "spec": {"deletionTimestamp": "a decoy"}});
-    let deleting = json!({"size": 2, "metadata": {"deletionTimestamp": "2020-01-01T00:00:00Z"}});
+fn each_call_reaches_the_function_that_it_names() {
+    let live = json!({"size": 1});
     let ran = |function: u8| json!({"result": "requeue", "afterMs": function});
     let (done, pruned) = (json!({"result": "done"}), json!({"result": "done", "prune": true}));
+    let call = |controller, function, object: &Value| json!({"controller": controller, "function": function, "object": object});
     for (request, expected) in [
-        (json!({"controller": "parent", "object": live}), ran(1)),
-        (json!({"controller": "parent", "object": deleting}), done),
-        (json!({"controller": "parent", "object": deleting, "finalizing": true}), ran(100)),
-        (
-            json!({"controller": "parent", "object": live, "gone": true, "finalizing": true}),
-            ran(100),
-        ),
-        (json!({"controller": "parent", "object": live, "gone": true}), pruned.clone()),
-        (json!({"controller": "parent", "object": null, "gone": true}), pruned),
-        (json!({"controller": "observer", "object": deleting}), ran(2)),
-        (json!({"controller": "observer", "object": live, "gone": true}), ran(11)),
-        (json!({"controller": "observer", "object": null, "gone": true}), ran(101)),
+        (call("parent", "reconcile", &live), ran(1)),
+        (call("parent", "none", &live), done),
+        (call("parent", "finalize", &live), ran(100)),
+        (call("parent", "gone", &live), pruned),
+        (call("observer", "gone", &live), ran(11)),
+        (call("observer", "gone", &Value::Null), ran(101)),
         (json!({"controller": "alone"}), json!({"result": "error", "message": "not yet"})),
         (json!({"controller": "new", "parameters": {"template": "later", "value": 9}}), ran(9)),
     ] {

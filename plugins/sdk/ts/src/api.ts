@@ -1,6 +1,6 @@
 // Requests to an API server.
 
-import * as host from "berth:plugin/api@1.1.0";
+import * as host from "berth:plugin/api@1.2.0";
 import { call, items, optional } from "./host.ts";
 import type { Kind } from "./watch.ts";
 
@@ -63,8 +63,17 @@ export interface Children<T> extends Api<T> {
  * Makes requests about a kind. A controller must have declared the `Access`. Without a namespace,
  * or with an empty one, an apply or a create takes the body's, and a list covers all.
  */
-export function api<T>(kind: Kind<T>, namespace?: string, subresource?: string): Api<T> {
-  return requests(kind, { namespace: namespace || undefined, subresource }, {});
+export function api<T>(
+  kind: Kind<T>,
+  namespace?: string,
+  subresource?: string,
+  options?: { member?: string },
+): Api<T> {
+  return requests(
+    kind,
+    { namespace: namespace || undefined, subresource, member: options?.member },
+    {},
+  );
 }
 
 export function children<T>(of: Kind<T>, place: object, parentage: object): Children<T> {

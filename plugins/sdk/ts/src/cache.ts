@@ -1,6 +1,6 @@
 // Reads of the declared watches.
 
-import * as host from "berth:plugin/cache@1.1.0";
+import * as host from "berth:plugin/cache@1.2.0";
 import { call, items, optional } from "./host.ts";
 import { asWatch, type Watched } from "./watch.ts";
 
@@ -20,15 +20,32 @@ export interface Cache<T> {
 
 /**
  * Reads a named watch, or else the plugin's only watch of the kind. Without a namespace, or with
- * an empty one, lists cover all that are watched.
+ * an empty one, lists cover all that are watched. A watch with `members` is read in one `member`.
  */
-export function cache<T>(watched: Watched<T>, namespace?: string): Cache<T> {
+export function cache<T>(
+  watched: Watched<T>,
+  namespace?: string,
+  options?: { member?: string },
+): Cache<T> {
   const { name: watch, kind } = asWatch(watched);
   const which = watch ? { watch } : { apiVersion: kind.apiVersion, kind: kind.kind };
-  const query = { ...which, namespace: namespace || undefined };
+  const query = { ...which, namespace: namespace || undefined, member: options?.member };
   return {
     get: (name) => optional(call(host.get, { ...query, name })),
     list: (options) => items(host.list, { ...options, ...query }),
     byIndex: (index, value, options) => items(host.byIndex, { ...options, ...query, index, value }),
   };
+}
+
+/** A member cluster. */
+export interface Member {
+  name: string;
+  /** All the caller's required member watches are synced there. If not, `reason` says why. */
+  ready: boolean;
+  reason: string | null;
+}
+
+/** The member clusters. Like any read, this is a subscription. It needs `allow.members`. */
+export function members(): Member[] {
+  return JSON.parse(call(host.members));
 }

@@ -1,28 +1,50 @@
 // What a reconcile knows about its call, and what it can do for its key.
 
-import * as host from "berth:plugin/runtime@1.1.0";
-import { api, type Children, children } from "./api.ts";
-import { TerminalError } from "./errors.ts";
-import { call, valid } from "./host.ts";
-import { log } from "./log.ts";
-import { type Fields, isMet, patch } from "./status.ts";
-import type { Kind, Metadata } from "./watch.ts";
+import { setStatus } from "berth:plugin/api@1.2.0";
+import { declare } from "berth:plugin/runtime@1.2.0";
+import { type Children, children } from "./api.ts";
+import { ApiError, TerminalError } from "./errors.ts";
+import { call } from "./host.ts";
+import { record } from "./report.ts";
+import type { Kind } from "./watch.ts";
 
 export interface Request {
   controller: string;
+  function: string;
   key: { namespace: string; name: string };
   causes: string[];
-  object: { metadata: Metadata; status?: Fields } | null;
+  object: unknown;
   previous: unknown;
+  parameters: { template: string; value: unknown } | null;
   uid: string | null;
-  gone: boolean;
-  finalizing: boolean;
   cacheBehind: boolean;
   failures: number;
 }
 
+/**
+ * An entry of `status.conditions`. Berth adds its `observedGeneration`, and moves its
+ * `lastTransitionTime` when its status changes.
+ */
+export interface Condition {
+  type: string;
+  /** `Absent` removes the condition. */
+  status: "True" | "False" | "Unknown" | "Absent";
+  /** One word in UpperCamelCase. */
+  reason?: string;
+  message?: string;
+}
+
+/** The state of a run-time controller's watches. */
+export interface Gate {
+  /** They are synced, so that it runs. If not, `reason` says what it waits for. */
+  ready: boolean;
+  reason: string | null;
+}
+
 /** One call for one key, whose object has the type `T`. */
 export interface Context<T = unknown> {
+  /** The name of the one that is called. */
+  readonly controller: string;
   /** Empty for a cluster-scoped object and for a singleton. */
   readonly namespace: string;
   /** Empty for a singleton. */
@@ -46,13 +68,24 @@ export interface Context<T = unknown> {
    * key's child is left alone, with an `ApiError` whose reason is `NotOwned`. So is a copy of a
    * child, though it has the labels.
    */
-  children<Child>(kind: Kind<Child>, namespace?: string): Children<Child>;
+  children<Child>(
+    kind: Kind<Child>,
+    namespace?: string,
+    options?: { member?: string; ownerReference?: boolean },
+  ): Children<Child>;
   /**
    * Sets fields of the object's status, unless they already have these values. Each replaces the
    * field with its name, and one that is `null` removes it. Those left out or `undefined` stay as
-   * they are. The controller must have `writesStatus`.
+   * they are, and so do other conditions than these. The controller must have `writesStatus`.
    */
-  setStatus(status: object): void;
+  setStatus(status: object, conditions?: Condition[]): void;
+  /**
+   * Starts a controller that one of the plugin's `templates` makes, or keeps it running. It runs
+   * until a successful call for this key leaves it out, and this key is called again when its gate
+   * opens or closes. The name is a DNS label, unique in the plugin. The settings' `allow.rules`
+   * must cover all that the controller needs.
+   */
+  declare(name: string, template: string, parameters: unknown): Gate;
   /**
    * Records a Normal event on the object. The reason is one word in UpperCamelCase. Berth merges
    * repeats and limits the rate. An event is never worth failing for, so a refusal is only logged.
@@ -62,18 +95,13 @@ export interface Context<T = unknown> {
   warning(reason: string, message: string): void;
 }
 
-/** Whether the key has no live object. A singleton never has one. */
-export function isGone(request: Request): boolean {
-  return (request.gone && !request.finalizing) || request.object === null;
-}
-
-export function context<T>(request: Request, primary?: Kind<T>): Context<T> {
+export function context<T>(
+  request: Request,
+  declaration: (name: string, template: string, parameters: unknown) => object,
+): Context<T> {
   const { key, causes, failures, cacheBehind } = request;
-  const owner = isGone(request) ? undefined : primary;
-  // As text, so that a reconcile may change the object's own status and hand it back.
-  let latest = JSON.stringify(request.object?.status ?? {});
-
   return {
+    controller: request.controller,
     namespace: key.namespace,
     name: key.name,
     uid: request.uid ?? undefined,
@@ -82,32 +110,25 @@ export function context<T>(request: Request, primary?: Kind<T>): Context<T> {
     cacheBehind,
     previous: (request.previous ?? undefined) as T | undefined,
 
-    children(kind, namespace = kind.clusterScoped ? "" : key.namespace) {
-      // The garbage collector deletes an object whose owner it cannot find, and it looks only in
-      // the object's own namespace and among cluster-scoped objects.
-      const beside = !kind.clusterScoped && namespace === key.namespace;
-      const ownerReference = (owner && (key.namespace === "" || beside)) || undefined;
-      return children(kind, { namespace: namespace || undefined }, { child: true, ownerReference });
+    children(kind, namespace = kind.clusterScoped ? "" : key.namespace, options = {}) {
+      const place = { namespace: namespace || undefined, member: options.member };
+      return children(kind, place, {
+        child: true,
+        ownerReferenceIfPossible: options.ownerReference ?? true,
+      });
     },
 
-    setStatus(status) {
-      if (!owner) throw new TerminalError("cannot set a status: this key has no object");
-      const [current, wanted] = [JSON.parse(latest), JSON.parse(JSON.stringify(status))];
-      if (isMet(current, wanted) && !cacheBehind) return;
-      const target = api(owner as Kind<{ status?: Fields }>, key.namespace, "status");
-      const written = target.patch(key.name, { status: patch(current, wanted) });
-      latest = JSON.stringify(written.status ?? {});
+    setStatus(fields, conditions) {
+      try {
+        call(setStatus, { fields, conditions });
+      } catch (error) {
+        const isHopeless = error instanceof ApiError && error.reason === "InvalidStatus";
+        throw isHopeless ? new TerminalError(error.message) : error;
+      }
     },
 
+    declare: (...given) => JSON.parse(call(declare, declaration(...given))),
     event: (reason, message) => record("Normal", reason, message),
     warning: (reason, message) => record("Warning", reason, message),
   };
-}
-
-function record(type: string, reason: string, message: string): void {
-  try {
-    call(host.event, { type, reason, message: valid(message) });
-  } catch (error) {
-    log.warn(`cannot record the event ${reason}`, { error });
-  }
 }

@@ -1,7 +1,7 @@
 // Controllers: what is watched for a function, and what it may write.
 
-import { type Context, context, isGone, type Request } from "./context.ts";
-import { type Access, asWatch, type Watched } from "./watch.ts";
+import type { Context, Request } from "./context.ts";
+import type { Access, Watched } from "./watch.ts";
 
 /**
  * What Berth does after a call that succeeded. `{}`, or nothing, waits until the object, a child
@@ -69,7 +69,7 @@ export interface Bound extends Common {
   finalizer?: "plugin" | "controller";
   writesStatus?: boolean;
   keepsPrevious?: boolean;
-  run: (request: Request) => Outcome;
+  run: (cx: Context<never>, request: Request) => Outcome;
 }
 
 /** What `controller` and `singleton` give. */
@@ -79,22 +79,18 @@ export interface AnyController {
 
 /** A controller with one key and no primary object. */
 export function singleton(given: Singleton): AnyController {
-  return { [bound]: { ...given, run: (request) => given.reconcile(context(request)) } };
+  return { [bound]: { ...given, run: (cx) => given.reconcile(cx) } };
 }
 
 /** A controller with one key for each object of its primary watch. */
 export function controller<T>(given: Controller<T>): AnyController {
   const { reconcile, finalize, gone } = given;
-  const hasChildren = Boolean(given.owns?.length);
 
-  function run(request: Request): Outcome {
-    const cx = context(request, asWatch(given.primary).kind);
+  function run(cx: Context<T>, request: Request): Outcome {
     const object = (request.object ?? undefined) as T;
-    if (request.finalizing && finalize) return finalize(cx, object);
-    if (isGone(request)) return gone ? gone(cx, object) : { prune: hasChildren };
-    // Work done now would only be undone.
-    if ((hasChildren || finalize) && request.object?.metadata.deletionTimestamp) return {};
-    return reconcile(cx, object);
+    if (request.function === "reconcile") return reconcile(cx, object);
+    if (request.function === "finalize") return finalize?.(cx, object);
+    if (request.function === "gone") return gone ? gone(cx, object) : { prune: true };
   }
 
   const finalizer = finalize && (given.ownFinalizer ? "controller" : "plugin");

@@ -1,7 +1,7 @@
 // Derives the watches and writes that controllers need, in the form that the host takes.
 
 import type { Bound } from "./controller.ts";
-import { type Access, asWatch, type Kind, type Watch } from "./watch.ts";
+import { type Access, asWatch, type Kind, type Watch, type Watched } from "./watch.ts";
 
 /** The same text for equal values, in whatever order their fields were written. */
 function identity(value: unknown): string {
@@ -12,7 +12,15 @@ function identity(value: unknown): string {
   );
 }
 
-export function needs(controllers: Bound[]): object {
+/** `prefix` keeps a declaration's watch names apart from the descriptor's and from each other's. */
+export function needs(
+  controllers: Bound[],
+  {
+    watches: more = [],
+    access = [],
+    prefix = "",
+  }: { watches?: Watched[]; access?: Access[]; prefix?: string },
+): object {
   const watches = new Map<string, Omit<Watch, "kind"> & Kind & { name: string }>();
   const writes = new Map<string, Omit<Access, "kind"> & Kind>();
 
@@ -22,14 +30,15 @@ export function needs(controllers: Bound[]): object {
     const entry = watches.get(key) ?? {
       ...watch,
       ...watch.kind,
-      name: watch.name ?? freeName(watch.kind),
+      name: watch.name ?? freeName(watch),
     };
     watches.set(key, entry);
     return entry.name;
   }
 
-  function freeName({ apiVersion, kind }: Kind): string {
-    const base = [kind.toLowerCase(), ...apiVersion.split("/").slice(0, -1)].join(".");
+  function freeName({ kind: { apiVersion, kind }, members }: Watch): string {
+    const parts = [prefix, kind.toLowerCase(), ...apiVersion.split("/").slice(0, -1)];
+    const base = [...parts, members && "members"].filter(Boolean).join(".");
     const taken = new Set(Array.from(watches.values(), (watch) => watch.name));
     let name = base;
     for (let number = 2; taken.has(name); number++) name = `${base}-${number}`;
@@ -52,13 +61,15 @@ export function needs(controllers: Bound[]): object {
       addAccess({ kind, namespaces, subresource: "status", verbs: ["patch"] });
     }
     const owns = controller.owns?.map(asWatch).map((owned) => {
-      const { kind, namespaces } = owned;
-      addAccess({ kind, namespaces, verbs: ["create", "patch", "delete"] });
+      const { kind, namespaces, members } = owned;
+      addAccess({ kind, namespaces, members, verbs: ["create", "patch", "delete"] });
       return addWatch(owned);
     });
     for (const read of controller.reads ?? []) addWatch(asWatch(read));
     for (const access of controller.access ?? []) addAccess(access);
     return { name, primary, owns, finalizer, previous, debounce };
   });
+  for (const watched of more) addWatch(asWatch(watched));
+  for (const each of access) addAccess(each);
   return { watches: [...watches.values()], controllers: entries, writes: [...writes.values()] };
 }

@@ -1,6 +1,6 @@
 // Calls to the host, in JSON.
 
-import { errorDetails } from "berth:plugin/api@1.1.0";
+import { errorDetails } from "berth:plugin/api@1.2.0";
 import { ApiError } from "./errors.ts";
 
 type Refusal = { payload?: { code: number; reason: string; message: string } };
@@ -8,8 +8,13 @@ type Refusal = { payload?: { code: number; reason: string; message: string } };
 /** Calls an import with these values encoded. Fields that are `undefined` are left out. */
 export function call<R>(imported: (...texts: string[]) => R, ...values: unknown[]): R {
   const texts = values.map((value) => JSON.stringify(value));
+  return refusing(() => imported(...texts));
+}
+
+/** Turns an import's error into an `ApiError`. */
+export function refusing<R>(imported: () => R): R {
   try {
-    return imported(...texts);
+    return imported();
   } catch (error) {
     const refusal = (error as Refusal).payload;
     if (!refusal) throw error;

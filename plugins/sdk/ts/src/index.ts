@@ -7,8 +7,8 @@
  */
 
 export { type Api, api, type Body, type Children, type Preconditions } from "./api.ts";
-export { type Cache, cache } from "./cache.ts";
-export type { Context } from "./context.ts";
+export { type Cache, cache, type Member, members } from "./cache.ts";
+export type { Condition, Context, Gate } from "./context.ts";
 export {
   type AnyController,
   type Controller,
@@ -18,6 +18,8 @@ export {
   singleton,
 } from "./controller.ts";
 export { ApiError, type StatusCause, TerminalError } from "./errors.ts";
+export { type Caller, fetch, type Handler } from "./http.ts";
 export { log } from "./log.ts";
 export { config, definePlugin, type Plugin } from "./plugin.ts";
-export type { Access, Index, Kind, Metadata, Watch, Watched } from "./watch.ts";
+export { counter, event, gauge, histogram, type Readiness, readiness, warning } from "./report.ts";
+export type { Access, Index, Kind, Metadata, Rule, Watch, Watched } from "./watch.ts";

@@ -1,12 +1,15 @@
 // The plugin as a whole, and its exports.
 
-import * as host from "berth:plugin/runtime@1.1.0";
-import type { Request } from "./context.ts";
-import { type AnyController, bound } from "./controller.ts";
+import type { Message } from "berth:plugin/http@1.2.0";
+import * as host from "berth:plugin/runtime@1.2.0";
+import { context, type Request } from "./context.ts";
+import { type AnyController, type Bound, bound } from "./controller.ts";
 import { needs } from "./descriptor.ts";
 import { ApiError, TerminalError } from "./errors.ts";
 import { valid } from "./host.ts";
+import { type Handler, serve } from "./http.ts";
 import { log } from "./log.ts";
+import type { Access, Rule, Watched } from "./watch.ts";
 
 /** All that a module does and needs. `berth inspect` shows the version and the description. */
 export interface Plugin {
@@ -15,7 +18,18 @@ export interface Plugin {
   description?: string;
   /** Manifests in YAML that the module carries. */
   crds?: string[];
+  /** Serves HTTP under `/PLUGIN/`, while all watches are synced. An exception gives a bare 500. */
+  handler?: Handler;
+  /** These two are those that no controller declares, such as the handler's. */
+  watches?: Watched[];
+  access?: Access[];
+  rules?: Rule[];
+  /** Each makes a controller of the parameters of `Context.declare`, which also gives its name. */
+  templates?: Record<string, (parameters: never) => AnyController>;
 }
+
+/** What {@link definePlugin} was given. */
+let defined: (() => Plugin) | undefined;
 
 /** The config that is being described, which need not be the one in force. */
 let described: string | undefined;
@@ -36,13 +50,19 @@ export function config(): Record<string, unknown> {
  * the cluster.
  */
 export function definePlugin(make: () => Plugin) {
+  defined = make;
+
   function describe(text: string): string {
     described = text;
     try {
-      const { version, description, crds, controllers } = make();
-      const entries = needs(controllers.map((controller) => controller[bound]));
+      const { version, description, crds, rules, controllers, handler, watches, access } = make();
+      const entries = needs(
+        controllers.map((controller) => controller[bound]),
+        { watches, access },
+      );
+      const about = { version, description, crds, rules, handler: handler && true };
       // A fresh engine costs more than a call.
-      return JSON.stringify({ version, description, crds, ...entries, reuse: true });
+      return JSON.stringify({ ...about, ...entries, reuse: true });
     } catch (error) {
       // The bindings turn a payload into the error of the result.
       throw { payload: explain(error) };
@@ -54,9 +74,10 @@ export function definePlugin(make: () => Plugin) {
   async function reconcile(text: string): Promise<string> {
     try {
       const request: Request = JSON.parse(text);
-      const found = make().controllers.find((it) => it[bound].name === request.controller);
-      if (!found) throw new Error(`no controller is named ${request.controller}`);
-      const { requeueAfterMs: after, prune } = (await found[bound].run(request)) ?? {};
+      const plugin = make();
+      const cx = context<never>(request, (...given) => declaration(plugin, ...given));
+      const { requeueAfterMs: after, prune } =
+        (await called(plugin, request).run(cx, request)) ?? {};
       if (after === undefined) return JSON.stringify({ result: "done", prune });
       if (!Number.isFinite(after)) throw new RangeError(`requeueAfterMs is ${after}`);
       return JSON.stringify({ result: "requeue", afterMs: Math.max(0, Math.ceil(after)), prune });
@@ -69,9 +90,51 @@ export function definePlugin(make: () => Plugin) {
   return { plugin: { describe }, reconciler: { reconcile } };
 }
 
+/** The export of the handler, which entry.ts adds to those of the plugin. */
+export const handler = {
+  async handle(request: Message): Promise<Message> {
+    try {
+      const found = defined?.().handler;
+      if (!found) throw new TerminalError("the plugin has no handler");
+      return await serve(found, request);
+    } catch (error) {
+      log.error(`the handler failed: ${valid(explain(error))}`);
+      return { head: JSON.stringify({ status: 500 }), body: new Uint8Array() };
+    }
+  },
+};
+
+function called(plugin: Plugin, { controller: name, parameters }: Request): Bound {
+  if (parameters) return made(plugin, name, parameters.template, parameters.value);
+  const found = plugin.controllers.find((it) => it[bound].name === name);
+  if (!found) throw new Error(`no controller is named ${name}`);
+  return found[bound];
+}
+
+function made({ templates = {} }: Plugin, name: string, template: string, value: unknown): Bound {
+  const make = Object.hasOwn(templates, template) && templates[template];
+  if (!make)
+    throw new TerminalError(`no template is named ${template}; add it to the plugin's templates`);
+  return { ...make(value as never)[bound], name };
+}
+
+function declaration(plugin: Plugin, name: string, template: string, value: unknown): object {
+  // Its later calls get the parameters back as JSON.
+  const parameters = JSON.parse(JSON.stringify({ template, value }));
+  return {
+    name,
+    ...needs([made(plugin, name, template, parameters.value)], { prefix: name }),
+    parameters,
+  };
+}
+
 /** The message for an exception. One that is not the SDK's also has its stack logged. */
 function explain(error: unknown): string {
   if (error instanceof ApiError || error instanceof TerminalError) return error.message;
   if (error instanceof Error) log.warn("uncaught exception", { error, stack: error.stack });
-  return String(error);
+  const isOfNode =
+    error instanceof ReferenceError && /^(process|require|Buffer|WebSocket) /.test(error.message);
+  return isOfNode
+    ? `${error} (a plugin has no Node.js, files, sockets or environment)`
+    : String(error);
 }

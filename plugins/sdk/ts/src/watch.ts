@@ -41,6 +41,8 @@ export interface Watch<T = unknown> {
   /** Only these changes wake keys. Creation, the start of a deletion and its end always do. */
   changes?: { generation?: boolean; labels?: boolean; annotations?: boolean; fields?: string[] };
   indexes?: Index[];
+  /** Watches in every member cluster, and not in Berth's own. */
+  members?: boolean;
 }
 
 /** Indexes objects by a path, which passes through arrays; by a label; or by their owners' UIDs. */
@@ -58,6 +60,16 @@ export interface Access {
   subresource?: string;
   /** By default, all that the settings allow. Berth refuses an empty list. */
   namespaces?: string[];
+  /** Covers the member clusters, and not Berth's own. */
+  members?: boolean;
+}
+
+/** A right that the API server will demand beyond the requests, such as `bind` on a role. */
+export interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  verbs: string[];
+  resourceNames?: string[];
 }
 
 export function asWatch<T>(watched: Watched<T>): Watch<T> {

@@ -4,6 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 import berth
 import probe
+import reach
 
 
 class FooSpec(TypedDict):
@@ -20,6 +21,8 @@ DEPLOYMENTS = berth.Kind[dict[str, Any]]("apps/v1", "Deployment")
 
 
 def describe() -> berth.Plugin:
+    if "reach" in berth.config():
+        return reach.plugin(berth.config()["reach"])
     match berth.config().get("probes"):
         case None:
             foo = berth.Controller("foo", FOOS, reconcile, owns=[DEPLOYMENTS], writes_status=True)

@@ -12,6 +12,7 @@ import {
   TerminalError,
 } from "#berth";
 import { probePlugin } from "./probe.ts";
+import { reachPlugin } from "./reach.ts";
 
 interface Foo {
   spec: { deploymentName: string; replicas?: number };
@@ -25,7 +26,8 @@ const foos: Kind<Foo> = { apiVersion: "samplecontroller.k8s.io/v1alpha1", kind: 
 const deployments: Kind<Deployment> = { apiVersion: "apps/v1", kind: "Deployment" };
 
 export const { plugin, reconciler } = definePlugin(() => {
-  const { probes } = config();
+  const { probes, reach } = config();
+  if (typeof reach === "string") return reachPlugin(reach);
   if (typeof probes === "string") return probePlugin(probes);
   if (probes !== undefined) throw new Error("probes must name a namespace");
   const owns = [deployments];

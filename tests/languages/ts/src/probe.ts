@@ -16,7 +16,7 @@ import {
   type Watch,
 } from "#berth";
 
-interface Probe {
+export interface Probe {
   spec: { do: string; note: string };
 }
 
@@ -25,9 +25,9 @@ interface ConfigMap {
   data: Record<string, string>;
 }
 
-const probes: Kind<Probe> = { apiVersion: "languages.berth.dev/v1", kind: "Probe" };
-const configMaps: Kind<ConfigMap> = { apiVersion: "v1", kind: "ConfigMap" };
-const secrets: Kind<{ data: object }> = { apiVersion: "v1", kind: "Secret" };
+export const probes: Kind<Probe> = { apiVersion: "languages.berth.dev/v1", kind: "Probe" };
+export const configMaps: Kind<ConfigMap> = { apiVersion: "v1", kind: "ConfigMap" };
+export const secrets: Kind<{ data: Record<string, string> }> = { apiVersion: "v1", kind: "Secret" };
 const palette: Watch<ConfigMap> = {
   kind: configMaps,
   name: "palette",

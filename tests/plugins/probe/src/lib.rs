@@ -1,5 +1,7 @@
 //! The Rust side of the conformance suite's probes: see tests/languages/README.md.
 
+mod reach;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -40,6 +42,9 @@ resource!(Secret, "v1", "Secret");
 plugin!(describe);
 
 fn describe() -> Result<Plugin> {
+    if let Some(namespace) = config::<Value>()?["reach"].as_str() {
+        return Ok(reach::plugin(namespace.into()));
+    }
     let Config { probes: namespace } = config().context("probes must name a namespace")?;
     let palette = Watch::of::<ConfigMap>().named("palette").labels("set");
     let probe = Controller::new("probe", reconcile)

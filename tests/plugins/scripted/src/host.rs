@@ -89,6 +89,7 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
         Action::Patch => parse(api::patch(&json, &text(body))?),
         Action::Create => parse(api::create(&json, &text(body))?),
         Action::Delete => api::delete(&json)?.into(),
+        Action::SetStatus => api::set_status(&json)?.into(),
         Action::Keep => api::keep(&json)?.into(),
         Action::Get => api::get(&json)?.map(parse).into(),
         Action::Send => from_message(http::send(&to_message(args, body))?),

@@ -60,6 +60,8 @@ pub enum Action {
     Create,
     #[serde(rename = "api.delete")]
     Delete,
+    #[serde(rename = "api.set-status")]
+    SetStatus,
     #[serde(rename = "api.keep")]
     Keep,
     #[serde(rename = "api.get")]

@@ -29,6 +29,7 @@ impl Applier {
         note: &mut Note,
     ) -> Result<Reply, Refusal> {
         let mut body = object_body(object)?;
+        self.owner.decide_reference(&mut target);
         agree(&mut target, &body)?;
         if target.child {
             // It may exist already, and must not be pruned for that.

@@ -56,6 +56,7 @@ impl Applier {
         note: &mut Note,
     ) -> Result<Reply, Refusal> {
         let mut body = object_body(object)?;
+        self.owner.decide_reference(&mut target);
         agree(&mut target, &body)?;
         let uid = self
             .writer

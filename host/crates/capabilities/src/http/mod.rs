@@ -11,8 +11,9 @@ use berth_model::settings::Level;
 use berth_model::text;
 use berth_system::files::Use;
 use bytes::Bytes;
-use http::{HeaderValue, Method, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use serde_json::json;
+use url::Url;
 
 use self::connect::Connection;
 use self::hop::Hop;
@@ -24,6 +25,14 @@ use crate::steps::Note;
 /// For a request to a handler, and for an outbound request and its response.
 pub const MAX_BODY: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 10;
+
+/// Answers a test case's granted requests, in place of the network.
+pub trait Stubs: Send + Sync {
+    /// Whether every request counts as granted.
+    fn grants_all(&self) -> bool;
+
+    fn answer(&self, url: &Url, request: Request<Bytes>) -> Result<Response<Bytes>, CallError>;
+}
 
 pub struct Http {
     pub(crate) scope: Arc<Scope>,
@@ -59,6 +68,10 @@ impl Http {
 
     async fn take(&self, hop: &Hop, note: &mut Note) -> Result<Response<Bytes>, Refusal> {
         let (settings, origin) = (&self.scope.set.settings, hop.origin());
+        let stubs = self.scope.plugin.stubs.get();
+        if let Some(stubs) = stubs.filter(|stubs| stubs.grants_all()) {
+            return Ok(stubs.answer(&hop.url, hop.request()?)?);
+        }
         let destination =
             Destination::granted(&settings.allow.http, &hop.url).ok_or_else(|| {
                 CallError::not_granted(format!(
@@ -71,6 +84,9 @@ impl Http {
             let fields = json!({"method": hop.method.as_str(), "origin": origin}).to_string();
             self.scope.log(Level::Info, "dry run: HTTP request not sent", &fields);
             return Ok(not_sent());
+        }
+        if let Some(stubs) = stubs {
+            return Ok(stubs.answer(&hop.url, request)?);
         }
         let explain = |error: connect::Error| {
             let message = format!("{origin}: {}", text::chain(&error));

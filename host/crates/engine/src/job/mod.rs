@@ -1,6 +1,6 @@
 //! One key's turn, as the code that calls the plugin sees it.
 
-mod one_shot;
+mod manual;
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use berth_kube::informer::Object;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub use self::one_shot::Circumstances;
+pub use self::manual::Circumstances;
 use crate::controller::Controller;
 use crate::gate::Export;
 use crate::memory::Applied;
@@ -67,7 +67,8 @@ impl Job {
 
     /// `written` is empty if the write failed. `changed`: it is not known to have changed nothing.
     pub fn end_write(&self, written: Vec<Written>, changed: bool) {
-        self.controller().tracker.lock().end_write(&self.ticket.key, written, Instant::now());
+        let Controller { tracker, clock, .. } = self.controller();
+        tracker.lock().end_write(&self.ticket.key, written, clock.now());
         self.progress.lock().iter_mut().for_each(|progress| progress.wrote |= changed);
     }
 

@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 
 use berth_kube::informer::{Change, Informer, Listener, Object};
 use berth_model::key::Key;
-use tokio::time::Instant;
 
 use super::ControllerSet;
 use crate::controller::Controller;
@@ -67,7 +66,7 @@ impl EventHandler {
             let event = Event { source, watch, kind, change, notable, primary, owners };
             let mut tracker = controller.tracker.lock();
             let adds = tracker.work.adds;
-            tracker.observe(&event, Instant::now());
+            tracker.observe(&event, controller.clock.now());
             if tracker.work.adds != adds {
                 controller.wakeup.notify_one();
             }

@@ -26,6 +26,7 @@ use self::event_handler::EventHandler;
 use self::members::Member;
 use self::other_host::OtherHost;
 use crate::causes::Causes;
+use crate::clock::Clock;
 use crate::confinement::Confinement;
 use crate::controller::Controller;
 use crate::gate::Gate;
@@ -41,6 +42,7 @@ pub struct Environment {
     pub members: watch::Receiver<Members>,
     pub informers: Informers,
     pub leadership: Leadership,
+    pub clock: Clock,
     /// Serves watches, probes and the lease. Nothing on it may be slow.
     pub io: Handle,
     /// Runs the plugins.
@@ -106,10 +108,11 @@ impl ControllerSet {
                 environment.leadership.clone(),
             ),
         };
+        let controller = |declared| Controller::new(declared, environment.clock.clone());
         let set = Arc::new(Self {
             plugin: plugin.to_owned(),
             views,
-            controllers: descriptor.controllers.iter().map(Controller::new).collect(),
+            controllers: descriptor.controllers.iter().map(controller).collect(),
             members: Mutex::default(),
             aligning: Mutex::default(),
             other_host: OtherHost::default(),
@@ -152,6 +155,18 @@ impl ControllerSet {
     /// Whether `key` has an object, or is the singleton's.
     pub fn exists(&self, controller: &Controller, key: &Key) -> bool {
         self.primary(controller).map_or(key.as_str().is_empty(), |view| view.get(key).is_some())
+    }
+
+    /// As the gate opens. `first`: for the first time in this term, so that nothing is known of
+    /// what others did before.
+    pub fn enqueue_at_opening(&self, controller: &Controller, first: bool) {
+        if first {
+            self.enqueue_all(controller, Causes::INITIAL);
+        }
+        let owned = controller.declared.owns.iter().map(|position| &self.views[*position]);
+        for informer in owned.flat_map(|view| view.all_informers()).filter(|i| i.is_synced()) {
+            self.find_orphans(controller, &informer);
+        }
     }
 
     pub(crate) fn enqueue_all(&self, controller: &Controller, causes: Causes) {

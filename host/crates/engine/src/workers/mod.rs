@@ -150,15 +150,8 @@ async fn drive(
     while calls.join_next().await.is_some() {}
 }
 
-/// `first`: for the first time in this term, so that nothing is known of what others did before.
 fn open(set: &ControllerSet, controller: &Controller, first: bool) {
-    if first {
-        set.enqueue_all(controller, Causes::INITIAL);
-    }
-    let owned = controller.declared.owns.iter().map(|position| &set.views[*position]);
-    for informer in owned.flat_map(|view| view.all_informers()).filter(|i| i.is_synced()) {
-        set.find_orphans(controller, &informer);
-    }
+    set.enqueue_at_opening(controller, first);
     let queued = controller.tracker.lock().queue.due(Instant::now());
     tracing::info!(
         plugin = set.plugin,

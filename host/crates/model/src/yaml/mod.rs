@@ -96,8 +96,12 @@ impl Source {
     /// `field` is a path such as `items[2].metadata.name`. The error has the line of that field,
     /// or of its closest ancestor in the text.
     pub fn error(&self, document: usize, field: &str, message: impl AsRef<str>) -> Error {
-        let line = outline::line_of(&self.text, document, field);
-        error::invalid(&self.file, line, field, message.as_ref())
+        error::invalid(&self.file, self.line_of(document, field), field, message.as_ref())
+    }
+
+    /// The line that [`Self::error`] names.
+    pub fn line_of(&self, document: usize, field: &str) -> usize {
+        outline::line_of(&self.text, document, field)
     }
 
     fn parse<T: DeserializeOwned>(&self) -> Result<Vec<Document<T>>, Error> {

@@ -51,6 +51,7 @@ struct RequestHead<'a> {
     headers: Pairs,
     user: Option<&'a User>,
     stale: bool,
+    prefix: String,
 }
 
 #[derive(Deserialize)]
@@ -83,12 +84,15 @@ impl Context {
             headers: headers::for_plugin(&parts.headers),
             user,
             stale: self.plugin.set.gate.unsynced().is_some(),
+            prefix: format!("/{}", self.plugin.name()),
         };
         let head = serde_json::to_string(&head).expect("plain data serialises");
 
         let scope = Scope::of_request(self.plugin.clone(), Export::Handle);
         let router = Arc::new(Router(Capabilities::new(scope, None)));
-        let run = self.guest.handle(Message { head, body }, router.clone()).await;
+        let (request, interceptor) =
+            (Message { head, body }, self.observers.interceptor.as_deref());
+        let run = self.guest.handle(&self.plugin, request, router.clone(), interceptor).await;
         charge(&router.0.scope, &run);
         router.0.writer.wait_until_seen(OWN_WRITES).await;
         match run.result {

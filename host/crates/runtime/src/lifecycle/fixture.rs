@@ -180,7 +180,13 @@ impl Guest for FakeGuest {
         Run { result: Ok(r#"{"result": "done"}"#.into()), cpu: Duration::ZERO, memory: 0 }
     }
 
-    async fn handle(&self, _: Message, _: Arc<dyn berth_sandbox::Host>) -> Run<Message> {
+    async fn handle(
+        &self,
+        _: &Plugin,
+        _: Message,
+        _: Arc<dyn berth_sandbox::Host>,
+        _: Option<&dyn Interceptor>,
+    ) -> Run<Message> {
         unreachable!("it declares no handler")
     }
 }

@@ -5,6 +5,7 @@ pub mod objects;
 mod pulled;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -70,6 +71,11 @@ pub trait Blob: Send + Sync {
 
     /// It is awaited on the sandbox's threads.
     async fn fetch(&self) -> Result<Vec<u8>, Fault>;
+}
+
+/// The place to name for a module that has no settings. `settings` is where they would be.
+fn without_settings(module: &Path, settings: &Path) -> String {
+    format!("{} (it has no settings; they go in {})", module.display(), settings.display())
 }
 
 impl Release {

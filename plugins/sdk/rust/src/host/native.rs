@@ -29,6 +29,7 @@ needs_berth! {
     create(&str, &str) -> String;
     delete(&str) -> ();
     keep(&str) -> ();
+    set_status(&str) -> ();
     live_get(&str) -> Option<String>;
     live_list(&str) -> Page;
     event(&str) -> ();

@@ -1,10 +1,11 @@
 //! The WIT bindings: the host's functions in the SDK's terms, and the plugin's exports.
 
+use bindings::berth::plugin::{api, cache, http, runtime, types};
+use bindings::exports::berth::plugin as exports;
+
 use crate::http::Message;
 use crate::items::Page;
 use crate::{Error, Plugin, Result, plugin};
-use bindings::berth::plugin::{api, cache, http, runtime, types};
-use bindings::exports::berth::plugin as exports;
 
 #[allow(unsafe_code, missing_docs, reason = "generated code")]
 mod bindings {
@@ -64,6 +65,10 @@ pub(crate) fn keep(target: &str) -> Result<()> {
     api::keep(target).map_err(api_error)
 }
 
+pub(crate) fn set_status(update: &str) -> Result<()> {
+    api::set_status(update).map_err(api_error)
+}
+
 pub(crate) fn live_get(target: &str) -> Result<Option<String>> {
     api::get(target).map_err(api_error)
 }
@@ -103,9 +108,14 @@ unsafe extern "Rust" {
 fn start() -> Result<Plugin> {
     std::panic::set_hook(Box::new(|panic| {
         let message = panic.payload_as_str().unwrap_or("no message");
+        // The standard library's words for its clocks.
+        let remedy = match message.starts_with("time not implemented") {
+            true => "; a plugin takes the time from berth_sdk::now",
+            false => "",
+        };
         runtime::fail(&match panic.location() {
-            Some(place) => format!("panicked at {place}: {message}"),
-            None => format!("panicked: {message}"),
+            Some(place) => format!("panicked at {place}: {message}{remedy}"),
+            None => format!("panicked: {message}{remedy}"),
         });
     }));
     berth_sdk_plugin()

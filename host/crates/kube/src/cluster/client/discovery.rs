@@ -82,6 +82,30 @@ impl Cluster {
 
     /// Finds `kind` by its name, whatever its plural.
     pub async fn discover(&self, kind: &Kind) -> Result<Served, Failure> {
+        self.ask(kind, |answer| answer.recall(kind).is_some(), |answer| answer.find(kind)).await
+    }
+
+    /// Whether the server says, as of now, that it has `kind` but not this subresource of it.
+    pub async fn lacks_subresource(&self, kind: &Kind, subresource: &str) -> bool {
+        let name = format!("{}/{subresource}", kind.resource());
+        self.ask(
+            kind,
+            |answer| answer.at.elapsed() < MISS_AGE,
+            |answer| {
+                let mut resources = answer.resources.iter().flatten();
+                answer.find(kind).is_ok() && resources.all(|resource| resource.name != name)
+            },
+        )
+        .await
+    }
+
+    /// Reads what the server says of the group of `kind`: its last answer, if that is `believed`.
+    async fn ask<T>(
+        &self,
+        kind: &Kind,
+        believed: impl Fn(&Answer) -> bool,
+        read: impl Fn(&Answer) -> T,
+    ) -> T {
         let slot = {
             let mut groups = self.discovery.groups.lock();
             if groups.len() >= MAX_GROUPS {
@@ -90,15 +114,15 @@ impl Cluster {
             groups.entry(kind.api_version().to_owned()).or_default().clone()
         };
         let mut slot = slot.lock().await;
-        if let Some(found) = slot.as_ref().and_then(|answer| answer.recall(kind)) {
-            return found;
+        if let Some(answer) = slot.as_ref().filter(|answer| believed(answer)) {
+            return read(answer);
         }
         let resources = match self.fetch(&Request::get(kind.root()).timeout(DEADLINE)).await {
             Ok(ResourceList { resources }) => Ok(resources.unwrap_or_default()),
             Err(failure) if failure.code == Some(404) => Ok(Vec::new()),
             Err(failure) => Err(failure),
         };
-        slot.insert(Answer { at: Instant::now(), resources }).find(kind)
+        read(slot.insert(Answer { at: Instant::now(), resources }))
     }
 
     /// Makes the next look-up of `kind` ask the server.

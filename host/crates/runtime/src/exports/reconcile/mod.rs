@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use berth_capabilities::{Capabilities, Reconcilers, Scope};
+use berth_capabilities::{Capabilities, Reconcilers, Sampler, Scope};
 use berth_engine::{Causes, Job, Outcome, Reconciler};
 use berth_model::call::Refusal;
 use berth_model::history::CallRecord;
@@ -85,6 +85,10 @@ impl Caller {
         let given_up = matches!(outcome, Outcome::Terminal(_)) && job.ticket.deletion.is_some();
         if succeeded || given_up || (outcome == Outcome::Skipped && !job.exists()) {
             declarations.stop_others();
+        }
+        // A new object of its name has its turn next, and records its own.
+        if !job.exists() || (job.ticket.deletion.is_some() && outcome != Outcome::Skipped) {
+            Sampler::of(scope).into_iter().for_each(|key| plugin.metrics.lock().forget(key));
         }
         self.context.traps.note(&job, &outcome, ran.has_trapped);
         let Settings { failure_events, dry_run, .. } = *plugin.settings();

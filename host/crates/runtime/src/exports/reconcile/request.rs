@@ -2,6 +2,7 @@
 
 use berth_capabilities::Subject;
 use berth_engine::Job;
+use berth_model::descriptor::Controller;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -11,6 +12,7 @@ pub fn encode(job: &Job, subject: &Subject, parameters: &Value) -> String {
     struct Head<'a> {
         controller: &'a str,
         key: Name<'a>,
+        function: &'a str,
         causes: Vec<&'a str>,
         uid: Option<&'a str>,
         gone: bool,
@@ -28,6 +30,7 @@ pub fn encode(job: &Job, subject: &Subject, parameters: &Value) -> String {
     let head = Head {
         controller: &job.controller().declared.name,
         key: Name { namespace: ticket.key.namespace(), name: ticket.key.name() },
+        function: function(&job.controller().declared, subject),
         causes: ticket.causes.names(),
         uid: subject.object.as_ref().map(|object| &*object.uid),
         gone: subject.gone,
@@ -45,4 +48,54 @@ pub fn encode(job: &Job, subject: &Subject, parameters: &Value) -> String {
         request.extend([field, json.as_deref().unwrap_or("null")]);
     }
     request + "}"
+}
+
+/// Which of the author's functions the call is for.
+fn function(controller: &Controller, subject: &Subject) -> &'static str {
+    let cleans_up = !controller.owns.is_empty() || controller.finalizer.is_some();
+    match subject.live_object() {
+        _ if controller.primary.is_none() => "reconcile",
+        None => "gone",
+        Some(_) if subject.finalizing => "finalize",
+        // Work done now would only be undone.
+        Some(object) if object.deleting && cleans_up => "none",
+        Some(_) => "reconcile",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_kube::informer::Object;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_state_of_the_object_chooses_the_function() {
+        let observer = Controller {
+            name: "c".into(),
+            primary: Some(0),
+            owns: Vec::new(),
+            finalizer: None,
+            previous: false,
+            debounce: None,
+        };
+        let parent = Controller { owns: vec![1], ..observer.clone() };
+        let singleton = Controller { primary: None, ..parent.clone() };
+        let live = Some(Object::example(json!({"name": "a"})));
+        let deleting = Some(Object::example(json!({"name": "a", "deletionTimestamp": "t"})));
+        for (controller, object, gone, finalizing, expected) in [
+            (&parent, &live, false, false, "reconcile"),
+            (&parent, &deleting, false, false, "none"),
+            (&observer, &deleting, false, false, "reconcile"),
+            (&parent, &deleting, false, true, "finalize"),
+            (&parent, &live, true, true, "finalize"),
+            (&parent, &live, true, false, "gone"),
+            (&parent, &None, true, false, "gone"),
+            (&singleton, &None, false, false, "reconcile"),
+        ] {
+            let subject = Subject { object: object.clone(), gone, finalizing };
+            assert_eq!(function(controller, &subject), expected);
+        }
+    }
 }

@@ -13,7 +13,7 @@ use berth_system::read;
 
 use crate::fault::{Fault, Reason};
 use crate::source::pulled::Remote;
-use crate::source::{Blob, Content, Release};
+use crate::source::{Blob, Content, Release, without_settings};
 
 pub struct ModuleFile(pub PathBuf);
 
@@ -60,7 +60,12 @@ pub fn single(
     let settings_file = settings_file.or(beside);
     let settings = settings_file.as_deref().map(read_settings).transpose()?;
     let settings = settings.unwrap_or_default();
+    let is_given = settings_file.is_some();
     let settings_file = settings_file.unwrap_or_else(|| module_file.with_extension("yaml"));
+    let settings_place = match is_given {
+        true => settings_file.display().to_string(),
+        false => without_settings(&module_file, &settings_file),
+    };
     let config = Config::load(&settings);
     let config =
         config.map_err(|error| Reason::InvalidSettings.at(settings_file.display(), error))?.into();
@@ -81,7 +86,6 @@ pub fn single(
             config,
         },
     };
-    let settings_place = settings_file.display().to_string();
     Ok((
         name,
         Release { settings_place, settings: Ok(settings), content: Ok(content), origin: None },

@@ -16,7 +16,7 @@ use super::files::{self, ModuleFile};
 use super::memo::Memo;
 use crate::fault::{Fault, Reason};
 use crate::source::pulled::Remote;
-use crate::source::{Blob, Content, Listing, Release};
+use crate::source::{Blob, Content, Listing, Release, without_settings};
 
 pub struct Scanner {
     /// Each with its files when it could last be read.
@@ -131,8 +131,6 @@ impl Scanner {
         problems: &mut Vec<String>,
     ) -> Option<Release> {
         let file = named.settings.first().or(named.modules.first())?;
-        let settings_file =
-            named.settings.first().cloned().unwrap_or_else(|| file.with_extension("yaml"));
         let settings = only(&named.settings, Reason::InvalidSettings).and_then(|file| match file {
             Some(file) => self.settings.get(file, files::read_settings),
             None => Ok(Arc::default()),
@@ -148,7 +146,10 @@ impl Scanner {
             ));
             return None;
         }
-        let settings_place = settings_file.display().to_string();
+        let settings_place = match named.settings.is_empty() {
+            true => without_settings(file, &file.with_extension("yaml")),
+            false => file.display().to_string(),
+        };
         if !name::is_dns_label(name) {
             let cause = format!("rename it: a plugin's name is {}", name::DNS_LABEL);
             let fault = Reason::InvalidName.at(file.display(), cause);

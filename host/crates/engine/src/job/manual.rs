@@ -1,4 +1,4 @@
-//! One turn of one key, made by hand and not by the workers.
+//! Turns that are taken by hand, in a set that has no workers.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct Circumstances {
 }
 
 impl Job {
-    /// The set must have no workers: all that its controller has queued is dropped.
+    /// All that the controller has queued is dropped.
     pub fn alone(
         set: &Arc<ControllerSet>,
         position: usize,
@@ -44,5 +44,23 @@ impl Job {
         };
         *set.controllers[position].tracker.lock() = tracker;
         Ok(Self::new(set.clone(), position, Ticket { causes, previous, failures, ..ticket }, term))
+    }
+
+    /// One for each key that is due, by controller and key. A change does not wait for its
+    /// debounce or its rate limit, but a requeue and a retry wait for the clock.
+    pub fn due(set: &Arc<ControllerSet>) -> Result<Vec<Self>, Closed> {
+        let (term, mut jobs) = (set.gate.term()?, Vec::new());
+        for (position, controller) in set.controllers.iter().enumerate() {
+            let (mut tracker, now) = (controller.tracker.lock(), controller.clock.now());
+            tracker.queue.hasten_changes(now);
+            while let Some(next) = tracker.next(now) {
+                match next {
+                    Next::Call(ticket) => jobs.push(Self::new(set.clone(), position, ticket, term)),
+                    Next::Park(taken, _) => tracker.unpark(&taken, true, now),
+                }
+            }
+        }
+        jobs.sort_by_cached_key(|job| (job.position, job.ticket.key.clone()));
+        Ok(jobs)
     }
 }
