@@ -37,8 +37,8 @@ pub struct Context {
     /// The requests that its handler is answering.
     pub serving: TaskTracker,
     pub places: Arc<Semaphore>,
-    /// A reconcile holds one until it first waits. So a plugin has no more of them ahead of a
-    /// neighbour's than there are cores, however many controllers and workers it has.
+    /// A reconcile holds one until it first waits. So a plugin has only a few of them ahead of a
+    /// neighbour's, however many controllers and workers it has.
     pub(crate) starts: Semaphore,
     pub(crate) traps: Traps,
     pub(crate) guest: Box<dyn Guest>,

@@ -26,6 +26,9 @@ use crate::router::Router;
 const LONGEST_REQUEUE: Duration = Duration::from_secs(366 * 24 * 3600);
 /// A key that has failed this often in a row, which takes most of a second, keeps failing.
 const LASTING_FAILURES: u32 = 8;
+/// A descriptor's controllers with no more workers than this in all cannot fill the run queue. To
+/// hold their calls back would only have a thread sleep and wake between them.
+const FEW_WORKERS: usize = 4;
 
 /// Calls one version of a plugin for the keys of one set.
 struct Caller {
@@ -57,7 +60,9 @@ impl Reconcilers for Caller {
 #[async_trait]
 impl Reconciler for Caller {
     async fn reconcile(self: Arc<Self>, job: Arc<Job>) {
-        let mut start = self.context.starts.acquire().await.ok();
+        let is_small = Arc::ptr_eq(&job.set, &self.context.plugin.set)
+            && job.set.controllers.len() * job.set.settings.workers <= FEW_WORKERS;
+        let mut start = if is_small { None } else { self.context.starts.acquire().await.ok() };
         let mut call = pin!(self.call(job));
         poll_fn(|context| {
             let _start = start.take();
