@@ -51,7 +51,7 @@ pub use self::trap::{Cause, Trap};
 use self::turns::Turns;
 
 /// The version of `berth:plugin` that this host implements.
-const INTERFACE_VERSION: &str = "1.2.0";
+const INTERFACE_VERSION: &str = "1.3.0";
 
 /// The largest module that is loaded.
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;

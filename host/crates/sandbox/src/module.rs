@@ -191,7 +191,7 @@ mod tests {
         for name in ["berth:plugin/cache@1.0.0", "wasi:io/poll@0.2.6"] {
             assert!(check_version(name).is_ok(), "{name}");
         }
-        for version in ["1.2.1", "1.10.0", "2.0.0", "0.9.0", "1.2.0-rc.1"] {
+        for version in ["1.3.1", "1.10.0", "2.0.0", "0.9.0", "1.3.0-rc.1"] {
             let error = check_version(&format!("berth:plugin/api@{version}")).unwrap_err();
             let error = error.to_string();
             assert!(error.contains(version) && error.contains(INTERFACE_VERSION), "{error}");
