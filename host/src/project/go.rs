@@ -70,10 +70,12 @@ async fn build(project: &Project) -> Result<Vec<u8>, Error> {
     let mut embed = || {
         let mut resolve = wit_parser::Resolve::default();
         let package = resolve.push_str(&path, &wit)?;
-        // An SDK for an interface before 1.2.0 has no handler.
-        let serves =
-            resolve.packages[package].name.version.as_ref().is_some_and(|it| it.minor >= 2);
-        let world = if serves { "full" } else { "reconciling" };
+        // An SDK has the exports of its own version of the interface, and no later ones.
+        let world = match resolve.packages[package].name.version.as_ref().map(|it| it.minor) {
+            Some(3..) => "all",
+            Some(2) => "full",
+            _ => "reconciling",
+        };
         let world = resolve.select_world(&[package], Some(world))?;
         wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)
     };

@@ -21,7 +21,7 @@ var (
 
 func init() { slog.SetDefault(slog.New(logHandler{send: hostRuntimeLog})) }
 
-//go:wasmexport berth:plugin/plugin@1.2.0#describe
+//go:wasmexport berth:plugin/plugin@1.3.0#describe
 func exportDescribe(config string) unsafe.Pointer {
 	receive(&config)
 	descriptor, err := describe(config)
@@ -33,19 +33,33 @@ func exportDescribe(config string) unsafe.Pointer {
 	return unsafe.Pointer(&descriptorOrError)
 }
 
-//go:wasmexport berth:plugin/reconciler@1.2.0#reconcile
+//go:wasmexport berth:plugin/reconciler@1.3.0#reconcile
 func exportReconcile(request string) unsafe.Pointer {
 	receive(&request)
 	returned.head = lend(0, valid(reconcile(request)))
 	return unsafe.Pointer(&returned.head)
 }
 
-//go:wasmexport berth:plugin/handler@1.2.0#handle
+//go:wasmexport berth:plugin/handler@1.3.0#handle
 func exportHandle(head, body string) unsafe.Pointer {
 	receive(&head, &body)
 	response := handle(head, body)
 	returned.head, returned.body = lend(0, valid(response.head)), lend(1, unchecked(response.body))
 	return unsafe.Pointer(&returned)
+}
+
+//go:wasmexport berth:plugin/admission@1.3.0#admit
+func exportAdmit(request string) unsafe.Pointer {
+	receive(&request)
+	returned.head = lend(0, valid(admit(request)))
+	return unsafe.Pointer(&returned.head)
+}
+
+//go:wasmexport berth:plugin/conversion@1.3.0#convert
+func exportConvert(request string) unsafe.Pointer {
+	receive(&request)
+	returned.head = lend(0, valid(convert(request)))
+	return unsafe.Pointer(&returned.head)
 }
 
 // receive copies an export's arguments out of the arena.

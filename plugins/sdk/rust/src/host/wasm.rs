@@ -11,7 +11,7 @@ use crate::{Error, Plugin, Result, plugin};
 mod bindings {
     use super::Exports;
 
-    wit_bindgen::generate!({ world: "full", path: "wit" });
+    wit_bindgen::generate!({ world: "all", path: "wit" });
     export!(Exports);
 }
 
@@ -139,5 +139,17 @@ impl exports::handler::Guest for Exports {
     fn handle(types::Message { head, body }: types::Message) -> types::Message {
         let (head, body) = plugin::handle(start, head, body);
         types::Message { head, body }
+    }
+}
+
+impl exports::admission::Guest for Exports {
+    fn admit(_: String) -> String {
+        r#"{"result":"error","message":"the plugin has no webhook"}"#.into()
+    }
+}
+
+impl exports::conversion::Guest for Exports {
+    fn convert(_: String) -> String {
+        r#"{"error":"the plugin has no conversion"}"#.into()
     }
 }

@@ -1,0 +1,3 @@
+package berth
+
+func convert(string) string { return `{"error":"the plugin has no conversion"}` }
