@@ -47,6 +47,16 @@ handlers:
     port: 8080
     annotations: {}
 
+webhooks:
+  # Serves and registers the plugins' admission and conversion webhooks.
+  enabled: false
+  # A Secret with tls.crt, tls.key and ca.crt, in place of the host's own CA.
+  tlsSecret: ""
+  # With false, that Secret needs no ca.crt, and the host leaves each caBundle to others.
+  caBundle: true
+  # Only with rbac.create false: a ClusterRole of yours. Deleting it removes the webhook configurations.
+  owner: ""
+
 # These can carry credentials, such as the files of `configFrom`.
 env: []
 extraVolumes: []
@@ -102,6 +112,8 @@ networkPolicy:
   # The peers that may reach status and metrics, and handlers. Nobody may, if the list is empty.
   statusFrom: []
   handlersFrom: []
+  # The API server's addresses, as ipBlocks. Everybody may reach webhooks, if the list is empty.
+  webhooksFrom: []
   # Egress rules. If there are none, egress is not restricted.
   egress: []
 

@@ -16,6 +16,28 @@
 {{- if and .handlers.tlsSecret (not .handlers.enabled) -}}
   {{- fail (printf "%shandlers.tlsSecret: it has no effect without handlers.enabled" $path) -}}
 {{- end -}}
+{{- if .webhooks.enabled -}}
+  {{- if gt (len .name) 52 -}}
+    {{- fail (printf "%swebhooks.enabled: the name %q must have at most 52 characters, to leave room for \"-conversion\"" $path .name) -}}
+  {{- end -}}
+  {{- range list "webhooks" "conversion" -}}
+    {{- $group := trimPrefix "-" (printf "%s-%s" $.group .) -}}
+    {{- if hasKey ($.root.Values.groups | default dict) $group -}}
+      {{- fail (printf "groups.%s: that name is taken by a Service of %swebhooks; choose another" $group $path) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if and .rbac.create .webhooks.owner -}}
+    {{- fail (printf "%swebhooks.owner: only for when rbac.create is false; otherwise the chart's own ClusterRole is the owner" $path) -}}
+  {{- end -}}
+  {{- if not (or .rbac.create .webhooks.owner) -}}
+    {{- fail (printf "%swebhooks.owner: required when rbac.create is false; name a ClusterRole that you delete with the release" $path) -}}
+  {{- end -}}
+  {{- if not (or .webhooks.caBundle .webhooks.tlsSecret) -}}
+    {{- fail (printf "%swebhooks.caBundle: false needs webhooks.tlsSecret" $path) -}}
+  {{- end -}}
+{{- else if .webhooks.tlsSecret -}}
+  {{- fail (printf "%swebhooks.tlsSecret: it has no effect without webhooks.enabled" $path) -}}
+{{- end -}}
 {{- if and (not .serviceAccount.create) (not .serviceAccount.name) -}}
   {{- fail (printf "%sserviceAccount.name: required when serviceAccount.create is false" $path) -}}
 {{- end -}}

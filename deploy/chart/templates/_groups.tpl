@@ -22,6 +22,8 @@ labels and root.
   {{- $_ := set . "labels" (merge (dict "app.kubernetes.io/version" $root.Chart.AppVersion) $selector) -}}
   {{- $_ := set . "account" (.serviceAccount.name | default .name) -}}
   {{- $_ := set . "root" $root -}}
+  {{- /* `helm upgrade --reuse-values` brings no defaults for values that the old chart lacked. */ -}}
+  {{- $_ := set . "webhooks" (mergeOverwrite (dict "caBundle" true) (.webhooks | default dict)) -}}
   {{- include "berth.check" . -}}
   {{- include $.template . -}}
 {{- end -}}
@@ -37,9 +39,15 @@ rbac: {create: true}
 serviceAccount: {create: true}
 members: {}
 handlers: {service: {type: ClusterIP, port: 8080}}
+webhooks: {}
 env: []
 extraVolumes: []
 extraVolumeMounts: []
+{{- end -}}
+
+{{/* The ClusterRole whose removal takes the webhook configurations and the CA's Secret with it. */}}
+{{- define "berth.webhookOwner" -}}
+{{ .webhooks.owner | default (printf "berth:%s:%s:webhooks" .root.Release.Namespace .name) }}
 {{- end -}}
 
 {{- define "berth.metadata" -}}

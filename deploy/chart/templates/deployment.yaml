@@ -125,6 +125,19 @@ spec:
             - --serve-tls-cert=/run/berth/tls/tls.crt
             - --serve-tls-key=/run/berth/tls/tls.key
             {{- end }}
+            {{- if .webhooks.enabled }}
+            - --webhooks=:9443
+            - --webhook-service={{ .root.Release.Namespace }}/{{ .name }}-webhooks
+            - --webhook-conversion-service={{ .name }}-conversion
+            - {{ printf "--webhook-owner=%s" (include "berth.webhookOwner" .) | quote }}
+            {{- end }}
+            {{- if .webhooks.tlsSecret }}
+            - --webhook-tls-cert=/run/berth/webhook-tls/tls.crt
+            - --webhook-tls-key=/run/berth/webhook-tls/tls.key
+            {{- if .webhooks.caBundle }}
+            - --webhook-tls-ca=/run/berth/webhook-tls/ca.crt
+            {{- end }}
+            {{- end }}
             {{- range .extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -136,6 +149,9 @@ spec:
             {{- if .handlers.enabled }}
             - {name: handlers, containerPort: 8080}
             {{- end }}
+            {{- if .webhooks.enabled }}
+            - {name: webhooks, containerPort: 9443}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /livez, port: status}
             timeoutSeconds: 5
@@ -144,7 +160,7 @@ spec:
             httpGet: {path: /readyz/started, port: status}
             periodSeconds: 2
             timeoutSeconds: 2
-          {{- if .handlers.enabled }}
+          {{- if or .handlers.enabled .webhooks.enabled }}
           # Requests keep coming until every proxy has heard that the Pod is going.
           lifecycle:
             preStop:
@@ -165,6 +181,9 @@ spec:
             {{- end }}
             {{- if .handlers.tlsSecret }}
             - {name: tls, mountPath: /run/berth/tls, readOnly: true}
+            {{- end }}
+            {{- if .webhooks.tlsSecret }}
+            - {name: webhook-tls, mountPath: /run/berth/webhook-tls, readOnly: true}
             {{- end }}
             {{- if (.registries).caConfigMap }}
             - {name: registry-ca, mountPath: /run/berth/registry-ca, readOnly: true}
@@ -200,6 +219,10 @@ spec:
         {{- end }}
         {{- with .handlers.tlsSecret }}
         - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- with .webhooks.tlsSecret }}
+        - name: webhook-tls
           secret: {secretName: {{ quote . }}}
         {{- end }}
         {{- with (.registries).caConfigMap }}

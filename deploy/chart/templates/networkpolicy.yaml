@@ -9,6 +9,12 @@
 {{- with and .handlers.enabled $policy.handlersFrom }}
   {{- $ingress = append $ingress (dict "from" . "ports" (list (dict "port" "handlers"))) }}
 {{- end }}
+{{- /* No selector matches the API server, so this port is open unless its addresses are given. */}}
+{{- if .webhooks.enabled }}
+  {{- $rule := dict "ports" (list (dict "port" "webhooks")) }}
+  {{- with $policy.webhooksFrom }}{{ $_ := set $rule "from" . }}{{ end }}
+  {{- $ingress = append $ingress $rule }}
+{{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

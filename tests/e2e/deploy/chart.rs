@@ -63,6 +63,7 @@ async fn a_group_inherits_how_to_run_but_no_plugins_rights_or_credentials() {
         "serviceAccount": {"name": "shared"},
         "members": {"secrets": ["east"]},
         "handlers": {"enabled": true},
+        "webhooks": {"enabled": true},
         "env": [{"name": "TOKEN", "value": "vault-token"}],
         "extraVolumes": [{"name": "vault", "secret": {"secretName": "vault"}}],
         "extraVolumeMounts": [{"name": "vault", "mountPath": "/token"}],
@@ -81,7 +82,7 @@ async fn a_group_inherits_how_to_run_but_no_plugins_rights_or_credentials() {
     assert_eq!((credentials(chart.pod("berth")), credentials(pod)), (4, 0));
     assert!(args.contains("--lease=berth-side") && args.contains("=/run/berth/modules/side\""));
     assert!(
-        !["--members-dir", "--serve", "--require"].iter().any(|it| args.contains(it)),
+        !["--members-dir", "--serve", "--webhook", "--require"].iter().any(|it| args.contains(it)),
         "{args}"
     );
     assert_eq!(chart.spec("Deployment", "berth-side")["replicas"], 0);
@@ -112,6 +113,73 @@ async fn a_network_policy_admits_only_the_peers_named_and_a_monitor_finds_the_st
     for (label, value) in monitor["selector"]["matchLabels"].as_object().unwrap() {
         assert_eq!(service.unwrap()["metadata"]["labels"][label], *value);
     }
+}
+
+#[tokio::test]
+async fn the_webhook_port_is_open_to_all_unless_peers_are_named_and_is_not_scraped() {
+    let peers = json!([{"ipBlock": {"cidr": "192.0.2.0/24"}}]);
+    let chart = Rendered::with(json!({
+        "webhooks": {"enabled": true},
+        "networkPolicy": {"enabled": true},
+        "serviceMonitor": {"enabled": true},
+        "groups": {
+            "near": {"webhooks": {"enabled": true}, "networkPolicy": {"webhooksFrom": peers}},
+            "plain": {},
+        },
+    }))
+    .await;
+    let ingress = |name| &chart.spec("NetworkPolicy", name)["ingress"];
+    let ports = json!([{"port": "webhooks"}]);
+    assert_eq!(*ingress("berth"), json!([{"ports": ports}]));
+    assert_eq!(*ingress("berth-near"), json!([{"from": peers, "ports": ports}]));
+    assert_eq!(*ingress("berth-plain"), json!([]));
+
+    let scraped = &chart.spec("ServiceMonitor", "berth")["endpoints"][0]["port"];
+    for name in ["berth-webhooks", "berth-conversion"] {
+        let ports = chart.spec("Service", name)["ports"].as_array().unwrap();
+        assert!(ports.iter().all(|port| port["name"] != *scraped), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_certificate_or_roles_of_the_owners_replace_the_charts_own() {
+    let longest = "g".repeat(46);
+    let chart = Rendered::with(json!({
+        // As after `helm upgrade --reuse-values` from a chart that had no such defaults.
+        "webhooks": {"enabled": true, "tlsSecret": "tls", "caBundle": null, "owner": null},
+        "groups": {
+            "injected": {"webhooks": {"enabled": true, "tlsSecret": "tls", "caBundle": false}},
+            "manual": {"webhooks": {"enabled": true, "owner": "mine"}, "rbac": {"create": false}},
+            &longest: {"webhooks": {"enabled": true}},
+        },
+    }))
+    .await;
+    assert!(chart.args("berth").contains("--webhook-tls-ca="));
+    assert!(chart.find("Role", "berth:ops:berth:webhooks").is_none());
+    let injected = chart.args("berth-injected");
+    assert!(injected.contains("--webhook-tls-key=") && !injected.contains("--webhook-tls-ca"));
+    assert!(chart.args("berth-manual").contains("--webhook-owner=mine"));
+    let mut roles = chart.0.iter().filter(|it| it["kind"].as_str().unwrap().contains("Role"));
+    assert!(roles.all(|it| !it.to_string().contains("manual")));
+    assert!(chart.find("Service", &format!("berth-{longest}-conversion")).is_some());
+
+    let old = Rendered::with(json!({"webhooks": null, "groups": {"webhooks": {}}})).await;
+    assert!(!old.args("berth").contains("--webhook"));
+}
+
+#[tokio::test]
+async fn settings_given_as_a_map_can_have_grants_selectors_and_limits() {
+    let settings = json!({
+        "keys": ["a key"],
+        "namespaceSelector": {"matchLabels": {"team": "a"}},
+        "failureEvents": true,
+        "limits": {"cache": "64Mi"},
+        "allow": {"rules": [], "crds": ["foos.example.com"], "webhooks": true},
+    });
+    let chart =
+        Rendered::with(json!({"settings": {"a": settings}, "rbac": {"create": false}})).await;
+    let file = chart.find("ConfigMap", "berth").unwrap()["data"]["a.yaml"].as_str().unwrap();
+    assert_eq!(file.objects(), [settings]);
 }
 
 #[tokio::test]
@@ -150,6 +218,7 @@ async fn settings_given_as_text_arrive_unchanged() {
 #[tokio::test]
 async fn bad_values_fail_by_name() {
     let plugin = |settings: Value| json!({"settings": {"a": settings}, "rbac": {"create": false}});
+    let hooks = json!({"enabled": true});
     let role = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
     for (values, name) in [
         (json!({"image": ""}), "image: required"),
@@ -170,6 +239,13 @@ async fn bad_values_fail_by_name() {
         (plugin(json!("a: [")), "settings.a:"),
         (json!({"groups": {"g": {"replicas": -1}}}), "/groups/g/replicas"),
         (json!({"groups": {"g": plugin(json!({}))}}), "groups.g.settings.a.allow.rules"),
+        (json!({"webhooks": {"tlsSecret": "tls"}}), "webhooks.tlsSecret"),
+        (json!({"webhooks": {"enabled": true, "caBundle": false}}), "webhooks.caBundle"),
+        (json!({"webhooks": {"enabled": true, "owner": "mine"}}), "webhooks.owner: only"),
+        (json!({"webhooks": hooks, "rbac": {"create": false}}), "webhooks.owner: required"),
+        (json!({"webhooks": hooks, "groups": {"conversion": {}}}), "groups.conversion"),
+        (json!({"groups": {"g": {"webhooks": hooks}, "g-webhooks": {}}}), "groups.g-webhooks"),
+        (json!({"groups": {"g".repeat(47): {"webhooks": hooks}}}), "at most 52"),
         (json!({"groups": {"handlers": {}}}), "groups.handlers"),
         (json!({"groups": {"g".repeat(50): {}}}), "at most 54"),
     ] {
