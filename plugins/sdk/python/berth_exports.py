@@ -30,3 +30,13 @@ class Reconciler:
 class Handler:
     def handle(self, request: Any) -> Any:
         return _host.message(*_plugin.handle(_describe, request.head, request.body))
+
+
+class Admission:
+    def admit(self, request: str) -> str:
+        return _plugin.admit(_describe, request)
+
+
+class Conversion:
+    def convert(self, request: str) -> str:
+        return _plugin.convert(_describe, request)

@@ -10,10 +10,12 @@ message. Berth may give later calls to the same instance or to another, so keep 
 that matters.
 """
 
+from ._admission import AdmissionRequest, Allow, Deny, Mutator, User, Validator
 from ._api import Api, Children, api
 from ._cache import Cache, Member, cache, members
 from ._context import Condition, Context, Gate
 from ._controller import Controller, Debounce, Result, Singleton
+from ._conversion import Conversion, Spoke
 from ._errors import ApiError, StatusCause, TerminalError
 from ._plugin import Plugin, config
 from ._report import Counter, Gauge, Histogram, Readiness, event, readiness, warning
@@ -21,6 +23,8 @@ from ._watch import Access, Changes, Index, Kind, Rule, Watch
 
 __all__ = [
     "Access",
+    "AdmissionRequest",
+    "Allow",
     "Api",
     "ApiError",
     "Cache",
@@ -29,21 +33,27 @@ __all__ = [
     "Condition",
     "Context",
     "Controller",
+    "Conversion",
     "Counter",
     "Debounce",
+    "Deny",
     "Gate",
     "Gauge",
     "Histogram",
     "Index",
     "Kind",
     "Member",
+    "Mutator",
     "Plugin",
     "Readiness",
     "Result",
     "Rule",
     "Singleton",
+    "Spoke",
     "StatusCause",
     "TerminalError",
+    "User",
+    "Validator",
     "Watch",
     "api",
     "cache",

@@ -1,8 +1,10 @@
-"""Derives the watches and writes that controllers need, in the form that the host takes."""
+"""Derives the watches and writes that a plugin needs, in the form that the host takes."""
 
 from dataclasses import asdict
+from datetime import timedelta
 from typing import Any
 
+from ._admission import Mutator, Validator
 from ._controller import Controller, Singleton, milliseconds
 from ._host import given
 from ._watch import Access, Kind, Watch, as_watch
@@ -47,6 +49,32 @@ class Needs:
         for access in controller.access:
             self.add_access(access)
         self.controllers.append(entry)
+
+    def add_webhook(self, webhook: Validator[Any] | Mutator[Any]) -> dict[str, Any]:
+        """Gives the webhook's entry."""
+        conditions = [
+            {"name": name, "expression": expression}
+            for name, expression in webhook.match_conditions.items()
+        ]
+        reads = [self.add_watch(as_watch(watched)) for watched in webhook.reads]
+        entry = {
+            "name": webhook.name,
+            "type": "validating",
+            **_kind(webhook.kind),
+            "subresource": webhook.subresource,
+            "operations": webhook.operations,
+            "namespaces": webhook.namespaces,
+            "namespaceSelector": webhook.namespace_selector,
+            "objectSelector": webhook.object_selector,
+            "matchConditions": conditions or None,
+            "failurePolicy": webhook.failure_policy,
+            "reads": list(dict.fromkeys(reads)),
+        }
+        if webhook.timeout is not None:
+            entry["timeoutSeconds"] = max(0, -(-webhook.timeout // timedelta(seconds=1)))
+        if isinstance(webhook, Mutator):
+            entry |= {"type": "mutating", "reinvocationPolicy": webhook.reinvocation_policy}
+        return given(entry)
 
     def entries(self) -> dict[str, Any]:
         return {"watches": self.watches, "controllers": self.controllers, "writes": self.writes}

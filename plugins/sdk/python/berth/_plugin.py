@@ -8,8 +8,10 @@ from typing import Any
 from wsgiref.types import WSGIApplication
 
 from . import _host, _log, _serve
+from ._admission import Mutator, Validator, judge
 from ._context import Context
 from ._controller import Controller, Result, Singleton, milliseconds, run
+from ._conversion import Conversion, api_versions, converted
 from ._descriptor import Needs
 from ._errors import ApiError, TerminalError
 from ._watch import Access, Kind, Rule, Watch, as_watch
@@ -38,6 +40,9 @@ class Plugin:
         default_factory=dict
     )
     """Each makes a controller of the parameters of `Context.declare`, which also gives its name."""
+    webhooks: Sequence[Validator[Any] | Mutator[Any]] = ()
+    conversions: Sequence[Conversion[Any]] = ()
+    """These two need `allow.webhooks`."""
 
 
 def config() -> dict[str, Any]:
@@ -62,17 +67,30 @@ def describe(make: Callable[[], Plugin], text: str) -> str:
         needs.add_watch(as_watch(watched))
     for access in plugin.access:
         needs.add_access(access)
+    webhooks = [needs.add_webhook(webhook) for webhook in plugin.webhooks]
     descriptor = {
         "version": plugin.version,
         "description": plugin.description,
         "crds": list(plugin.crds) or None,
         **needs.entries(),
+        "webhooks": webhooks or None,
+        "conversions": [_conversion(each) for each in plugin.conversions] or None,
         "rules": [_rule(rule) for rule in plugin.rules] or None,
         "handler": plugin.handler is not None or None,
         # A fresh interpreter costs far more than a call.
         "reuse": True,
     }
     return _host.encode(_host.given(descriptor))
+
+
+def _conversion(conversion: Conversion[Any]) -> dict[str, Any]:
+    entry = {
+        "apiVersions": api_versions(conversion),
+        "kind": conversion.hub.kind,
+        "resource": conversion.hub.resource,
+        "optional": conversion.optional,
+    }
+    return _host.given(entry)
 
 
 def _rule(rule: Rule) -> dict[str, Sequence[str]]:
@@ -105,6 +123,40 @@ def handle(make: Callable[[], Plugin], head: str, body: bytes) -> tuple[object, 
     except Exception as error:  # noqa: BLE001 - the caller is told nothing of it
         _log.logger.error("the handler failed: %s", explain(error))
         return {"status": 500}, b""
+
+
+def admit(make: Callable[[], Plugin], text: str) -> str:
+    try:
+        request = json.loads(text)
+        webhook = {each.name: each for each in make().webhooks}[request["webhook"]]
+        return _host.encode(judge(webhook, request))
+    except Exception as error:  # noqa: BLE001 - the failure policy decides
+        return _host.encode({"result": "error", "message": explain(error)})
+
+
+def convert(make: Callable[[], Plugin], text: str) -> str:
+    about = ""
+    try:
+        request = json.loads(text)
+        wanted = request["apiVersion"]
+        conversion = {
+            (each.hub.kind, version): each
+            for each in make().conversions
+            for version in api_versions(each)
+        }[request["kind"], wanted]
+        objects = []
+        for source in request["objects"]:
+            about = _about(source.get("metadata") or {})
+            objects.append(_host.encode(converted(conversion, source, wanted)))
+        return '{"objects":[' + ",".join(objects) + "]}"
+    except Exception as error:  # noqa: BLE001 - every failure belongs to the request
+        return _host.encode({"error": about + explain(error)})
+
+
+def _about(metadata: dict[str, Any]) -> str:
+    """Begins a message, so that it says which object of a list has failed."""
+    key = "/".join(filter(None, [metadata.get("namespace"), metadata.get("name")]))
+    return key and f"{key}: "
 
 
 def reconcile(make: Callable[[], Plugin], text: str) -> str:
