@@ -1,6 +1,6 @@
 // Requests to an API server.
 
-import * as host from "berth:plugin/api@1.2.0";
+import * as host from "berth:plugin/api@1.3.0";
 import { call, items, optional } from "./host.ts";
 import type { Kind } from "./watch.ts";
 

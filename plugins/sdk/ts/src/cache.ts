@@ -1,6 +1,6 @@
 // Reads of the declared watches.
 
-import * as host from "berth:plugin/cache@1.2.0";
+import * as host from "berth:plugin/cache@1.3.0";
 import { call, items, optional } from "./host.ts";
 import { asWatch, type Watched } from "./watch.ts";
 

@@ -1,5 +1,6 @@
-// Derives the watches and writes that controllers need, in the form that the host takes.
+// Derives the watches and writes that a plugin needs, in the form that the host takes.
 
+import type { BoundWebhook } from "./admission.ts";
 import type { Bound } from "./controller.ts";
 import { type Access, asWatch, type Kind, type Watch, type Watched } from "./watch.ts";
 
@@ -18,8 +19,9 @@ export function needs(
   {
     watches: more = [],
     access = [],
+    webhooks,
     prefix = "",
-  }: { watches?: Watched[]; access?: Access[]; prefix?: string },
+  }: { watches?: Watched[]; access?: Access[]; webhooks?: BoundWebhook[]; prefix?: string },
 ): object {
   const watches = new Map<string, Omit<Watch, "kind"> & Kind & { name: string }>();
   const writes = new Map<string, Omit<Access, "kind"> & Kind>();
@@ -71,5 +73,15 @@ export function needs(
   });
   for (const watched of more) addWatch(asWatch(watched));
   for (const each of access) addAccess(each);
-  return { watches: [...watches.values()], controllers: entries, writes: [...writes.values()] };
+  const hooks = webhooks?.map(({ kind, reads = [], run: _, ...options }) => ({
+    ...options,
+    ...kind,
+    reads: [...new Set(reads.map(asWatch).map(addWatch))],
+  }));
+  return {
+    watches: [...watches.values()],
+    controllers: entries,
+    writes: [...writes.values()],
+    webhooks: hooks?.length ? hooks : undefined,
+  };
 }

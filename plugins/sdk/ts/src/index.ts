@@ -6,6 +6,17 @@
  * give later calls to the same instance or to another, so keep nothing in globals that matters.
  */
 
+export {
+  type AdmissionRequest,
+  type AnyWebhook,
+  allow,
+  deny,
+  type Mutator,
+  mutator,
+  type Validator,
+  type Verdict,
+  validator,
+} from "./admission.ts";
 export { type Api, api, type Body, type Children, type Preconditions } from "./api.ts";
 export { type Cache, cache, type Member, members } from "./cache.ts";
 export type { Condition, Context, Gate } from "./context.ts";
@@ -17,6 +28,7 @@ export {
   type Singleton,
   singleton,
 } from "./controller.ts";
+export { type AnyConversion, type Conversion, conversion, type Spoke } from "./conversion.ts";
 export { ApiError, type StatusCause, TerminalError } from "./errors.ts";
 export { type Caller, fetch, type Handler } from "./http.ts";
 export { log } from "./log.ts";

@@ -1,9 +1,11 @@
 // The plugin as a whole, and its exports.
 
-import type { Message } from "berth:plugin/http@1.2.0";
-import * as host from "berth:plugin/runtime@1.2.0";
+import type { Message } from "berth:plugin/http@1.3.0";
+import * as host from "berth:plugin/runtime@1.3.0";
+import { type AnyWebhook, judge } from "./admission.ts";
 import { context, type Request } from "./context.ts";
 import { type AnyController, type Bound, bound } from "./controller.ts";
+import { type AnyConversion, convertAll, declared } from "./conversion.ts";
 import { needs } from "./descriptor.ts";
 import { ApiError, TerminalError } from "./errors.ts";
 import { valid } from "./host.ts";
@@ -13,7 +15,7 @@ import type { Access, Rule, Watched } from "./watch.ts";
 
 /** All that a module does and needs. `berth inspect` shows the version and the description. */
 export interface Plugin {
-  controllers: AnyController[];
+  controllers?: AnyController[];
   version?: string;
   description?: string;
   /** Manifests in YAML that the module carries. */
@@ -26,6 +28,9 @@ export interface Plugin {
   rules?: Rule[];
   /** Each makes a controller of the parameters of `Context.declare`, which also gives its name. */
   templates?: Record<string, (parameters: never) => AnyController>;
+  /** These two need `allow.webhooks`. */
+  webhooks?: AnyWebhook[];
+  conversions?: AnyConversion[];
 }
 
 /** What {@link definePlugin} was given. */
@@ -55,14 +60,17 @@ export function definePlugin(make: () => Plugin) {
   function describe(text: string): string {
     described = text;
     try {
-      const { version, description, crds, rules, controllers, handler, watches, access } = make();
+      const plugin = make();
+      const { version, description, crds, rules, handler, watches, access } = plugin;
+      const { controllers = [], webhooks = [], conversions = [] } = plugin;
       const entries = needs(
         controllers.map((controller) => controller[bound]),
-        { watches, access },
+        { watches, access, webhooks: webhooks.map((webhook) => webhook[bound]) },
       );
       const about = { version, description, crds, rules, handler: handler && true };
+      const converts = conversions.length > 0 && { conversions: conversions.map(declared) };
       // A fresh engine costs more than a call.
-      return JSON.stringify({ ...about, ...entries, reuse: true });
+      return JSON.stringify({ ...about, ...entries, ...converts, reuse: true });
     } catch (error) {
       // The bindings turn a payload into the error of the result.
       throw { payload: explain(error) };
@@ -90,7 +98,7 @@ export function definePlugin(make: () => Plugin) {
   return { plugin: { describe }, reconciler: { reconcile } };
 }
 
-/** The export of the handler, which entry.ts adds to those of the plugin. */
+/** entry.ts adds this export, and the next two, to those of the plugin. */
 export const handler = {
   async handle(request: Message): Promise<Message> {
     try {
@@ -104,9 +112,32 @@ export const handler = {
   },
 };
 
+export const admission = {
+  async admit(request: string): Promise<string> {
+    try {
+      return await judge(defined?.().webhooks ?? [], request);
+    } catch (error) {
+      return JSON.stringify({ result: "error", message: valid(explain(error)) });
+    }
+  },
+};
+
+export const conversion = {
+  convert(request: string): string {
+    let about = "";
+    try {
+      return convertAll(defined?.().conversions ?? [], request, (key) => {
+        about = key && `${key}: `;
+      });
+    } catch (error) {
+      return JSON.stringify({ error: valid(about + explain(error)) });
+    }
+  },
+};
+
 function called(plugin: Plugin, { controller: name, parameters }: Request): Bound {
   if (parameters) return made(plugin, name, parameters.template, parameters.value);
-  const found = plugin.controllers.find((it) => it[bound].name === name);
+  const found = plugin.controllers?.find((it) => it[bound].name === name);
   if (!found) throw new Error(`no controller is named ${name}`);
   return found[bound];
 }
