@@ -16,7 +16,7 @@ class User:
     """Who made a request to the API server."""
 
     name: str
-    uid: str | None = None
+    uid: str = ""
     groups: Sequence[str] = ()
     extra: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

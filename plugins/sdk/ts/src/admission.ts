@@ -18,7 +18,7 @@ export interface AdmissionRequest<T> {
   readonly oldObject: T | undefined;
   readonly user: {
     name: string;
-    uid: string | null;
+    uid: string;
     groups: string[];
     extra: Record<string, string[]>;
   };
