@@ -13,7 +13,12 @@ use crate::{Error, Result};
 
 /// Decodes a Kubernetes object.
 pub(crate) fn object<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|error| bad_object(json, &error))
+    serde_json::from_str(json).map_err(|error| bad_object(json, &error, false))
+}
+
+/// Decodes an object for a webhook. Whoever reads the error may have no right to its values.
+pub(crate) fn private_object<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| bad_object(json, &error, true))
 }
 
 /// Decodes anything else. It may hold secrets.
@@ -53,12 +58,17 @@ pub(crate) fn field<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
     })
 }
 
-fn bad_object(json: &str, error: &serde_json::Error) -> Error {
+/// As [`field`], for a string that needs no escapes, such as a name.
+pub(crate) fn word<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
+    field(json, path)?.strip_prefix('"')?.strip_suffix('"')
+}
+
+fn bad_object(json: &str, error: &serde_json::Error, private: bool) -> Error {
     let text = |path| field(json, path).and_then(|raw| serde_json::from_str::<String>(raw).ok());
     let kind = text(&["kind"][..]).unwrap_or_default();
     let namespace = text(&["metadata", "namespace"]).unwrap_or_default();
     let name = text(&["metadata", "name"]).unwrap_or_default();
-    let secret = kind == "Secret" || kind.is_empty();
+    let secret = private || kind == "Secret" || kind.is_empty();
     let kind = if kind.is_empty() { "object" } else { &kind };
     let slash = if namespace.is_empty() { "" } else { "/" };
     explain(&format!("{kind} {namespace}{slash}{name}"), json, error, secret)

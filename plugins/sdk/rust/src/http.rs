@@ -1,5 +1,6 @@
 //! Serving HTTP with [`Plugin::handler`](crate::Plugin::handler), and calling outside services.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -49,6 +50,8 @@ pub struct User {
     pub uid: Option<String>,
     /// The user's groups.
     pub groups: Vec<String>,
+    /// What else the authenticator has said. Only a webhook gets it.
+    pub extra: BTreeMap<String, Vec<String>>,
 }
 
 impl Request {

@@ -69,6 +69,11 @@ impl Kind {
         &self.kind
     }
 
+    /// The plural, if one was set.
+    pub(crate) fn plural(&self) -> Option<&str> {
+        self.resource.as_deref()
+    }
+
     pub(crate) fn is_cluster_scoped(&self) -> bool {
         self.cluster_scoped
     }

@@ -44,6 +44,7 @@
 //! | Read | [`cache`], [`members`], [`config`] |
 //! | Write | [`Context::children`], [`Context::set_status`], [`api`] |
 //! | Report | [`Event`], [`Conditions`], [`Metric`], [`info!`] and its kin |
+//! | Validate, default and convert objects | [`Webhook`], [`Conversion`] |
 //! | Serve and call HTTP | [`http`] |
 //!
 //! The crate also builds natively, so that `cargo test` can run a plugin's own unit tests. There
@@ -51,6 +52,7 @@
 
 mod access;
 mod action;
+mod admission;
 mod api;
 #[cfg(all(feature = "arena", any(target_arch = "wasm32", test)))]
 mod arena;
@@ -58,7 +60,9 @@ mod cache;
 mod conditions;
 mod context;
 mod controller;
+mod conversion;
 mod crd;
+mod decision;
 mod decode;
 mod descriptor;
 mod error;
@@ -82,12 +86,15 @@ mod watch;
 
 pub use access::Access;
 pub use action::Action;
+pub use admission::{Admission, Operation, Webhook};
 pub use api::{Api, Propagation, api};
 pub use cache::{Cache, Member, cache, members};
 pub use conditions::{Condition, Conditions};
 pub use context::{Cause, Context, Gate};
 pub use controller::Controller;
+pub use conversion::Conversion;
 pub use crd::Crd;
+pub use decision::Decision;
 pub use error::{Error, Result, ResultExt, StatusCause};
 pub use event::Event;
 pub use items::Items;
@@ -106,9 +113,10 @@ pub mod prelude {
     #[cfg(feature = "k8s-openapi")]
     pub use crate::ObjectExt;
     pub use crate::{
-        Access, Action, Api, Cache, Conditions, Context, Controller, Crd, Dynamic, Error, Event,
-        Kind, Meta, Metadata, Plugin, Raw, Resource, Result, ResultExt, Value, Watch, api, cache,
-        config, debug, error, info, json, plugin, resource, trace, warn,
+        Access, Action, Admission, Api, Cache, Conditions, Context, Controller, Conversion, Crd,
+        Decision, Dynamic, Error, Event, Kind, Meta, Metadata, Operation, Plugin, Raw, Resource,
+        Result, ResultExt, Value, Watch, Webhook, api, cache, config, debug, error, info, json,
+        plugin, resource, trace, warn,
     };
 }
 
@@ -116,5 +124,5 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::log::log;
-    pub use crate::plugin::{describe, handle, reconcile};
+    pub use crate::plugin::{admit, convert, describe, handle, reconcile};
 }

@@ -3,13 +3,16 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::admission::{self, AnyWebhook};
 use crate::context::Request;
 use crate::controller::Bound;
+use crate::conversion::{self, AnyConversion};
 use crate::decode::{self, encode};
 use crate::descriptor::Needs;
 use crate::http::{self, Message};
 use crate::{
-    Access, Action, Context, Controller, Crd, Error, Result, Value, Watch, action, runtime,
+    Access, Action, Context, Controller, Conversion, Crd, Error, Result, Value, Watch, Webhook,
+    action, runtime,
 };
 
 /// Names the function that describes the plugin: a `fn() -> Result<Plugin>`.
@@ -40,6 +43,8 @@ pub struct Plugin {
     version: Option<String>,
     description: Option<String>,
     controllers: Vec<Bound>,
+    webhooks: Vec<Box<dyn AnyWebhook>>,
+    conversions: Vec<Box<dyn AnyConversion>>,
     watches: Vec<Watch>,
     access: Vec<Access>,
     rules: Vec<Rule>,
@@ -101,6 +106,18 @@ impl Plugin {
     /// Adds a controller, with the watches and the access that it needs.
     pub fn controller<T>(mut self, controller: Controller<T>) -> Self {
         self.controllers.push(controller.bound);
+        self
+    }
+
+    /// Adds an admission webhook, with the watches that it reads.
+    pub fn webhook(mut self, webhook: Webhook) -> Self {
+        self.webhooks.push(Box::new(webhook));
+        self
+    }
+
+    /// Adds the conversion of a CRD.
+    pub fn conversion<Hub>(mut self, conversion: Conversion<Hub>) -> Self {
+        self.conversions.push(Box::new(conversion.versions));
         self
     }
 
@@ -178,12 +195,18 @@ impl Plugin {
             handler: bool,
             #[serde(skip_serializing_if = "Vec::is_empty")]
             crds: Vec<Value>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            webhooks: Vec<Value>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            conversions: Vec<Value>,
         }
 
         let mut needs = Needs::default();
         self.controllers.iter().for_each(|controller| needs.add_controller(controller));
         self.watches.iter().for_each(|watch| drop(needs.add_watch(watch)));
         self.access.iter().for_each(|access| needs.add_access(access));
+        // These come last, so that a new webhook renames no watch.
+        let webhooks = self.webhooks.iter().map(|webhook| webhook.declare(&mut needs)).collect();
         encode(&Descriptor {
             version: self.version.as_deref(),
             description: self.description.as_deref(),
@@ -191,6 +214,8 @@ impl Plugin {
             rules: &self.rules,
             handler: self.handler.is_some(),
             crds: self.crds.iter().map(Crd::entry).collect(),
+            webhooks,
+            conversions: self.conversions.iter().map(|conversion| conversion.declare()).collect(),
         })
     }
 
@@ -220,6 +245,25 @@ pub fn describe(plugin: fn() -> Result<Plugin>, config: String) -> Result<String
 /// The `reconcile` export.
 pub fn reconcile(plugin: fn() -> Result<Plugin>, request: &str) -> String {
     action::answer(plugin().and_then(|plugin| plugin.reconcile(request)))
+}
+
+/// The `admit` export.
+pub fn admit(plugin: fn() -> Result<Plugin>, request: &str) -> String {
+    let answer = plugin().and_then(|plugin| {
+        let name = decode::word(request, &["webhook"]).unwrap_or_default();
+        let webhook = plugin.webhooks.iter().find(|webhook| webhook.name() == name);
+        webhook.ok_or_else(|| Error::new(format!("no webhook is named {name}")))?.admit(request)
+    });
+    answer.unwrap_or_else(admission::failure)
+}
+
+/// The `convert` export.
+pub fn convert(plugin: fn() -> Result<Plugin>, request: &str) -> String {
+    let answer = plugin().and_then(|plugin| {
+        let answer = plugin.conversions.iter().find_map(|it| it.convert(request).transpose());
+        answer.ok_or_else(|| Error::new("no conversion gives that kind and version"))?
+    });
+    answer.unwrap_or_else(conversion::failure)
 }
 
 /// The `handle` export, from one head and body to another.

@@ -143,13 +143,13 @@ impl exports::handler::Guest for Exports {
 }
 
 impl exports::admission::Guest for Exports {
-    fn admit(_: String) -> String {
-        r#"{"result":"error","message":"the plugin has no webhook"}"#.into()
+    fn admit(request: String) -> String {
+        plugin::admit(start, &request)
     }
 }
 
 impl exports::conversion::Guest for Exports {
-    fn convert(_: String) -> String {
-        r#"{"error":"the plugin has no conversion"}"#.into()
+    fn convert(request: String) -> String {
+        plugin::convert(start, &request)
     }
 }
