@@ -2,10 +2,12 @@ package berth
 
 import "context"
 
-// A User is who has called the handler, as the API server knows them.
+// A User is who has called the handler or made an [Admission], as the API server knows them.
 type User struct {
 	Name, UID string
 	Groups    []string
+	// Extra is what else the authenticator has said. Only a webhook gets it.
+	Extra map[string][]string
 }
 
 // served is the head of a request to the handler.

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// A StatusCause is one of the things that an API server found wrong with a request. Any field may
-// be empty.
+// A StatusCause is one of the things that an API server, or a [Webhook], found wrong with a
+// request. Any field may be empty.
 type StatusCause struct {
 	// Reason is one word, such as FieldValueInvalid.
 	Reason  string `json:"reason"`

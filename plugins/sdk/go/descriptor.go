@@ -11,10 +11,12 @@ type descriptor struct {
 	Version     string `json:"version,omitempty"`
 	Description string `json:"description,omitempty"`
 	needs
-	Rules   []Rule   `json:"rules,omitempty"`
-	CRDs    []string `json:"crds,omitempty"`
-	Handler bool     `json:"handler,omitempty"`
-	Reuse   bool     `json:"reuse"`
+	Webhooks    []any    `json:"webhooks,omitempty"`
+	Conversions []any    `json:"conversions,omitempty"`
+	Rules       []Rule   `json:"rules,omitempty"`
+	CRDs        []string `json:"crds,omitempty"`
+	Handler     bool     `json:"handler,omitempty"`
+	Reuse       bool     `json:"reuse"`
 }
 
 // needs is the part that a descriptor and a run-time declaration share.
@@ -70,6 +72,25 @@ func newDescriptor(plugin Plugin) *descriptor {
 		d.addAccess(access)
 	}
 	return d
+}
+
+// addHooks comes last, so that a new webhook renames no watch.
+func (d *descriptor) addHooks(plugin Plugin) error {
+	for _, webhook := range plugin.Webhooks {
+		entry, err := webhook.declare(&d.needs)
+		if err != nil {
+			return err
+		}
+		d.Webhooks = append(d.Webhooks, entry)
+	}
+	for _, conversion := range plugin.Conversions {
+		entry, err := conversion.entry()
+		if err != nil {
+			return err
+		}
+		d.Conversions = append(d.Conversions, entry)
+	}
+	return nil
 }
 
 func (d *needs) addController(c bound) {

@@ -22,6 +22,8 @@ type Plugin struct {
 	// Version and Description are shown by `berth inspect`.
 	Version, Description string
 	Controllers          []AnyController
+	Webhooks             []AnyWebhook
+	Conversions          []AnyConversion
 	// CRDs are manifests in YAML that the module carries, such as a file that go:embed has read.
 	CRDs []string
 	// Handler serves HTTP under /PLUGIN/, while all watches are synced. Its requests' paths are what
@@ -79,7 +81,11 @@ func describe(config string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return encode(newDescriptor(plugin)), nil
+	descriptor := newDescriptor(plugin)
+	if err := descriptor.addHooks(plugin); err != nil {
+		return "", err
+	}
+	return encode(descriptor), nil
 }
 
 func reconcile(request string) string {
