@@ -33,9 +33,18 @@ func init() { berth.Register(describe) }
 func main() {}
 
 func describe() (berth.Plugin, error) {
-	var config struct{ Probes, Reach string }
+	var config struct {
+		Probes, Reach, Admission, Namespace, Conversion string
+		Optional                                        bool
+	}
 	if berth.Config(&config) != nil {
 		return berth.Plugin{}, errors.New("probes must name a namespace")
+	}
+	if config.Admission != "" {
+		return admissionPlugin(config.Admission, config.Namespace), nil
+	}
+	if config.Conversion != "" {
+		return conversionPlugin(config.Conversion, config.Optional), nil
 	}
 	if config.Reach != "" {
 		return reachPlugin(config.Reach), nil

@@ -1,5 +1,6 @@
 //! The Rust side of the conformance suite's probes: see tests/languages/README.md.
 
+mod hooks;
 mod reach;
 
 use std::collections::BTreeMap;
@@ -42,7 +43,14 @@ resource!(Secret, "v1", "Secret");
 plugin!(describe);
 
 fn describe() -> Result<Plugin> {
-    if let Some(namespace) = config::<Value>()?["reach"].as_str() {
+    let given: Value = config()?;
+    if let Some(group) = given["admission"].as_str() {
+        return Ok(hooks::admission(group, given["namespace"].as_str().unwrap_or_default()));
+    }
+    if given["conversion"].is_string() {
+        return Ok(hooks::conversion(given["optional"] == true));
+    }
+    if let Some(namespace) = given["reach"].as_str() {
         return Ok(reach::plugin(namespace.into()));
     }
     let Config { probes: namespace } = config().context("probes must name a namespace")?;
