@@ -4,8 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::net::TcpSocket;
 
 use crate::objects::text;
 use crate::{
@@ -23,6 +25,7 @@ pub struct HostBuilder {
     args: Vec<OsString>,
     env: Vec<(String, OsString)>,
     launcher: Option<Command>,
+    webhook_port: Option<Arc<TcpSocket>>,
 }
 
 /// A running host, and its [`Process`].
@@ -31,6 +34,7 @@ pub struct Host {
     address: String,
     command: Command,
     scratch: Scratch,
+    _webhook_port: Option<Arc<TcpSocket>>,
 }
 
 impl HostBuilder {
@@ -43,6 +47,7 @@ impl HostBuilder {
             args: Vec::new(),
             env: Vec::new(),
             launcher: None,
+            webhook_port: None,
         }
     }
 
@@ -122,6 +127,18 @@ impl HostBuilder {
         self.flag("--serve", "127.0.0.1:0")
     }
 
+    /// Serves webhooks, and registers them by URL. The port stays the same over a restart.
+    pub fn webhooks(mut self) -> Self {
+        // A socket that does not listen keeps the port from others, and lets the host bind it.
+        let socket = TcpSocket::new_v4().expect("a socket can be made");
+        let bound =
+            socket.set_reuseaddr(true).and_then(|()| socket.bind(([127, 0, 0, 1], 0).into()));
+        let address = bound.and_then(|()| socket.local_addr()).expect("loopback has a free port");
+        self.webhook_port = Some(Arc::new(socket));
+        self.flag("--webhooks", address.to_string())
+            .flag("--webhook-url", format!("https://{address}"))
+    }
+
     /// Starts a host, and waits until it listens. Its plugins may not be loaded yet.
     pub async fn start(&self) -> Host {
         let scratch = Scratch::new("berth-test-").expect("a temporary directory can be made");
@@ -154,7 +171,13 @@ impl HostBuilder {
         }
         let command = self.env.iter().fold(command, |all, (name, value)| all.env(name, value));
         let process = command.spawn();
-        Host { address: listening(&process).await, process, command, scratch }
+        Host {
+            address: listening(&process).await,
+            process,
+            command,
+            scratch,
+            _webhook_port: self.webhook_port.clone(),
+        }
     }
 
     /// Starts a host, and waits until `/readyz` passes.

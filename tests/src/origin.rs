@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::{BodyExt, Empty, Full};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -60,16 +60,21 @@ impl Identity {
 
     /// Gets an `https` URL, trusting this certificate alone.
     pub async fn get(&self, url: &str) -> Result<Reply, BoxError> {
+        Self::send(&self.certificate, Request::get(url).body(Bytes::new())?).await
+    }
+
+    /// Sends a request on a new connection, trusting the first certificate in `pem` alone.
+    pub async fn send(pem: &str, request: Request<Bytes>) -> Result<Reply, BoxError> {
         let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(self.certificate.as_bytes())?)?;
+        roots.add(CertificateDer::from_pem_slice(pem.as_bytes())?)?;
         let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
             .with_no_client_auth();
         let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(config);
         let connector = connector.https_only().enable_http1().build();
-        let client = Client::builder(TokioExecutor::new()).build::<_, Empty<Bytes>>(connector);
-        Reply::read(client.get(url.parse()?).await?).await
+        let client = Client::builder(TokioExecutor::new()).build(connector);
+        Reply::read(client.request(request.map(Full::new)).await?).await
     }
 
     pub(crate) fn acceptor(&self) -> Result<TlsAcceptor, BoxError> {

@@ -115,6 +115,10 @@ spec:
                       type: array
                       items: {type: string}
                     members: {description: It may reach member clusters., type: boolean}
+                    webhooks: {description: It may have admission and conversion webhooks., type: boolean}
+                    systemWebhooks: {description: Its webhooks may match what the cluster needs in order to start., type: boolean}
+                    webhooks: {description: It may have admission and conversion webhooks., type: boolean}
+                    systemWebhooks: {description: Its webhooks may match what the cluster needs in order to start., type: boolean}
                     http:
                       description: The hosts that it may call, each alone or as host and ca.
                       type: array

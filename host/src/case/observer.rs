@@ -104,6 +104,14 @@ impl Interceptor for Observer {
         self.note_trap(&run);
         run
     }
+
+    async fn admit(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        callee.runner.admit(request, host).await
+    }
+
+    async fn convert(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        callee.runner.convert(request, host).await
+    }
 }
 
 impl Observed {

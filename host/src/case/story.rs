@@ -157,7 +157,7 @@ impl<'a> Story<'a> {
         let response = match call.await.map_err(Error::refused)? {
             Ok(response) => response,
             Err(Unanswered::Closed) => return Err(Error::refused(Unanswered::Closed)),
-            Err(Unanswered::Failed(cause)) => {
+            Err(Unanswered::Trapped(cause) | Unanswered::Failed(cause)) => {
                 let seen = &mut *observer.seen.lock();
                 seen.trap = None;
                 seen.remarks.push(format!("the host says: {cause}"));

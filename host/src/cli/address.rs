@@ -1,4 +1,4 @@
-//! The addresses that `--listen` and `--serve` take.
+//! The addresses that `--listen`, `--serve` and `--webhooks` take.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;

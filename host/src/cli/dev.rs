@@ -47,6 +47,7 @@ pub struct Args {
 pub fn run(mut args: Args) -> ExitCode {
     super::block_on(async {
         let mut signals = Signals::listen()?;
+        args.host.webhooks.serve_locally();
         if !args.host.plugins.is_empty() || args.host.plugin_objects {
             let host = Process::bind(args.host).await?;
             return serve(host, args.write_kubeconfig, args.rbac, None, &mut signals).await;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use berth_controlplane::Access;
-use berth_kube::cluster::{Cluster, Failure, Request};
+use berth_kube::cluster::{Cluster, Failure, LeaseName, Request};
 use berth_model::rbac::Plan;
 use berth_model::settings::ServiceAccount;
 use berth_model::yaml::{self, Format};
@@ -68,6 +68,8 @@ impl<S> Granting<S> {
         for (_, Loaded { descriptor, settings, module, .. }) in &self.loaded {
             plan.add_plugin(descriptor, settings, module.imports_declare());
         }
+        // `berth dev` always serves them.
+        plan.add_webhooks(NAMESPACE, &LeaseName::default().name);
         let text =
             plan.manifests(&ServiceAccount { namespace: NAMESPACE.into(), name: ACCOUNT.into() });
         let roles = yaml::Source::new(Path::new("the roles"), text.as_bytes(), FORMAT);

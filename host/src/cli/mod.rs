@@ -29,6 +29,7 @@ mod serve;
 mod status;
 mod test;
 mod wait;
+mod webhooks;
 mod why;
 
 use std::fmt::Display;

@@ -26,6 +26,7 @@ use super::least_rights::Granting;
 use super::options::{RegistryOptions, SandboxOptions, dns_label, switch};
 use super::record::RecordOptions;
 use super::serve::{HandlerPort, ServeOptions};
+use super::webhooks::{WebhookOptions, WebhookPort};
 use crate::server;
 use crate::telemetry::logging::LogOptions;
 use crate::telemetry::trace::Tracer;
@@ -50,6 +51,9 @@ pub struct HostOptions {
 
     #[command(flatten)]
     serve: ServeOptions,
+
+    #[command(flatten)]
+    pub webhooks: WebhookOptions,
 
     /// A directory of kubeconfigs, one for each member cluster
     #[arg(long, env = "BERTH_MEMBERS_DIR", value_name = "DIR")]
@@ -126,6 +130,7 @@ pub struct Process {
     options: HostOptions,
     listener: TcpListener,
     handlers: HandlerPort,
+    webhooks: WebhookPort,
     scanner: Scanner,
     registries: Registries,
     /// If it is set, it keeps the host's roles as its plugins need them.
@@ -145,13 +150,17 @@ impl Process {
             )
         })?;
         let handlers = HandlerPort::bind(&options.serve).await?;
+        let webhooks =
+            WebhookPort::bind(&options.webhooks, options.election.lease().unwrap_or_default())
+                .await?;
         options.log.install();
-        Ok(Self { options, listener, handlers, scanner, registries, admin: None })
+        Ok(Self { options, listener, handlers, webhooks, scanner, registries, admin: None })
     }
 
     /// Runs until a signal comes, and drains.
     pub async fn run(self, source: Source, signals: &mut Signals) -> Result<ExitCode, Unusable> {
-        let Self { options, listener, mut handlers, scanner, registries, admin } = self;
+        let Self { options, listener, mut handlers, mut webhooks, scanner, registries, admin } =
+            self;
         let (cluster, elector) = tokio::select! {
             connected = connect(source, &options.election) => connected?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
@@ -162,6 +171,7 @@ impl Process {
             tracer: tracer.clone().map(|tracer| tracer as _),
             interceptor: options.record.start(&options.plugins)?,
         };
+        let connected = webhooks.connect(&cluster);
         let host = Options {
             stale_after: options.stale_after,
             max_cache_memory: options
@@ -172,6 +182,7 @@ impl Process {
             require_grants: options.require_grants,
             observers,
             clock: Default::default(),
+            webhooks: connected.as_ref().map(|it| it.webhooks.clone()),
         };
         let files = Granting::new(Directories::new(scanner), sandbox.clone(), admin);
         let host = Host::new(cluster.clone(), sandbox, host);
@@ -186,6 +197,9 @@ impl Process {
         let status = Arc::new(Status { supervisor: supervisor.clone(), elector: elector.clone() });
         tasks.spawn(server::serve_status(listener, status.clone()));
         handlers.start(&mut tasks, &supervisor, &cluster);
+        if let Some(connected) = connected {
+            webhooks.start(connected, &mut tasks, &supervisor)?;
+        }
         if let Some(elector) = elector.clone() {
             tasks.spawn(elector.run(move || status.has_started()));
         }
@@ -205,7 +219,8 @@ impl Process {
         tracing::info!("shutting down");
         let (began, timeout) = (Instant::now(), options.shutdown_timeout);
         elector.iter().for_each(|elector| elector.withdraw());
-        let drain = handlers.close_after(supervisor.drain());
+        let webhooks = supervisor.serve_webhooks_while_draining(webhooks.close());
+        let drain = handlers.close_after(async { tokio::join!(supervisor.drain(), webhooks).0 });
         tokio::select! {
             drained = tokio::time::timeout(options.election.drain_time(timeout), drain) => {
                 drained.unwrap_or_else(|_| tracing::warn!("calls cut short by --shutdown-timeout"));

@@ -40,6 +40,10 @@ pub struct Args {
     #[arg(long, conflicts_with = "lease")]
     no_lease: bool,
 
+    /// Add what a host with --webhooks needs, even if no plugin has any
+    #[arg(long, conflicts_with = "members")]
+    webhooks: bool,
+
     /// Print what is needed in each member cluster instead
     #[arg(long, conflicts_with_all = ["lease", "no_lease", "output", "group"])]
     members: bool,
@@ -85,8 +89,12 @@ pub fn run(args: Args) -> ExitCode {
             Output::Yaml if args.members => plan.member_manifests(host),
             Output::Yaml => {
                 let LeaseName { namespace, name } = args.lease.unwrap_or_default();
+                let namespace = namespace.as_ref().unwrap_or(&host.namespace);
                 if !args.no_lease {
-                    plan.add_lease(namespace.as_ref().unwrap_or(&host.namespace), &name);
+                    plan.add_lease(namespace, &name);
+                }
+                if plan.has_webhooks || args.webhooks {
+                    plan.add_webhooks(namespace, &name);
                 }
                 plan.manifests(host)
             }

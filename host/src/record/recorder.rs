@@ -164,4 +164,12 @@ impl Interceptor for Recorder {
         self.end(taking, &request.head, Some(request.body), End::of_response(&run.result)).await;
         run
     }
+
+    async fn admit(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        callee.runner.admit(request, host).await
+    }
+
+    async fn convert(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        callee.runner.convert(request, host).await
+    }
 }

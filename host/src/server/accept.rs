@@ -12,6 +12,8 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
+use rustls::ServerConfig;
+use rustls::server::ResolvesServerCert;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, Id, JoinSet};
@@ -57,6 +59,16 @@ impl Limits {
         head_timeout: Duration::from_secs(10),
         answer_timeout: Duration::from_secs(30),
     };
+}
+
+pub fn tls(certificate: Arc<dyn ResolvesServerCert>) -> TlsAcceptor {
+    let mut config = ServerConfig::builder_with_provider(berth_system::tls::provider())
+        .with_safe_default_protocol_versions()
+        .expect("the provider has the default versions")
+        .with_no_client_auth()
+        .with_cert_resolver(certificate);
+    config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+    Arc::new(config).into()
 }
 
 /// What a connection last did.

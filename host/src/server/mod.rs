@@ -1,4 +1,4 @@
-//! The HTTP ports: probes, status and metrics on one, the plugins' handlers on the other.
+//! The HTTP ports: one for probes, status and metrics, one for the plugins' handlers, and one for their webhooks.
 
 mod accept;
 pub mod api;
@@ -11,6 +11,7 @@ mod metrics;
 mod page;
 mod probes;
 mod renderer;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use tokio::net::TcpListener;
 
 pub use self::handler::{Certificate, serve_handlers};
 pub use self::metrics::LOG_LINES_DROPPED;
+pub use self::webhooks::serve_webhooks;
 
 /// Where the status port gets its facts. It is called on threads that may block.
 pub trait Source: Send + Sync + 'static {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_engine::{ControllerSet, Export, Job, Read};
 use berth_kube::informer::Object;
-use berth_model::call::{CallError, Refusal, Reply};
+use berth_model::call::{Call, CallError, Refusal, Reply};
 use berth_model::history::Step;
 use berth_model::protocol::Reference;
 use berth_model::settings::Level;
@@ -78,7 +78,7 @@ impl Scope {
 
     /// Stops the call if its gate has closed, or its key is no longer the plugin's.
     pub fn check(&self) -> Result<(), Refusal> {
-        let open = self.set.gate.check(self.export);
+        let open = self.set.gate.check(&self.export);
         open.map_err(|closed| Refusal::Abort(format!("the gate closed: {closed}")))?;
         match self.is_out_of_scope() {
             true => Err(Refusal::Abort("its namespace is no longer among the plugin's".into())),
@@ -118,6 +118,47 @@ impl Scope {
     pub(crate) fn require_job(&self, for_what: &str) -> Result<&Arc<Job>, CallError> {
         let refusal = || CallError::bad_request(format!("{for_what} is only for reconciles"));
         self.job.as_ref().ok_or_else(refusal)
+    }
+
+    /// Refuses what a webhook may not do. All else may call anything.
+    pub fn require_permitted(&self, call: &Call) -> Result<(), CallError> {
+        let reads = matches!(
+            call,
+            Call::CacheGet { .. }
+                | Call::CacheList { .. }
+                | Call::CacheByIndex { .. }
+                | Call::Members
+                | Call::Get { .. }
+                | Call::List { .. }
+                | Call::Readiness { .. }
+                | Call::Http(_)
+        );
+        match self.export {
+            Export::Convert => {
+                Err(CallError::bad_request(format!("a conversion may not call {}", call.name())))
+            }
+            Export::Admit { .. } if !reads => {
+                Err(CallError::bad_request(format!("a webhook may not call {}", call.name())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_admission(&self) -> bool {
+        matches!(self.export, Export::Admit { .. })
+    }
+
+    /// A webhook's gate answers only for the watches that it has named.
+    pub(crate) fn require_readable(&self, position: usize) -> Result<(), CallError> {
+        match &self.export {
+            Export::Admit { reads } if !reads.contains(&position) => {
+                let watch = &self.set.views[position].watch.name;
+                Err(CallError::not_declared(format!(
+                    "add the watch {watch:?} to what the webhook reads"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn require_members(&self) -> Result<(), CallError> {

@@ -5,6 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::kind::Kind;
+use crate::webhook::Conversion;
+use crate::webhook::configuration::path_in;
 use crate::yaml::{Format, Source};
 
 /// Of all that one module carries.
@@ -16,6 +18,16 @@ pub struct Crd {
     pub name: String,
     /// With no status, and of its metadata only the name, the labels and the annotations.
     pub object: Value,
+}
+
+/// How a CRD that the host applies gets from one version to another.
+pub enum Converter<'a> {
+    /// The plugin declares no conversion for it.
+    Undeclared,
+    /// It declares an optional one, which it cannot have here.
+    Unavailable,
+    /// With the `spec.conversion` to set, unless someone else registers the host's webhooks.
+    Plugin(&'a Conversion, Option<Value>),
 }
 
 impl Crd {
@@ -92,6 +104,66 @@ impl Crd {
     }
 }
 
+/// Gives `crd`, which is to be applied over `existing`, its conversion. Versions that need one are
+/// never served or stored without it, as the server would then prune their fields.
+pub fn set_conversion(
+    crd: &mut Value,
+    existing: &Value,
+    plugin: &str,
+    converter: Converter<'_>,
+) -> Result<(), String> {
+    let current = Some(&existing["spec"]["conversion"]).filter(|it| it["strategy"] == "Webhook");
+    let is_own = current
+        .and_then(|it| path_in(&it["webhook"]["clientConfig"]))
+        .is_some_and(|it| it.plugin == plugin);
+    let (conversion, stanza) = match converter {
+        Converter::Undeclared if !is_own => return Ok(()),
+        Converter::Undeclared => (None, None),
+        Converter::Plugin(conversion, stanza) if stanza.is_some() || current.is_some() => {
+            (Some(conversion), stanza)
+        }
+        Converter::Unavailable if current.is_some() && !is_own => {
+            crd["spec"].as_object_mut().map(|spec| spec.remove("conversion"));
+            return Ok(());
+        }
+        Converter::Plugin(..) | Converter::Unavailable => {
+            stop_serving_others(crd);
+            (None, None)
+        }
+    };
+    let stored = existing["status"]["storedVersions"].as_array().cloned().unwrap_or_default();
+    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let used = versions
+        .filter(|it| it["served"] == true || it["storage"] == true || stored.contains(&it["name"]));
+    let used = Vec::from_iter(used.filter_map(|it| it["name"].as_str()));
+    let is_known = |version: &&str| {
+        conversion.is_some_and(|it| it.kinds.iter().any(|it| it.version() == *version))
+    };
+    if used.len() > 1 && !used.iter().all(is_known) {
+        return Err(format!(
+            "it would serve or store {}, and nothing would convert between them all",
+            used.join(", ")
+        ));
+    }
+    // Left out of an apply, it would fall back to the strategy None.
+    match stanza.or(current.cloned()) {
+        Some(stanza) => crd["spec"]["conversion"] = stanza,
+        None => drop(crd["spec"].as_object_mut().map(|spec| spec.remove("conversion"))),
+    }
+    Ok(())
+}
+
+/// Has a CRD serve no version but the one that it stores, and gives the names of the others that it served.
+pub fn stop_serving_others(crd: &mut Value) -> Vec<String> {
+    let versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten();
+    let others = versions.filter(|it| it["served"] == true && it["storage"] != true);
+    let stop = |version: &mut Value| {
+        version["served"] = false.into();
+        version["name"].as_str().unwrap_or_default().to_owned()
+    };
+    others.map(stop).collect()
+}
+
 /// Gives the schema at `pointer` in `new` the properties that it has only in `old`, at any depth.
 fn keep_fields(new: &mut Value, old: &Value, pointer: &str) {
     let (Some(new @ Value::Object(_)), Some(old)) =
@@ -149,6 +221,32 @@ mod tests {
             applied["spec"]["versions"],
             json!([{"name": "v1", "storage": true}, {"name": "v2", "storage": false}])
         );
+    }
+
+    #[test]
+    fn versions_that_need_a_conversion_are_never_used_without_it() {
+        let versions = json!([{"name": "v1", "served": true, "storage": true}, {"name": "v2", "served": true}]);
+        let own = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"url": "https://a/convert/p/foos.a.io"}}});
+        let kinds = ["a.io/v1", "a.io/v2"].map(|it| Kind::new(it, "Foo", None).unwrap());
+        let declared = Conversion { kinds: kinds.into(), optional: true };
+        let apply = |conversion: &Value, stored: Value, converter| {
+            let existing =
+                json!({"spec": {"conversion": conversion}, "status": {"storedVersions": stored}});
+            let mut crd = json!({"spec": {"versions": versions}});
+            set_conversion(&mut crd, &existing, "p", converter).ok()?;
+            Some((crd["spec"]["versions"][1]["served"] == true, crd["spec"]["conversion"] == own))
+        };
+        let (none, one, both) = (Value::Null, || json!(["v1"]), || json!(["v1", "v2"]));
+        assert_eq!(apply(&none, both(), Converter::Undeclared), Some((true, false)));
+        assert_eq!(
+            apply(&none, both(), Converter::Plugin(&declared, Some(own.clone()))),
+            Some((true, true))
+        );
+        assert_eq!(apply(&own, both(), Converter::Plugin(&declared, None)), Some((true, true)));
+        assert_eq!(apply(&none, one(), Converter::Plugin(&declared, None)), Some((false, false)));
+        assert_eq!(apply(&own, one(), Converter::Unavailable), Some((false, true)));
+        assert_eq!(apply(&own, both(), Converter::Unavailable), None);
+        assert_eq!(apply(&own, one(), Converter::Undeclared), None);
     }
 
     #[test]

@@ -57,6 +57,10 @@ impl Kind {
         group_of(&self.api_version)
     }
 
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
     pub fn is(&self, api_version: &str, kind: &str) -> bool {
         self.kind == kind && self.api_version == api_version
     }

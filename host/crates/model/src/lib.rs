@@ -28,4 +28,5 @@ pub mod settings;
 pub mod status;
 pub mod status_update;
 pub mod text;
+pub mod webhook;
 pub mod yaml;

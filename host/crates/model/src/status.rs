@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
+use super::webhook::{FailurePolicy, Purpose};
 
 /// The whole host.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +33,15 @@ pub struct Snapshot {
     /// Bytes of memory that all caches hold now, and the most that they may.
     pub cache_memory: u64,
     pub max_cache_memory: Option<u64>,
+    /// Absent without `--webhooks`.
+    pub webhook_server: Option<WebhookServer>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WebhookServer {
+    pub has_certificate: bool,
+    /// Of the certificate or the registration, each with its remedy.
+    pub problems: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +90,7 @@ pub struct PluginStatus {
     pub candidate: Option<Candidate>,
     pub informers: Vec<InformerStatus>,
     pub controllers: Vec<ControllerStatus>,
+    pub webhooks: Vec<WebhookStatus>,
     pub reconciles: Reconciles,
     pub queued: usize,
     pub failing_keys: usize,
@@ -201,6 +212,50 @@ pub struct ControllerStatus {
     pub slowed_keys: usize,
     #[serde(skip)]
     pub work: Work,
+}
+
+/// An admission webhook or a conversion. Its counts outlast reloads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WebhookStatus {
+    /// Of a conversion, that of its CRD.
+    pub name: String,
+    /// Its line in `/readyz`.
+    pub check: String,
+    #[serde(rename = "type")]
+    pub purpose: Purpose,
+    pub path: String,
+    /// Such as `deployments.apps` or `pods/status`.
+    pub resource: String,
+    /// As it is registered. A conversion has none.
+    pub failure_policy: Option<FailurePolicy>,
+    /// Why it does not work now: `waiting for informer-pods`, `NotRegistered`, `RegistrationFailed`.
+    pub reason: Option<String>,
+    /// The whole cause.
+    pub message: Option<String>,
+    /// `allowed` includes conversions that succeeded. In a dry run, these count what it would have done.
+    pub allowed: u64,
+    pub denied: u64,
+    pub failed: u64,
+    /// Why a request failed, if one did in the last five minutes.
+    pub last_error: Option<String>,
+    #[serde(skip)]
+    pub work: WebhookWork,
+}
+
+/// A webhook's counters, for metrics.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WebhookWork {
+    /// By HTTP status code.
+    pub responses: BTreeMap<u16, u64>,
+    pub in_flight: usize,
+    pub traps: u64,
+    pub seconds: Histogram,
+}
+
+impl WebhookStatus {
+    pub const NOT_REGISTERED: &str = "NotRegistered";
+    pub const REGISTRATION_FAILED: &str = "RegistrationFailed";
 }
 
 /// A controller's counters, for metrics.

@@ -9,6 +9,7 @@ use berth_model::settings::Level;
 use berth_sandbox::{Cause, Run};
 use serde_json::json;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use crate::guest::{Guest, Interceptor};
@@ -34,12 +35,13 @@ pub struct Observers {
 
 pub struct Context {
     pub plugin: Arc<Plugin>,
-    /// The requests that its handler is answering.
+    /// The requests that its handler and its webhooks are answering.
     pub serving: TaskTracker,
     pub places: Arc<Semaphore>,
     /// A reconcile holds one until it first waits. So a plugin has only a few of them ahead of a
     /// neighbour's, however many controllers and workers it has.
     pub(crate) starts: Semaphore,
+    pub(crate) started: Instant,
     pub(crate) traps: Traps,
     pub(crate) guest: Box<dyn Guest>,
     pub(crate) observers: Observers,
@@ -58,6 +60,7 @@ impl Context {
             serving: TaskTracker::new(),
             places,
             starts,
+            started: Instant::now(),
             traps: Traps::default(),
             guest,
             observers,

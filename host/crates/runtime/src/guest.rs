@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use berth_capabilities::Plugin;
 use berth_model::call::Message;
+use berth_model::descriptor::Descriptor;
 use berth_model::settings::Limits;
 use berth_sandbox::{Host, Module, Run, Runner};
 
@@ -28,6 +29,22 @@ pub trait Guest: Send + Sync {
         host: Arc<dyn Host>,
         interceptor: Option<&dyn Interceptor>,
     ) -> Run<Message>;
+
+    async fn admit(
+        &self,
+        plugin: &Plugin,
+        request: &str,
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<String>;
+
+    async fn convert(
+        &self,
+        plugin: &Plugin,
+        request: &str,
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<String>;
 }
 
 /// Stands between a plugin and its host, for recordings and for test cases. Each method makes
@@ -47,6 +64,10 @@ pub trait Interceptor: Send + Sync {
         request: Message,
         host: Arc<dyn Host>,
     ) -> Run<Message>;
+
+    async fn admit(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String>;
+
+    async fn convert(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String>;
 }
 
 /// What is about to be called.
@@ -61,11 +82,21 @@ pub struct Callee<'a> {
 pub struct Sandboxed {
     module: Module,
     runner: Runner,
+    /// Each export for webhooks has a share of its own, as an admission may wait for a conversion.
+    admission: Runner,
+    conversion: Runner,
 }
 
 impl Sandboxed {
-    pub fn new(module: Module, limits: Limits, reuse: bool) -> Self {
-        Self { runner: Runner::new(module.clone(), limits, reuse), module }
+    pub fn new(module: Module, limits: Limits, descriptor: &Descriptor) -> Self {
+        let reserved =
+            |is_used| Runner::reserved(module.clone(), limits, descriptor.reuse && is_used);
+        Self {
+            runner: Runner::new(module.clone(), limits, descriptor.reuse),
+            admission: reserved(!descriptor.webhooks.is_empty()),
+            conversion: reserved(!descriptor.conversions.is_empty()),
+            module,
+        }
     }
 }
 
@@ -82,7 +113,7 @@ impl Guest for Sandboxed {
         host: Arc<dyn Host>,
         interceptor: Option<&dyn Interceptor>,
     ) -> Run<String> {
-        let Self { module, runner } = self;
+        let Self { module, runner, .. } = self;
         match interceptor {
             None => runner.reconcile(request, host).await,
             Some(it) => it.reconcile(Callee { plugin, module, runner }, request, host).await,
@@ -96,10 +127,38 @@ impl Guest for Sandboxed {
         host: Arc<dyn Host>,
         interceptor: Option<&dyn Interceptor>,
     ) -> Run<Message> {
-        let Self { module, runner } = self;
+        let Self { module, runner, .. } = self;
         match interceptor {
             None => runner.handle(request, host).await,
             Some(it) => it.handle(Callee { plugin, module, runner }, request, host).await,
+        }
+    }
+
+    async fn admit(
+        &self,
+        plugin: &Plugin,
+        request: &str,
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<String> {
+        let Self { module, admission: runner, .. } = self;
+        match interceptor {
+            None => runner.admit(request, host).await,
+            Some(it) => it.admit(Callee { plugin, module, runner }, request, host).await,
+        }
+    }
+
+    async fn convert(
+        &self,
+        plugin: &Plugin,
+        request: &str,
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<String> {
+        let Self { module, conversion: runner, .. } = self;
+        match interceptor {
+            None => runner.convert(request, host).await,
+            Some(it) => it.convert(Callee { plugin, module, runner }, request, host).await,
         }
     }
 }

@@ -9,8 +9,9 @@ use berth_kube::cluster::{Cluster, Leadership, Members};
 use berth_kube::informer::Informers;
 use berth_registry::Registries;
 use berth_sandbox::Sandbox;
+use berth_webhooks::Webhooks;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use crate::context::{Context, Observers};
@@ -28,6 +29,8 @@ pub struct Options {
     pub require_grants: bool,
     pub observers: Observers,
     pub clock: Clock,
+    /// Absent if the host serves none.
+    pub webhooks: Option<Arc<Webhooks>>,
 }
 
 impl Options {
@@ -41,6 +44,7 @@ impl Options {
             require_grants: false,
             observers: Observers::default(),
             clock: Clock::default(),
+            webhooks: None,
         }
     }
 }
@@ -49,6 +53,9 @@ pub struct Host {
     pub(crate) environment: Environment,
     pub(crate) loader: Box<dyn Loader>,
     pub(crate) require_grants: bool,
+    pub(crate) webhooks: Option<Arc<Webhooks>>,
+    /// A plugin may declare other webhooks now.
+    pub(crate) changed: Notify,
     observers: Observers,
 }
 
@@ -72,11 +79,12 @@ impl Host {
             require_grants,
             observers,
             clock,
+            webhooks,
         } = options;
         let (informers, io) = (Informers::new(stale_after, max_cache_memory), Handle::current());
         let environment =
             Environment { cluster, members, informers, leadership, clock, io, guests };
-        Self { environment, loader, require_grants, observers }
+        Self { environment, loader, require_grants, webhooks, changed: Notify::new(), observers }
     }
 
     /// Begins to watch the Plugins, of which it gives those that are granted to `group`.

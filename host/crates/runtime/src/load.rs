@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use berth_capabilities::Config;
+use berth_model::crd::Crd;
 use berth_model::descriptor::Descriptor;
 use berth_model::grant;
 use berth_model::settings::Settings;
+use berth_model::webhook::Conversion;
 use berth_sandbox::{Module, Sandbox};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -55,7 +57,7 @@ impl Loader for Sandbox {
 
 impl From<Loaded> for Runnable {
     fn from(Loaded { module, settings, config, descriptor }: Loaded) -> Self {
-        let module = Box::new(Sandboxed::new(module, settings.limits, descriptor.reuse));
+        let module = Box::new(Sandboxed::new(module, settings.limits, &descriptor));
         Self { module, settings, config, descriptor }
     }
 }
@@ -94,17 +96,35 @@ pub async fn load(sandbox: &Sandbox, name: &str, release: &Release) -> Result<Lo
 }
 
 impl<M> Loaded<M> {
-    /// With `require_grants`, settings without `allow.rules` grant nothing.
-    pub fn authorise(&self, release: &Release, require_grants: bool) -> Result<(), Fault> {
-        if let Some(crd) =
-            crds::allowed(&self.descriptor.crds, &self.settings).find(|it| it.has_webhook())
+    /// With `require_grants`, settings without `allow.rules` grant nothing. It takes out the optional
+    /// conversions that the plugin cannot have, and gives their CRDs' names.
+    pub fn authorise(
+        &mut self,
+        release: &Release,
+        require_grants: bool,
+        serves_webhooks: bool,
+    ) -> Result<Vec<String>, Fault> {
+        let (Self { descriptor, settings, .. }, place) = (self, &release.settings_place);
+        let is_converted = |crd: &Crd| descriptor.conversions.iter().any(|it| it.crd() == crd.name);
+        if let Some(crd) = crds::allowed(&descriptor.crds, settings)
+            .find(|it| it.has_webhook() && !is_converted(it))
         {
-            let cause =
-                "has a conversion webhook; take it out of allow.crds, and install it with kubectl";
-            return Err(Reason::InvalidCrd
-                .at(&release.settings_place, format!("the CRD {} {cause}", crd.name)));
+            let cause = "has a conversion webhook; declare that conversion in the plugin, or take \
+                         the CRD out of allow.crds and install it with kubectl";
+            return Err(Reason::InvalidCrd.at(place, format!("the CRD {} {cause}", crd.name)));
         }
-        grant::authorise(&self.descriptor, &self.settings, require_grants)
-            .map_err(|error| Reason::NotGranted.at(&release.settings_place, error))
+        let is_available =
+            |it: &Conversion| serves_webhooks && grant::conversion(settings, it).is_ok();
+        let unavailable =
+            descriptor.conversions.extract_if(.., |it| it.optional && !is_available(it));
+        let unavailable = unavailable.map(|it| it.crd()).collect();
+        grant::authorise(descriptor, settings, require_grants)
+            .map_err(|error| Reason::NotGranted.at(place, error))?;
+        if descriptor.has_webhooks() && !serves_webhooks {
+            let cause = "it declares webhooks, and this host serves none; start the host with \
+                         --webhooks, or set webhooks.enabled in its chart";
+            return Err(Reason::NotGranted.at(place, cause));
+        }
+        Ok(unavailable)
     }
 }

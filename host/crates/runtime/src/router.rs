@@ -58,6 +58,7 @@ impl Router {
             http,
             ..
         } = &self.0;
+        self.0.scope.require_permitted(&call)?;
         if let Call::Http(request) = call {
             return Box::pin(http.send(request, note)).await;
         }

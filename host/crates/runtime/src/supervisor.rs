@@ -19,6 +19,7 @@ use crate::host::Host;
 use crate::lifecycle::{self, Candidate, InformerTable, Slot, Stage, State};
 use crate::source::objects::Objects;
 use crate::source::{Listing, Release, Source};
+use crate::webhooks::Tallies;
 
 pub struct Supervisor {
     pub(crate) host: Arc<Host>,
@@ -107,6 +108,7 @@ impl Supervisor {
             let listing = source.next().await;
             self.inner.lock().listings[position] = Some(listing);
             self.apply();
+            self.host.changed.notify_one();
         }
     }
 
@@ -169,7 +171,13 @@ impl Supervisor {
             ..State::default()
         });
         let uid = release.uid().map(str::to_owned);
-        let slot = Arc::new(Slot { name: name.to_owned(), uid, account: Arc::default(), state });
+        let slot = Arc::new(Slot {
+            name: name.to_owned(),
+            uid,
+            account: Arc::default(),
+            tallies: Tallies::new(self.host.webhooks.clone()),
+            state,
+        });
         let (wanted, receiver) = watch::channel(Some(release.clone()));
         let life = lifecycle::live(slot.clone(), self.host.clone(), receiver);
         let task = tokio::spawn(vital("life cycle", life));
@@ -186,6 +194,16 @@ impl Supervisor {
 
     pub(crate) fn is_shutting_down(&self) -> bool {
         self.inner.lock().shutting_down
+    }
+
+    /// Whether a plugin that it does not have surely does not exist.
+    pub(crate) fn is_settled(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.awaited.is_some() && !inner.shutting_down
+    }
+
+    pub(crate) fn slots(&self) -> Vec<Arc<Slot>> {
+        self.inner.lock().plugins.values().map(|entry| entry.slot.clone()).collect()
     }
 
     pub(crate) fn slot(&self, name: &str) -> Option<Arc<Slot>> {
@@ -238,6 +256,7 @@ impl Supervisor {
             error: cluster.error().map(ToString::to_string),
         }));
         (snapshot.cache_memory, snapshot.max_cache_memory) = environment.informers.total_bytes();
+        snapshot.webhook_server = self.host.webhooks.as_ref().map(|it| it.status());
         snapshot.plugin_memory = loader.memory_in_use();
         snapshot
     }

@@ -26,7 +26,7 @@ impl Survey {
     pub async fn of(sandbox: &Sandbox, listing: Listing, require_grants: bool) -> Self {
         let loads = futures_util::stream::iter(listing.plugins).map(|(name, release)| async move {
             let loaded = load(sandbox, &name, &release).await;
-            let granted = |it: Loaded| it.authorise(&release, require_grants).map(|()| it);
+            let granted = |mut it: Loaded| it.authorise(&release, require_grants, true).map(|_| it);
             (name, loaded.and_then(granted))
         });
         Self {

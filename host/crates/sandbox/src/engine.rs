@@ -8,7 +8,9 @@ use wasmtime::{
 };
 
 /// The places in the pool. Most instances take one.
-pub const SLOTS: u32 = 256;
+pub const SLOTS: u32 = 256 + RESERVED_SLOTS;
+/// Those that only webhooks take.
+pub const RESERVED_SLOTS: u32 = 64;
 /// The most core instances that a component may be made of.
 pub const MAX_CORE_INSTANCES: u32 = 256;
 /// The native stack that a guest may use.

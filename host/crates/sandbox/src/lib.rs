@@ -62,7 +62,7 @@ pub struct Options {
     /// Where compiled modules are kept. Default: the user's cache directory, or else a private
     /// temporary one.
     pub cache_dir: Option<PathBuf>,
-    /// The most memory that all instances may hold together, in bytes.
+    /// The most memory that all instances may hold together, in bytes. Webhooks have as much again.
     pub max_memory: u64,
     /// The most that compiling one module may take. It never takes all that the cgroup allows.
     pub max_compile_memory: Option<u64>,
@@ -89,20 +89,48 @@ pub struct Sandbox {
 struct Machine {
     threads: Threads,
     ticker: Ticker,
+    shared: Capacity,
+    /// For webhooks alone, since a request to the API server waits for each.
+    reserved: Capacity,
+}
+
+/// The cores, slots and memory that calls compete for.
+struct Capacity {
     turns: Arc<Turns>,
     admission: Arc<Admission>,
+}
+
+/// Threads on which to await the runners of webhooks, where no reconcile is ahead of them.
+pub struct ReservedThreads(Threads);
+
+impl ReservedThreads {
+    pub fn start() -> Result<Self, Error> {
+        Ok(Self(Threads::start(cores() + 1)?))
+    }
+
+    pub fn handle(&self) -> &Handle {
+        self.0.handle()
+    }
+}
+
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 impl Sandbox {
     pub fn new(options: Options) -> Result<Self, Error> {
         let (engine, layout) = engine::for_running(options.tier).map_err(Error::Engine)?;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = cores();
+        let capacity = |slots| Capacity {
+            turns: Turns::new(cores),
+            admission: Admission::new(options.max_memory, slots),
+        };
         let machine = Arc::new(Machine {
             // Guests that compute at length get `cores` turns, which leaves a thread for the rest.
             threads: Threads::start(cores + 1)?,
-            turns: Turns::new(cores),
             ticker: Ticker::start(engine.clone())?,
-            admission: Admission::new(options.max_memory, engine::SLOTS),
+            shared: capacity(engine::SLOTS - engine::RESERVED_SLOTS),
+            reserved: capacity(engine::RESERVED_SLOTS),
         });
         let compiler = Compiler::new(layout, options.tier, cores, options.max_compile_memory);
         let loader = Loader::new(&engine, compiler, options.cache_dir);
@@ -116,7 +144,7 @@ impl Sandbox {
 
     /// The bytes of memories and tables that all instances hold now.
     pub fn memory_in_use(&self) -> u64 {
-        self.machine.admission.in_use()
+        self.machine.shared.admission.in_use() + self.machine.reserved.admission.in_use()
     }
 
     /// Compiles a module or finds it compiled. Dropping the future stops the compiler.

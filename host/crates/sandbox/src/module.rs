@@ -40,6 +40,8 @@ pub struct Exports {
     pub describe: ComponentExportIndex,
     pub reconcile: Option<ComponentExportIndex>,
     pub handle: Option<ComponentExportIndex>,
+    pub admit: Option<ComponentExportIndex>,
+    pub convert: Option<ComponentExportIndex>,
 }
 
 impl Module {
@@ -53,6 +55,14 @@ impl Module {
 
     pub fn has_handler(&self) -> bool {
         self.exports().handle.is_some()
+    }
+
+    pub fn has_admission(&self) -> bool {
+        self.exports().admit.is_some()
+    }
+
+    pub fn has_conversion(&self) -> bool {
+        self.exports().convert.is_some()
     }
 
     pub fn imports_http(&self) -> bool {
@@ -115,6 +125,8 @@ impl Code {
             describe: describe.ok_or(LoadError::NoInterface)?,
             reconcile: probe::<(&str,), (String,)>(&linked, "reconciler", "reconcile")?,
             handle: probe::<(WireMessage,), (WireMessage,)>(&linked, "handler", "handle")?,
+            admit: probe::<(&str,), (String,)>(&linked, "admission", "admit")?,
+            convert: probe::<(&str,), (String,)>(&linked, "conversion", "convert")?,
         };
         let needs = component.resources_required().expect("the linker offers no modules to import");
         Ok(Self {

@@ -7,14 +7,14 @@ use berth_model::call::Message;
 use berth_model::settings::Limits;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower};
 
-use super::admission::Tenant;
+use super::admission::{Admission, Tenant};
 use super::idle::Idle;
 use super::imports::WireMessage;
 use super::instance::Instance;
 use super::session::Session;
 use super::turns::Share;
 use super::wear::Wear;
-use super::{Cause, Host, Machine, Module, Trap};
+use super::{Capacity, Cause, Host, Module, Trap};
 
 /// How long the host gets to log what a guest printed last.
 const LAST_LINES: Duration = Duration::from_secs(1);
@@ -26,6 +26,7 @@ const LAST_LINES: Duration = Duration::from_secs(1);
 pub struct Runner {
     module: Module,
     limits: Limits,
+    admission: Arc<Admission>,
     tenant: Tenant,
     share: Arc<Share>,
     /// Present if instances are reused.
@@ -45,10 +46,25 @@ pub struct Run<T> {
 impl Runner {
     /// With `reuse`, an instance may serve more than one call.
     pub fn new(module: Module, limits: Limits, reuse: bool) -> Self {
-        let Machine { admission, threads, turns, .. } = module.machine();
+        Self::within(&module.machine().shared, module.clone(), limits, reuse)
+    }
+
+    /// One for webhooks, whose capacity no other call can take.
+    pub fn reserved(module: Module, limits: Limits, reuse: bool) -> Self {
+        Self::within(&module.machine().reserved, module.clone(), limits, reuse)
+    }
+
+    fn within(
+        Capacity { admission, turns }: &Capacity,
+        module: Module,
+        limits: Limits,
+        reuse: bool,
+    ) -> Self {
+        let threads = &module.machine().threads;
         let tenant = admission.tenant();
         Self {
             limits,
+            admission: admission.clone(),
             tenant,
             share: Arc::new(turns.share()),
             idle: reuse.then(|| Idle::new(threads.handle(), admission.contention(), tenant)),
@@ -72,6 +88,16 @@ impl Runner {
         let bytes = request.head.len() + request.body.len();
         let run = self.run(export, (WireMessage::from(request),), bytes, host).await;
         run.map(|(response,): (WireMessage,)| response.into())
+    }
+
+    pub async fn admit(&self, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        let export = ("admission", self.module.exports().admit.as_ref());
+        self.run(export, (request,), request.len(), host).await.map(|(answer,)| answer)
+    }
+
+    pub async fn convert(&self, request: &str, host: Arc<dyn Host>) -> Run<String> {
+        let export = ("conversion", self.module.exports().convert.as_ref());
+        self.run(export, (request,), request.len(), host).await.map(|(answer,)| answer)
     }
 
     async fn run<P, R>(
@@ -119,7 +145,7 @@ impl Runner {
         if let Some(instance) = self.idle.as_ref().and_then(Idle::take) {
             return Ok(instance);
         }
-        let (admission, limit) = (&self.module.machine().admission, self.limits.memory);
+        let (admission, limit) = (&self.admission, self.limits.memory);
         let claim = admission.claim(self.tenant, limit);
         let claim = claim.ok_or_else(|| Trap::never_fits(limit, admission.capacity()))?;
         Ok((Instance::new(self.module.linked().0.engine(), claim, limit), Wear::default()))

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod directory;
 pub mod files;
+pub mod key_pair;
 pub mod memory;
 pub mod pace;
 pub mod read;

@@ -47,7 +47,7 @@ pub async fn serve_handlers(
 ) {
     let handlers = Arc::new(Handlers { supervisor, access: Access::new(cluster) });
     let routes = Router::new().fallback(answer).with_state(handlers);
-    let tls = certificate.clone().map(Certificate::acceptor);
+    let tls = certificate.clone().map(|it| accept::tls(it));
     let reload = async {
         match certificate {
             Some(certificate) => certificate.follow().await,

@@ -62,7 +62,7 @@ impl From<Unanswered> for Rejection {
     fn from(unanswered: Unanswered) -> Self {
         match unanswered {
             Unanswered::Closed => Self::Closed,
-            Unanswered::Failed(cause) => Self::Failed(cause),
+            Unanswered::Trapped(cause) | Unanswered::Failed(cause) => Self::Failed(cause),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::template::text;
 mod bindings {
     use super::Exports;
 
-    wit_bindgen::generate!({ world: "full", path: "../../../wit" });
+    wit_bindgen::generate!({ world: "all", path: "../../../wit" });
     export!(Exports);
 }
 
@@ -192,5 +192,19 @@ impl exports::handler::Guest for Exports {
         let mut head = run::handle(from_message(request));
         let body = head.as_object_mut().and_then(|fields| fields.remove("body"));
         to_message(&head, &body.unwrap_or_default())
+    }
+}
+
+impl exports::admission::Guest for Exports {
+    fn admit(request: String) -> String {
+        report_panics();
+        text(&run::admit(parse(request)))
+    }
+}
+
+impl exports::conversion::Guest for Exports {
+    fn convert(request: String) -> String {
+        report_panics();
+        text(&run::convert(parse(request)))
     }
 }

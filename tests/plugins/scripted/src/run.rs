@@ -45,6 +45,29 @@ pub fn handle(request: Value) -> Value {
     })
 }
 
+pub fn admit(request: Value) -> Value {
+    let (config, mut run) = start(&request);
+    let outcome =
+        run.steps(config.webhooks.get(&text(&request["webhook"])).map_or(&[], Vec::as_slice));
+    run.finish(match outcome {
+        Ok(answer) => answer.unwrap_or_else(|| json!({"result": "allow"})),
+        Err(message) => json!({"result": "error", "message": message}),
+    })
+}
+
+pub fn convert(request: Value) -> Value {
+    let (config, mut run) = start(&request);
+    let mut objects = Vec::new();
+    for object in request["objects"].as_array().into_iter().flatten() {
+        run.variables["object"] = object.clone();
+        match run.steps(&config.conversion) {
+            Ok(answer) => objects.push(answer.unwrap_or_else(|| json!({}))),
+            Err(message) => return run.finish(json!({"error": message})),
+        }
+    }
+    run.finish(json!({"objects": objects}))
+}
+
 fn start(request: &Value) -> (Config, Run) {
     let raw = host::parse(host::config());
     let config = Config::deserialize(&raw).expect("describe accepted this config");

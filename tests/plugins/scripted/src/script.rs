@@ -16,6 +16,8 @@ pub struct Config {
     pub steps: Vec<Step>,
     pub controllers: BTreeMap<String, Vec<Step>>,
     pub handler: Vec<Step>,
+    pub webhooks: BTreeMap<String, Vec<Step>>,
+    pub conversion: Vec<Step>,
     pub quiet: bool,
 }
 

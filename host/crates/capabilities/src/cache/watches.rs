@@ -30,6 +30,7 @@ impl Cache {
     ) -> Result<Stores<'a>, CallError> {
         let member = query.member.as_deref();
         let position = self.find_watch(query)?;
+        self.scope.require_readable(position)?;
         let view = &self.scope.set.views[position];
         let place = member.map(|member| format!("{member}: ")).unwrap_or_default();
         note.subject = format!("{place}{} ", view.watch.reach.kind.kind());

@@ -41,6 +41,11 @@ pub struct Http {
 impl Http {
     pub async fn send(&self, request: Message, note: &mut Note) -> Result<Reply, Refusal> {
         let (hop, timeout) = Hop::first(request)?;
+        if self.scope.is_admission() && !matches!(hop.method, Method::GET | Method::HEAD) {
+            return Err(
+                CallError::bad_request("a webhook may send only GET and HEAD requests").into()
+            );
+        }
         let origin = hop.origin();
         note.subject = format!("{} {origin}", hop.method);
         let response = tokio::time::timeout(timeout, self.follow(hop, note)).await;

@@ -42,13 +42,18 @@ pub enum Mode {
 }
 
 /// What a call is for. Each has its own rule in [`Gate::check`].
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Export {
     /// With the leader's term in which it began.
     Reconcile {
         term: u64,
     },
     Handle,
+    /// With the positions of the watches that the webhook reads.
+    Admit {
+        reads: Arc<[usize]>,
+    },
+    Convert,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -108,11 +113,11 @@ impl Gate {
     }
 
     /// Whether a call may go on.
-    pub fn check(&self, export: Export) -> Result<(), Closed> {
+    pub fn check(&self, export: &Export) -> Result<(), Closed> {
         match export {
             // The lease may have been lost and won again since it began.
             Export::Reconcile { term } => {
-                (self.term()? == term).then_some(()).ok_or(Closed::Standby)
+                (self.term()? == *term).then_some(()).ok_or(Closed::Standby)
             }
             // It needs no lease.
             Export::Handle => {
@@ -126,6 +131,15 @@ impl Gate {
                     verdict => verdict,
                 }
             }
+            // A pause stops no webhook: they write nothing, and requests would fail without them.
+            Export::Admit { reads } => match (self.mode(), self.unsynced_among(reads)) {
+                (Mode::Candidate | Mode::Stopped, _) => Err(Closed::Replaced),
+                (_, Some(informer)) => Err(Closed::Informer(informer.check())),
+                (_, None) if reads.is_empty() => Ok(()),
+                (_, None) => self.rights(),
+            },
+            // Caches wait for it, a candidate's too.
+            Export::Convert => (self.mode() != Mode::Stopped).then_some(()).ok_or(Closed::Replaced),
         }
     }
 
@@ -151,10 +165,19 @@ impl Gate {
 
     /// A required informer that is not synced: one that is in trouble, if any is.
     pub fn unsynced(&self) -> Option<Arc<Informer>> {
+        self.unsynced_of(self.required())
+    }
+
+    /// Likewise, of the watches at these positions.
+    pub fn unsynced_among(&self, positions: &[usize]) -> Option<Arc<Informer>> {
+        self.unsynced_of(positions.iter().map(|position| &self.views[*position]))
+    }
+
+    fn unsynced_of<'a>(&self, views: impl Iterator<Item = &'a View>) -> Option<Arc<Informer>> {
         let Self { confinement, .. } = self;
         let namespaces =
             confinement.informer().filter(|it| !confinement.is_resolved() || !it.is_synced());
-        let views = self.required().filter_map(|view| view.unsynced(None));
+        let views = views.filter_map(|view| view.unsynced(None));
         let unsynced = namespaces.cloned().into_iter().chain(views);
         unsynced.min_by_key(|informer| informer.status().reason.is_none())
     }

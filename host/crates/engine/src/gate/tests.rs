@@ -14,7 +14,7 @@ const REVIEWS: &str = "selfsubjectaccessreviews";
 
 /// For a reconcile that began in the first term, and for a request.
 fn verdicts(gate: &Gate) -> [Result<(), Closed>; 2] {
-    [Export::Reconcile { term: 0 }, Export::Handle].map(|export| gate.check(export))
+    [Export::Reconcile { term: 0 }, Export::Handle].map(|export| gate.check(&export))
 }
 
 fn waiting_for(resource: &str) -> Result<(), Closed> {
@@ -114,7 +114,7 @@ async fn a_reconcile_does_not_outlive_the_term_in_which_it_began() {
     let gate = &fixture.set.gate;
     fixture.elect(Some(1));
     assert_eq!(verdicts(gate), [Err(Closed::Standby), OPEN]);
-    assert_eq!((gate.admit(), gate.check(Export::Reconcile { term: 1 })), (Some(1), OPEN));
+    assert_eq!((gate.admit(), gate.check(&Export::Reconcile { term: 1 })), (Some(1), OPEN));
 }
 
 #[tokio::test(start_paused = true)]
@@ -157,12 +157,12 @@ async fn serve_stale_overrides_neither_a_pause_nor_a_denial() {
     let fixture = synced(impersonating(serving_stale())).await;
     go_stale(&fixture).await;
     let gate = &fixture.set.gate;
-    assert_eq!(gate.check(Export::Handle), denied("not checked yet"));
+    assert_eq!(gate.check(&Export::Handle), denied("not checked yet"));
 
     gate.set_denial(None);
-    assert_eq!(gate.check(Export::Handle), OPEN);
+    assert_eq!(gate.check(&Export::Handle), OPEN);
     gate.set_mode(Mode::Paused);
-    assert_eq!(gate.check(Export::Handle), Err(Closed::Paused));
+    assert_eq!(gate.check(&Export::Handle), Err(Closed::Paused));
 }
 
 #[tokio::test(start_paused = true)]

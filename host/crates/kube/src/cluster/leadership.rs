@@ -40,6 +40,11 @@ impl Leadership {
         self.0.borrow().filter(Tenure::is_current).map(|tenure| tenure.term)
     }
 
+    /// Whether it leads by holding a Lease, and so is the only host of that name.
+    pub fn is_elected(&self) -> bool {
+        self.0.borrow().is_some_and(|tenure| tenure.until.is_some())
+    }
+
     /// When the last term began.
     pub fn since(&self) -> Option<Instant> {
         self.0.borrow().map(|tenure| tenure.since)

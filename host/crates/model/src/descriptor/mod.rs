@@ -1,5 +1,7 @@
-//! What a plugin declares: its watches, controllers and writes.
+//! What a plugin declares: its watches, controllers, writes and webhooks.
 
+mod checks;
+mod webhooks;
 mod wire;
 
 use std::time::Duration;
@@ -13,6 +15,7 @@ use super::kind::Kind;
 use super::path::FieldPath;
 use super::rule::Rule;
 use super::selector::Selector;
+use super::webhook::{Conversion, Webhook};
 
 /// The largest descriptor or declaration, in bytes, not counting CRDs.
 pub const MAX_BYTES: usize = 256 << 10;
@@ -29,6 +32,8 @@ pub struct Descriptor {
     pub handler: bool,
     pub reuse: bool,
     pub crds: Vec<Crd>,
+    pub webhooks: Vec<Webhook>,
+    pub conversions: Vec<Conversion>,
 }
 
 /// Controllers that a key declares at run time.
@@ -122,6 +127,11 @@ impl Descriptor {
     /// Reads what the plugin called `plugin` gave.
     pub fn parse(plugin: &str, json: &str) -> Result<Self, Error> {
         wire::descriptor(plugin, json).map_err(Error)
+    }
+
+    /// Whether it has a webhook for admission or for conversion.
+    pub fn has_webhooks(&self) -> bool {
+        !self.webhooks.is_empty() || !self.conversions.is_empty()
     }
 }
 

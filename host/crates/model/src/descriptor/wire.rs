@@ -1,21 +1,19 @@
 //! The descriptor as JSON, and the checks that turn it into the trusted form.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Changes, Debounce, Index, MAX_BYTES, Reach, Verb};
+use super::checks::{distinct, dns_label, each, parse, reach, require, subresource};
+use super::{Changes, Debounce, Index, MAX_BYTES, Verb, webhooks};
 use crate::crd::{self, Crd};
 use crate::kind::Kind;
 use crate::path::FieldPath;
 use crate::rule::{self, Rule};
 use crate::{json, name, text};
 
-/// The most watches, controllers, writes, rules, indexes of a watch, or namespaces of either.
-const MAX_ITEMS: usize = 256;
 const MAX_DEBOUNCE: Duration = Duration::from_secs(3600);
 
 #[derive(Default, Deserialize)]
@@ -30,6 +28,8 @@ struct Descriptor {
     handler: bool,
     reuse: bool,
     crds: Vec<Value>,
+    webhooks: Vec<webhooks::Webhook>,
+    conversions: Vec<webhooks::Conversion>,
 }
 
 #[derive(Default, Deserialize)]
@@ -138,8 +138,13 @@ pub fn descriptor(plugin: &str, json: &str) -> Result<super::Descriptor, String>
     };
     extend(plugin, &mut checked, wire.watches, wire.controllers, wire.writes)?;
     distinct("crds", checked.crds.iter().map(|crd| &crd.name))?;
-    let idle = checked.controllers.is_empty() && !checked.handler;
-    require(!idle, "it declares neither a controller nor a handler")?;
+    checked.webhooks =
+        each("webhooks", wire.webhooks, |it| webhooks::webhook(it, &checked.watches))?;
+    distinct("webhooks", checked.webhooks.iter().map(|webhook| &webhook.name))?;
+    checked.conversions = each("conversions", wire.conversions, webhooks::conversion)?;
+    distinct("conversions", Vec::from_iter(checked.conversions.iter().map(|it| it.crd())).iter())?;
+    let idle = checked.controllers.is_empty() && !checked.handler && !checked.has_webhooks();
+    require(!idle, "it declares neither a controller nor a handler nor a webhook")?;
     Ok(checked)
 }
 
@@ -234,37 +239,13 @@ fn index(wire: NamedIndex) -> Result<(String, Index), String> {
 
 fn write(wire: Write) -> Result<super::Write, String> {
     require(!wire.verbs.is_empty(), "it needs verbs")?;
-    if let Some(subresource) = &wire.subresource {
-        dns_label("subresource", subresource)?;
-        // These lead past the API to a workload, where neither grants nor dry runs hold.
-        let is_tunnel = ["attach", "exec", "portforward", "proxy"].contains(&subresource.as_str());
-        require(!is_tunnel, format_args!("plugins cannot use {subresource}; see allow.http"))?;
-    }
+    wire.subresource.as_deref().map(subresource).transpose()?;
     let kind = Kind::new(&wire.api_version, &wire.kind, wire.resource.as_deref());
     Ok(super::Write {
         reach: reach(kind, wire.cluster_scoped, wire.namespaces, wire.members)?,
         subresource: wire.subresource,
         verbs: wire.verbs,
     })
-}
-
-fn reach(
-    kind: Result<Kind, impl Display>,
-    cluster_scoped: bool,
-    namespaces: Option<Vec<String>>,
-    members: bool,
-) -> Result<Reach, String> {
-    let kind = kind.map_err(|error| error.to_string())?;
-    // A list that config happened to leave empty must not widen the plugin's reach.
-    let is_empty = namespaces.as_ref().is_some_and(Vec::is_empty);
-    require(!is_empty, "namespaces is empty; name some, or leave it out to mean all")?;
-    let namespaces = namespaces.unwrap_or_default();
-    require(!cluster_scoped || namespaces.is_empty(), "a cluster-scoped kind has no namespaces")?;
-    let mut namespaces =
-        each("namespaces", namespaces, |name| dns_label("namespace", &name).map(|()| name))?;
-    namespaces.sort();
-    namespaces.dedup();
-    Ok(Reach { kind, cluster_scoped, namespaces, members })
 }
 
 fn controller(
@@ -314,38 +295,6 @@ fn debounce(wire: Waits) -> Result<Debounce, String> {
         "debounce needs quietMs ≤ longestMs ≤ 1h",
     )?;
     Ok(Debounce { quiet, longest })
-}
-
-/// Checks a list's items, and puts the place before an error.
-fn each<A, B>(
-    field: &str,
-    items: Vec<A>,
-    check: impl Fn(A) -> Result<B, String>,
-) -> Result<Vec<B>, String> {
-    require(items.len() <= MAX_ITEMS, format_args!("{field} has more than {MAX_ITEMS} entries"))?;
-    let place = |at, error: String| format!("{field}[{at}]: {}", text::clip(&error, 512));
-    items.into_iter().enumerate().map(|(at, item)| check(item).map_err(|e| place(at, e))).collect()
-}
-
-fn distinct<'a>(field: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), String> {
-    let mut seen = std::collections::BTreeSet::new();
-    match names.find(|name| !seen.insert(*name)) {
-        Some(name) => Err(format!("{field}: {:?} stands twice", text::clip(name, 512))),
-        None => Ok(()),
-    }
-}
-
-fn parse<T: std::str::FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, String> {
-    text.parse().map_err(|error| format!("{field}: {error}"))
-}
-
-fn dns_label(field: &str, text: &str) -> Result<(), String> {
-    let shown = text::clip(text, 80);
-    require(name::is_dns_label(text), format_args!("{field} {shown:?} must be {}", name::DNS_LABEL))
-}
-
-fn require(holds: bool, otherwise: impl Display) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise.to_string()) }
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::descriptor::{Descriptor, Reach};
 use super::grant;
 use super::rule::{self, Rule};
 use super::settings::{ServiceAccount, Settings};
+use super::webhook::configuration::Identity;
 
 /// What one subject may do, by namespace; under `None`, across the cluster.
 #[derive(Debug, Default, PartialEq)]
@@ -22,6 +23,8 @@ pub struct Plan {
     pub accounts: BTreeMap<(String, String), Rights>,
     /// Of the user in each member's kubeconfig.
     pub members: Rights,
+    /// Whether the host needs [`Self::add_webhooks`].
+    pub has_webhooks: bool,
 }
 
 impl Rights {
@@ -81,6 +84,19 @@ impl Plan {
         let leases = |verbs| rule("coordination.k8s.io", "leases", verbs);
         self.host.add(&namespace, leases(&["create"]));
         self.host.add(&namespace, named(name, leases(&["get", "update"])));
+    }
+
+    /// What the host whose Lease that is needs to keep its authority, and to register webhooks.
+    pub fn add_webhooks(&mut self, namespace: &str, lease: &str) {
+        let identity =
+            Identity { namespace: namespace.into(), name: lease.into(), homes: Vec::new() };
+        let (namespace, secrets) = ([namespace.to_owned()], |verbs| rule("", "secrets", verbs));
+        self.host.add(&namespace, secrets(&["create"]));
+        self.host.add(&namespace, named(&identity.secret(), secrets(&["list", "watch", "update"])));
+        for resource in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
+            let verbs = ["list", "watch", "create", "update", "delete"];
+            self.host.add(&[], rule("admissionregistration.k8s.io", resource, &verbs));
+        }
     }
 
     /// A right that the plugin uses in the host's cluster. Informers always use the host's rights.
@@ -152,6 +168,19 @@ impl Plan {
                 &["get", "create", "patch"],
             );
             self.host.add(&[], named(name, crds));
+        }
+        if settings.allow.webhooks {
+            // The next release of a Plugin may convert any CRD that it may apply.
+            let later = settings.allow.crds.iter().filter(|_| settings.sources.is_some()).cloned();
+            for name in descriptor.conversions.iter().map(|it| it.crd()).chain(later) {
+                let crds = rule(
+                    "apiextensions.k8s.io",
+                    "customresourcedefinitions",
+                    &["list", "watch", "patch"],
+                );
+                self.host.add(&[], named(&name, crds));
+            }
+            self.has_webhooks |= descriptor.has_webhooks() || settings.sources.is_some();
         }
         if settings.namespace_selector.is_some() {
             self.host.add(&[], rule("", "namespaces", &["list", "watch"]));

@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
+use serde_json::{Value, json};
+
 use crate::name;
 
 /// The longest selector, label or field, in bytes.
@@ -83,6 +85,24 @@ impl Selector {
 
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|Requirement { label, test }| test.admits(labels.get(label)))
+    }
+
+    /// Whether it has `<` or `>`, which a LabelSelector of the API cannot say.
+    pub fn compares_numbers(&self) -> bool {
+        self.0.iter().any(|it| matches!(it.test, Test::Above(_) | Test::Below(_)))
+    }
+
+    /// As the `matchExpressions` of a LabelSelector. A comparison of numbers only demands its label.
+    pub fn expressions(&self) -> Vec<Value> {
+        let expression = |Requirement { label, test }: &Requirement| match test {
+            Test::In(set) => json!({"key": label, "operator": "In", "values": set}),
+            Test::NotIn(set) => json!({"key": label, "operator": "NotIn", "values": set}),
+            Test::Absent => json!({"key": label, "operator": "DoesNotExist"}),
+            Test::Exists | Test::Above(_) | Test::Below(_) => {
+                json!({"key": label, "operator": "Exists"})
+            }
+        };
+        self.0.iter().map(expression).collect()
     }
 
     /// Each label that a matching object must have, with the values that it may have if those are few.

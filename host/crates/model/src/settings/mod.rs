@@ -113,6 +113,9 @@ pub struct Allow {
     pub http: Vec<HttpGrant>,
     /// The names of the CRDs that the host may apply, if the module carries them.
     pub crds: Vec<String>,
+    pub webhooks: bool,
+    /// Whether its webhooks may match what the cluster needs in order to start.
+    pub system_webhooks: bool,
 }
 
 impl Settings {

@@ -79,13 +79,15 @@ struct WrittenHandler {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct WrittenAllow {
     #[serde(default, deserialize_with = "null_as_empty")]
     rules: Option<Vec<Rule>>,
     members: Option<bool>,
     http: Option<Vec<HostOrGrant>>,
     crds: Option<Vec<String>>,
+    webhooks: Option<bool>,
+    system_webhooks: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -233,7 +235,14 @@ impl Checker<'_> {
                 "expected a name such as backups.example.com",
             ));
         }
-        Ok(Allow { rules: written.rules, members: written.members.unwrap_or_default(), http, crds })
+        Ok(Allow {
+            rules: written.rules,
+            members: written.members.unwrap_or_default(),
+            http,
+            crds,
+            webhooks: written.webhooks.unwrap_or_default(),
+            system_webhooks: written.system_webhooks.unwrap_or_default(),
+        })
     }
 
     fn scalar<T, E: Display>(

@@ -78,6 +78,8 @@ fn every_field_is_read() {
         },
         handler: Handler { public: true, serve_stale: true },
         allow: Allow {
+            webhooks: false,
+            system_webhooks: false,
             rules: Some(vec![Rule {
                 api_groups: vec!["apps".into()],
                 resources: vec!["deployments".into()],

@@ -71,5 +71,11 @@ pub async fn describe(
     if descriptor.handler && !module.has_handler() {
         return Err(Error::MissingExport { declared: "a handler", interface: "handler" });
     }
+    if !descriptor.webhooks.is_empty() && !module.has_admission() {
+        return Err(Error::MissingExport { declared: "webhooks", interface: "admission" });
+    }
+    if !descriptor.conversions.is_empty() && !module.has_conversion() {
+        return Err(Error::MissingExport { declared: "conversions", interface: "conversion" });
+    }
     Ok(descriptor)
 }

@@ -11,12 +11,12 @@ use berth_model::call::Message;
 use berth_model::json;
 use berth_model::settings::Level;
 use berth_model::text::MAX_MESSAGE;
-use berth_sandbox::Cause;
 use http::header::AUTHORIZATION;
 use http::{Request, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Unanswered;
 use crate::context::{Context, charge};
 use crate::router::Router;
 
@@ -31,16 +31,6 @@ pub struct User {
     pub name: String,
     pub uid: Option<String>,
     pub groups: Vec<String>,
-}
-
-/// Why a request has no response from the plugin.
-#[derive(Debug, thiserror::Error)]
-pub enum Unanswered {
-    #[error("the gate closed")]
-    Closed,
-    /// For the operator, and not for the caller.
-    #[error("{0}")]
-    Failed(String),
 }
 
 #[derive(Serialize)]
@@ -65,7 +55,7 @@ struct ResponseHead {
 impl Context {
     /// Whether its handler may be called.
     pub fn may_serve(&self) -> Result<(), Closed> {
-        self.plugin.set.gate.check(Export::Handle)
+        self.plugin.set.gate.check(&Export::Handle)
     }
 
     /// Calls the handler with a request for a path under `/NAME`. Await it on the guests' threads.
@@ -95,12 +85,8 @@ impl Context {
         let run = self.guest.handle(&self.plugin, request, router.clone(), interceptor).await;
         charge(&router.0.scope, &run);
         router.0.writer.wait_until_seen(OWN_WRITES).await;
-        match run.result {
-            Ok(message) => response(message)
-                .map_err(|error| Unanswered::Failed(format!("its response is invalid: {error}"))),
-            Err(trap) if trap.cause == Cause::Aborted => Err(Unanswered::Closed),
-            Err(trap) => Err(Unanswered::Failed(trap.message)),
-        }
+        response(run.result?)
+            .map_err(|error| Unanswered::Failed(format!("its response is invalid: {error}")))
     }
 
     /// Tells the operator what a caller is not told.

@@ -189,4 +189,24 @@ impl Guest for FakeGuest {
     ) -> Run<Message> {
         unreachable!("it declares no handler")
     }
+
+    async fn admit(
+        &self,
+        _: &Plugin,
+        _: &str,
+        _: Arc<dyn berth_sandbox::Host>,
+        _: Option<&dyn Interceptor>,
+    ) -> Run<String> {
+        unreachable!("it declares no webhook")
+    }
+
+    async fn convert(
+        &self,
+        _: &Plugin,
+        _: &str,
+        _: Arc<dyn berth_sandbox::Host>,
+        _: Option<&dyn Interceptor>,
+    ) -> Run<String> {
+        unreachable!("it declares no webhook")
+    }
 }

@@ -96,6 +96,7 @@ pub async fn live(slot: Arc<Slot>, host: Arc<Host>, wanted: watch::Receiver<Opti
 impl Life {
     fn show(&self, release: &Release, stage: Stage) {
         self.slot.state.lock().candidate = Some(Candidate::of(release, stage));
+        self.host.changed.notify_one();
     }
 
     async fn attempt(&mut self, release: &Release, failures: u32) -> Attempt {
@@ -184,6 +185,7 @@ impl Life {
     ) -> Result<Option<Version>, Fault> {
         if let Ok(settings) = &release.settings {
             self.slot.state.lock().optional = settings.optional;
+            self.slot.state.lock().settings = Some(settings.clone());
             self.restrict(settings);
         }
         let alive = self.running.as_ref().filter(|running| running.gate().mode() != Mode::Stopped);
@@ -195,14 +197,16 @@ impl Life {
         }
         let began = Instant::now();
         let mut loaded = self.host.loader.load(&self.slot.name, release).await?;
-        loaded.authorise(release, self.host.require_grants)?;
+        let unavailable =
+            loaded.authorise(release, self.host.require_grants, self.host.webhooks.is_some())?;
         let (carried, settings) = (std::mem::take(&mut loaded.descriptor.crds), &loaded.settings);
         for crd in
             crds::allowed(&carried, settings).filter(|_| !settings.dry_run && !settings.paused)
         {
             // An older schema would prune the fields that a newer release has stored.
             let only_missing = occasion == Occasion::Fallback;
-            crds::apply(&self.host.environment.cluster, &self.slot.name, crd, only_missing).await?;
+            let conversions = (&loaded.descriptor.conversions[..], &unavailable[..]);
+            crds::apply(&self.host, &self.slot.name, crd, conversions, only_missing).await?;
         }
         if let Some(running) = &self.running {
             loaded.config = loaded.config.succeeding(&running.context.plugin.config).into();
@@ -214,6 +218,7 @@ impl Life {
         if worked && alive.is_some_and(|running| running.gate().mode() == Mode::Running) {
             self.show(release, Stage::Syncing(version.context.clone()));
             version.synced().await;
+            version.can_admit().await;
         }
         Ok(Some(version))
     }
@@ -284,15 +289,28 @@ impl Life {
         if new.gate().mode() == Mode::Candidate {
             new.gate().set_mode(mode_of(new.context.plugin.settings()));
         }
+        let hooks = |version: &Version| version.context.plugin.set.descriptor.webhooks.clone();
+        let outgoing = self.running.as_ref().filter(|old| {
+            old.gate().mode() != Mode::Stopped
+                && !hooks(old).is_empty()
+                && hooks(old) != hooks(&new)
+        });
+        let outgoing = outgoing.map(|old| old.context.clone());
         {
             let mut state = self.slot.state.lock();
+            state.previous.clone_from(&outgoing);
             (state.running, state.generation) =
                 (Some(new.context.clone()), new.release.generation());
             state.candidate.take_if(|_| occasion != Occasion::Fallback);
         }
-        if let Some(old) = self.running.replace(new) {
-            old.retire().await;
+        self.host.changed.notify_one();
+        let Some(old) = self.running.replace(new) else { return };
+        if let (Some(_), Some(new), Some(webhooks)) = (outgoing, &self.running, &self.host.webhooks)
+        {
+            self.unless_superseded(new.is_registered(webhooks)).await;
+            self.slot.state.lock().previous = None;
         }
+        old.retire().await;
     }
 
     async fn refuse(&mut self, release: &Release, fault: Fault, is_news: bool) {
@@ -323,6 +341,7 @@ impl Life {
             tracing::info!(plugin = self.slot.name, "plugin stopped");
         }
         *self.slot.state.lock() = State::default();
+        self.host.changed.notify_one();
     }
 
     /// Never resolves.

@@ -115,6 +115,7 @@ impl Slot {
             };
             Candidate { digest: candidate.digest, error, reason }
         });
+        status.webhooks = self.tallies.statuses(&context);
         describe_running(&mut status, &context, informers);
         Some(status)
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use berth_capabilities::Plugin;
 use berth_engine::{Gate, Mode, Obstacle, Workers};
 use berth_system::task::vital;
+use berth_webhooks::{Registration, Webhooks};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -16,6 +17,9 @@ use crate::source::Release;
 const REMINDERS: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
 const EVENTS_FLUSH: Duration = Duration::from_secs(1);
 const NAMESPACES_WAIT: Duration = Duration::from_secs(5);
+const OPTIONAL_WAIT: Duration = Duration::from_secs(30);
+/// Between two looks at it, and the longest wait. A standby's files may come a minute before the leader's.
+const REGISTRATION: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(120));
 
 /// Dropping it cuts its calls short and releases its informers.
 pub struct Version {
@@ -56,6 +60,38 @@ impl Version {
         }
     }
 
+    /// Resolves when the optional watches that its webhooks read have synced, or after a while.
+    pub async fn can_admit(&self) {
+        let (mut changes, webhooks) =
+            (self.gate().changes(), &self.context.plugin.set.descriptor.webhooks);
+        let synced = async {
+            while webhooks.iter().any(|it| self.gate().unsynced_among(&it.reads).is_some()) {
+                changes.next().await;
+            }
+        };
+        tokio::time::timeout(OPTIONAL_WAIT, synced).await.ok();
+    }
+
+    /// Resolves when API servers have had time to learn of its webhooks, or after a while.
+    pub async fn is_registered(&self, webhooks: &Webhooks) {
+        let set = &self.context.plugin.set;
+        let is_done = || {
+            set.descriptor
+                .webhooks
+                .iter()
+                .all(|it| webhooks.registration(&it.path(&set.plugin)) == Registration::Done)
+        };
+        let registered = async {
+            // Twice in a row, as the first may be of the version before.
+            let mut times = 0;
+            while times < 2 {
+                tokio::time::sleep(REGISTRATION.0).await;
+                times = if is_done() { times + 1 } else { 0 };
+            }
+        };
+        tokio::time::timeout(REGISTRATION.1, registered).await.ok();
+    }
+
     /// Resolves when it knows which namespaces are its own, or after a while.
     pub async fn knows_namespaces(&self) {
         let mut changes = self.gate().changes();
@@ -67,7 +103,7 @@ impl Version {
         tokio::time::timeout(NAMESPACES_WAIT, known).await.ok();
     }
 
-    /// Starts no more reconciles, and waits for those in flight. Its handler is still served.
+    /// Starts no more reconciles, and waits for those in flight. Its handler and webhooks are still served.
     pub async fn drain(&mut self) {
         if self.gate().mode() == Mode::Running {
             self.gate().set_mode(Mode::Draining);
@@ -78,7 +114,7 @@ impl Version {
         tokio::time::timeout(EVENTS_FLUSH, plugin.events.flush(&plugin.set)).await.ok();
     }
 
-    /// Waits for the requests that its handler is answering.
+    /// Waits for the requests that its handler and its webhooks are answering.
     pub async fn retire(self) {
         self.context.serving.close();
         self.context.serving.wait().await;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_engine::Obstacle;
 use berth_model::objects::status::{Condition, Informer, LastGood, Status};
-use berth_model::status::{Candidate, InformerState, PluginState, PluginStatus};
+use berth_model::status::{Candidate, InformerState, PluginState, PluginStatus, WebhookStatus};
 use berth_model::text::{self, MAX_MESSAGE};
 use jiff::Timestamp;
 
@@ -122,8 +122,20 @@ fn judge(generation: i64, facts: &Facts, last_good: Option<&LastGood>) -> Verdic
         (PluginState::Active | PluginState::Draining, None) => {}
         _ => return loading(),
     }
+    let mut hooks = facts.status.webhooks.iter().filter_map(|it| Some((it, it.reason.as_deref()?)));
+    if let Some((hook, reason)) =
+        hooks.clone().find(|(_, reason)| *reason == WebhookStatus::REGISTRATION_FAILED)
+    {
+        return Verdict::Stalled(reason.into(), hook.message.clone().unwrap_or_default());
+    }
     if last_good.is_some_and(|it| it.generation == generation) {
         return Verdict::Ready;
+    }
+    if let Some((hook, reason)) = hooks.next() {
+        return Verdict::Reconciling(
+            "Waiting",
+            format!("the webhook {} is not ready: {reason}", hook.name),
+        );
     }
     let is_known = |key: &str| {
         last_good.is_some_and(|it| {

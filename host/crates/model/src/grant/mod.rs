@@ -1,5 +1,8 @@
 //! Whether the settings allow what a descriptor declares.
 
+mod webhooks;
+
+pub use self::webhooks::{conversion, hook, webhook_needs};
 use super::descriptor::{Descriptor, Reach};
 use super::rule::{self, Rule};
 use super::settings::Settings;
@@ -20,6 +23,18 @@ pub enum Error {
     ClusterScoped(Vec<Rule>),
     #[error("it declares {resource} in namespace {namespace:?}; add that to namespaces")]
     Namespace { resource: String, namespace: String },
+    #[error("it declares webhooks; set allow.webhooks: true")]
+    Webhooks,
+    #[error(
+        "a webhook on {0} could keep the cluster from starting; set allow.systemWebhooks: true to accept that"
+    )]
+    System(String),
+    #[error(
+        "a conversion sees all namespaces; add {0} to allow.crds, or lift the limit on namespaces"
+    )]
+    Conversion(String),
+    #[error("webhooks cannot be confined by < or >; name the values in namespaceSelector")]
+    Selector,
 }
 
 fn list(rules: &[Rule]) -> String {
@@ -64,7 +79,10 @@ pub fn authorise(
     settings: &Settings,
     rules_required: bool,
 ) -> Result<(), Error> {
-    let needs = needs(descriptor);
+    if descriptor.has_webhooks() && !settings.allow.webhooks {
+        return Err(Error::Webhooks);
+    }
+    let needs = [needs(descriptor), webhook_needs(descriptor)].concat();
     let wanted = Vec::from_iter(needs.iter().map(|need| need.rule.clone()));
     let reaches = || needs.iter().filter_map(|need| need.reach);
     for reach in reaches().filter(|_| !settings.namespaces.is_empty()) {
@@ -81,7 +99,7 @@ pub fn authorise(
     } else if settings.is_confined() && reaches().any(|reach| reach.cluster_scoped) {
         return Err(Error::ClusterScoped(rule::compact(&wanted)));
     }
-    Ok(())
+    webhooks::authorise(descriptor, settings)
 }
 
 /// The namespaces that an authorised watch or write reaches. Empty for all, or for none at all
@@ -118,6 +136,7 @@ pub fn narrows(old: &Settings, new: &Settings, running: &[&Descriptor], required
         || !rule::missing(old_rules, new_rules).is_empty()
         || running.iter().enumerate().any(refused)
         || (old.allow.members && !new.allow.members)
+        || (old.allow.system_webhooks && !new.allow.system_webhooks)
         || old.allow.http.iter().any(|grant| !new.allow.http.contains(grant))
         || (new.service_account.is_some() && old.service_account != new.service_account)
         || (old.handler.public && !new.handler.public)
