@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::ops::Bound;
 
-use berth_model::status::{InformerStatus, PluginState, PluginStatus, Snapshot};
+use berth_model::status::{
+    InformerStatus, PluginState, PluginStatus, Snapshot, WebhookServer, WebhookStatus,
+};
 use berth_model::text::printable;
 
 const SHUTTING_DOWN: &str = "ShuttingDown";
+/// The check of the webhook server.
+pub const WEBHOOKS: &str = "webhooks";
 
 #[derive(Debug)]
 pub struct Check {
@@ -69,6 +73,29 @@ impl Check {
         };
         Self { name: format!("plugin-{}", plugin.name), trouble }
     }
+
+    fn of_webhook(plugin: &PluginStatus, webhook: &WebhookStatus) -> Self {
+        let trouble = webhook.reason.clone().map(|reason| Trouble {
+            reason,
+            message: webhook.message.clone(),
+            optional: plugin.optional || plugin.dry_run || plugin.state == PluginState::Paused,
+        });
+        Self { name: webhook.check.clone(), trouble }
+    }
+
+    /// A problem alone is no failure, as a Plugin object can leave one behind. One that keeps a
+    /// webhook from working fails that webhook's own check.
+    fn of_webhook_server(server: &WebhookServer) -> Self {
+        let message = (!server.problems.is_empty()).then(|| server.problems.join("; "));
+        let trouble = match (server.has_certificate, &message) {
+            (false, _) => {
+                Some(Trouble { reason: "NoCertificate".into(), message, optional: false })
+            }
+            (true, Some(_)) => Some(Trouble { reason: "Problem".into(), message, optional: true }),
+            (true, None) => None,
+        };
+        Self { name: WEBHOOKS.into(), trouble }
+    }
 }
 
 impl Checks {
@@ -87,7 +114,11 @@ impl Checks {
 
         let mut all = vec![Check::of_host("ping", None)];
         all.extend(groups.iter().map(|((_, name), group)| Check::of_informers(name, group)));
-        all.extend(plugins.into_iter().map(Check::of_plugin));
+        all.extend(plugins.iter().map(|plugin| Check::of_plugin(plugin)));
+        all.extend(snapshot.webhook_server.iter().map(Check::of_webhook_server));
+        for plugin in plugins {
+            all.extend(plugin.webhooks.iter().map(|webhook| Check::of_webhook(plugin, webhook)));
+        }
         all.push(Check::of_host("started", not_started(snapshot)));
         all.push(Check::of_host("shutdown", snapshot.shutting_down.then(|| SHUTTING_DOWN.into())));
         Self::new(all)
@@ -158,6 +189,10 @@ fn not_started(snapshot: &Snapshot) -> Option<String> {
     if !snapshot.scanned {
         return Some("Scanning".into());
     }
+    // Never for registration, which may be up to a leader that this replica is to replace.
+    if snapshot.webhook_server.as_ref().is_some_and(|server| !server.has_certificate) {
+        return Some(format!("waiting for {WEBHOOKS}"));
+    }
     let first = snapshot.awaited.iter().min()?;
     Some(match snapshot.awaited.len() - 1 {
         0 => format!("waiting for plugin-{first}"),
@@ -170,7 +205,7 @@ mod tests {
     use berth_model::status::{InformerState, Reason};
 
     use super::*;
-    use crate::server::examples::{healthy, informer, pending, troubled};
+    use crate::server::examples::{healthy, hooked, informer, pending, troubled};
 
     fn report(snapshot: &Snapshot, exclude: &[&str]) -> (bool, String) {
         let exclude = exclude.iter().map(|name| name.to_string()).collect();
@@ -245,6 +280,41 @@ readyz check failed
         assert_eq!(started(&snapshot), None);
         snapshot.shutting_down = true;
         assert_eq!(started(&snapshot).unwrap(), "ShuttingDown");
+    }
+
+    #[test]
+    fn a_webhook_fails_only_for_a_plugin_that_is_required_and_acts() {
+        let mut snapshot = hooked();
+        assert!(
+            report(&snapshot, &[]).1.contains("[+]webhooks ok\n[+]webhook-reloader.guard ok\n")
+        );
+        snapshot.plugins[0].webhooks[0].reason = Some(WebhookStatus::NOT_REGISTERED.into());
+        let (passed, text) = report(&snapshot, &[]);
+        let lines = "[-]webhook-reloader.guard failed: NotRegistered\n[+]started ok\n";
+        assert!(!passed && text.contains(lines), "{text}");
+
+        let excuses: [fn(&mut PluginStatus); 3] =
+            [|it| it.optional = true, |it| it.dry_run = true, |it| it.state = PluginState::Paused];
+        for excuse in excuses {
+            let mut snapshot = snapshot.clone();
+            excuse(&mut snapshot.plugins[0]);
+            let (passed, text) = report(&snapshot, &[]);
+            assert!(passed && text.contains(".guard optional: NotRegistered\n"), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_webhook_server_fails_and_holds_up_the_start_only_without_a_certificate() {
+        assert!(!report(&healthy(), &[]).1.contains("webhooks"));
+        let mut snapshot = hooked();
+        snapshot.webhook_server.as_mut().unwrap().problems.push("no rights".into());
+        let (passed, text) = report(&snapshot, &[]);
+        assert!(passed && text.contains("[+]webhooks optional: Problem\n"), "{text}");
+
+        snapshot.webhook_server.as_mut().unwrap().has_certificate = false;
+        let (_, text) = report(&snapshot, &[]);
+        assert!(text.contains("[-]webhooks failed: NoCertificate\n"), "{text}");
+        assert!(text.contains("[-]started failed: waiting for webhooks\n"), "{text}");
     }
 
     #[test]

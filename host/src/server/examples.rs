@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use berth_model::history::{CallRecord, KeyReport, KeyState, Step};
 use berth_model::status::*;
+use berth_model::webhook::FailurePolicy;
 use berth_system::tls::Trust;
 use bytes::Bytes;
 use http::{Request, Response};
@@ -103,6 +104,27 @@ pub fn healthy() -> Snapshot {
         ..PluginStatus::default()
     };
     Snapshot { scanned: true, plugins: vec![plugin], informers, ..Snapshot::default() }
+}
+
+/// As [`healthy`], and `reloader` has the validating webhook `guard`.
+pub fn hooked() -> Snapshot {
+    let mut work = WebhookWork { responses: [(200, 9), (503, 1)].into(), ..WebhookWork::default() };
+    work.seconds.observe(0.002);
+    let mut snapshot = healthy();
+    snapshot.plugins[0].webhooks.push(WebhookStatus {
+        name: "guard".into(),
+        check: "webhook-reloader.guard".into(),
+        path: "/validate/reloader/guard".into(),
+        resource: "configmaps".into(),
+        failure_policy: Some(FailurePolicy::Fail),
+        allowed: 7,
+        denied: 2,
+        failed: 1,
+        work,
+        ..WebhookStatus::default()
+    });
+    snapshot.webhook_server = Some(WebhookServer { has_certificate: true, problems: Vec::new() });
+    snapshot
 }
 
 /// `reloader` has failing keys, `sample` lacks its CRD, `broken` failed, and member `west` is lost.
