@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	_ "embed"
 	"errors"
@@ -73,7 +74,8 @@ func init() { berth.Register(describe) }
 func main() {}
 
 func describe() (berth.Plugin, error) {
-	registry, err := configuredRegistry()
+	registry, registryErr := configuredRegistry()
+	webhooks, budgetErr := configuredWebhooks()
 	labelled := func(kind berth.AnyKind) berth.Watch { return berth.Watch{Kind: kind, LabelSelector: label} }
 	controller := berth.Controller[Tenant]{
 		Name:         "tenant",
@@ -92,11 +94,13 @@ func describe() (berth.Plugin, error) {
 		Version:     "0.1.0",
 		Description: "Gives each Tenant a namespace with a quota, its administrators and a password",
 		Controllers: []berth.AnyController{controller},
+		Webhooks:    webhooks,
+		Conversions: []berth.AnyConversion{conversion},
 		CRDs:        []string{crd},
 		Rules: []berth.Rule{
 			{APIGroups: []string{rbac}, Resources: []string{"clusterroles"}, ResourceNames: []string{"admin"}, Verbs: []string{"bind"}},
 		},
-	}, err
+	}, cmp.Or(registryErr, budgetErr)
 }
 
 func reconcile(cx *berth.Context, tenant *Tenant, registry registry) error {

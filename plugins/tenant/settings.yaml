@@ -1,7 +1,8 @@
 # Save as tenant.yaml beside tenant.wasm.
-config: {} # To register Tenants: {registry: "https://registry.example.com"}
+config: {} # Such as {budget: 64, registry: "https://registry.example.com"}
 allow:
   crds: [tenants.examples.berth.dev]
+  webhooks: true
   http: ["registry.example.com:443"]
   rules:
     - {apiGroups: [examples.berth.dev], resources: [tenants], verbs: [get, list, watch, patch]}
