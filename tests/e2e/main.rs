@@ -20,3 +20,4 @@ mod start;
 mod tenant;
 mod tenants;
 mod wait;
+mod webhooks;

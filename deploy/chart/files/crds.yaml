@@ -117,8 +117,6 @@ spec:
                     members: {description: It may reach member clusters., type: boolean}
                     webhooks: {description: It may have admission and conversion webhooks., type: boolean}
                     systemWebhooks: {description: Its webhooks may match what the cluster needs in order to start., type: boolean}
-                    webhooks: {description: It may have admission and conversion webhooks., type: boolean}
-                    systemWebhooks: {description: Its webhooks may match what the cluster needs in order to start., type: boolean}
                     http:
                       description: The hosts that it may call, each alone or as host and ca.
                       type: array
@@ -197,7 +195,7 @@ spec:
                   x-kubernetes-int-or-string: true
                   pattern: '^(0|([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+)$'
                 logLevel: {type: string, enum: [trace, debug, info, warn, error]}
-                paused: {description: It stays loaded and is not called., type: boolean}
+                paused: {description: It stays loaded and only its webhooks are called., type: boolean}
                 retire: {description: It adds no new finalizers., type: boolean}
                 dryRun: {description: Its writes are server-side dry runs., type: boolean}
             status:

@@ -51,6 +51,32 @@ async fn with_rbac_a_plugin_has_only_the_rights_that_it_declares_and_jobs_get_po
 }
 
 #[tokio::test]
+async fn webhooks_are_served_and_registered_with_no_flag() {
+    let scratch = Scratch::new("berth-test-").unwrap();
+    let (plugins, kubeconfig) = (scratch.path().join("plugins"), scratch.path().join("kubeconfig"));
+    std::fs::create_dir(&plugins).unwrap();
+    let webhook =
+        json!({"name": "no", "type": "validating", "apiVersion": "v1", "kind": "ConfigMap"});
+    let deny = json!({"result": "deny", "causes": [{"field": "data", "message": "is too small"}]});
+    let config = json!({"descriptor": {"webhooks": [webhook]}, "webhooks": {"no": [{"do": "answer", "args": deny}]}});
+    write_atomically(&plugins.join("scripted.wasm"), module("scripted"));
+    write_atomically(
+        &plugins.join("scripted.yaml"),
+        json!({"config": config, "allow": {"webhooks": true}}).to_string(),
+    );
+    let dev = offline(["dev", "--rbac", "--listen", "127.0.0.1:0", "--log-format", "json"]);
+    let dev = dev.arg("--plugins").arg(&plugins).arg("--write-kubeconfig").arg(&kubeconfig).spawn();
+    dev.wait_for_log("webhooks registered").await;
+    let create = Command::new("kubectl").arg("--kubeconfig").arg(&kubeconfig);
+    let create = create.args(["create", "configmap", "a", "--dry-run=server"]);
+    eventually("kubectl to give the cause", async || {
+        create.run().await.stderr.contains("data: is too small")
+    })
+    .await;
+    assert_eq!(dev.terminate().await.code, Some(0));
+}
+
+#[tokio::test]
 async fn check_does_not_blame_settings_that_do_not_exist() {
     let scratch = Scratch::new("berth-test-").unwrap();
     write_atomically(&scratch.path().join("sample.wasm"), module("sample"));

@@ -14,10 +14,11 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     }
 });
 
-fn check(Descriptor { watches, controllers, rules, .. }: &Descriptor) {
+fn check(Descriptor { watches, controllers, rules, webhooks, .. }: &Descriptor) {
     for controller in controllers {
         assert!(controller.primary.is_none_or(|primary| watches[primary].is_required()));
         assert!(controller.owns.iter().all(|owned| *owned < watches.len()));
     }
+    assert!(webhooks.iter().flat_map(|it| it.reads.iter()).all(|read| *read < watches.len()));
     assert!(rule::missing(rules, &rule::compact(rules)).is_empty());
 }

@@ -132,8 +132,9 @@ impl Gate {
                 }
             }
             // A pause stops no webhook: they write nothing, and requests would fail without them.
+            // A candidate is asked for those that another replica has registered already.
             Export::Admit { reads } => match (self.mode(), self.unsynced_among(reads)) {
-                (Mode::Candidate | Mode::Stopped, _) => Err(Closed::Replaced),
+                (Mode::Stopped, _) => Err(Closed::Replaced),
                 (_, Some(informer)) => Err(Closed::Informer(informer.check())),
                 (_, None) if reads.is_empty() => Ok(()),
                 (_, None) => self.rights(),

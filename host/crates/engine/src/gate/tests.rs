@@ -109,6 +109,27 @@ async fn a_standby_handles_requests_and_does_not_reconcile() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_webhook_waits_for_its_own_watches_and_a_conversion_for_nothing() {
+    let fixture = Fixture::new();
+    fixture.fail("secrets", 500);
+    fixture.elect(None);
+    settle().await;
+    let gate = &fixture.set.gate;
+    let verdicts = || {
+        let [foos, secrets] = [0, 1].map(|position| Export::Admit { reads: [position].into() });
+        [foos, secrets, Export::Convert].map(|export| gate.check(&export))
+    };
+    for mode in [Mode::Candidate, Mode::Paused, Mode::Running, Mode::Draining] {
+        gate.set_mode(mode);
+        assert_eq!(verdicts(), [OPEN, waiting_for("secrets"), OPEN], "{mode:?}");
+    }
+    go_stale(&fixture).await;
+    assert_eq!(verdicts(), [waiting_for_foos(), OPEN, OPEN]);
+    gate.set_mode(Mode::Stopped);
+    assert!(verdicts().iter().all(Result::is_err));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reconcile_does_not_outlive_the_term_in_which_it_began() {
     let fixture = synced(Settings::default()).await;
     let gate = &fixture.set.gate;

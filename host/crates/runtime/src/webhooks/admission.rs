@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_engine::Mode;
+use berth_engine::{Closed, Mode};
 use berth_model::key::Key;
 use berth_model::text;
 use berth_model::webhook::admission::{Request, Verdict};
-use berth_model::webhook::{Path, Webhook};
+use berth_model::webhook::{Path, Purpose, Webhook};
 use http::StatusCode;
 
 use super::{Rejection, Review};
@@ -20,69 +20,40 @@ const YOUTH: Duration = Duration::from_secs(10);
 /// How far this replica's watches may be behind those of the API server.
 const LAG: Duration = Duration::from_secs(1);
 
+/// What is to be done with a request now.
+enum Route<'a> {
+    Call(&'a Context, &'a Webhook),
+    /// The registration is behind this replica, or ahead of it.
+    NotDeclared,
+    /// For so long at most.
+    Wait(Duration, Rejection),
+}
+
 pub async fn answer(review: &mut Review<'_>, text: &str) -> Result<String, Rejection> {
     let request =
         Request::parse(text).map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, error))?;
     let Path { plugin, name, .. } = review.path;
     loop {
         let state = review.plugin();
-        let patience = match state.as_ref().is_some_and(is_young) {
-            true => review.timeout / 2,
-            false => Duration::ZERO,
-        };
-        let versions = Vec::from_iter(
-            state
-                .iter()
-                .flat_map(|it| [it.running.clone(), it.previous.clone(), it.syncing()])
-                .flatten(),
-        );
-        let named = Vec::from_iter(
-            versions.iter().filter_map(|it| Some((it, webhook_at(it, review.path)?))),
-        );
-        if !named.is_empty() {
-            review.count();
-        }
-        let matching = Vec::from_iter(named.iter().filter(|(context, webhook)| {
-            request.is_for(webhook) && is_in_reach(review, context, &request)
-        }));
-        let found = matching
-            .iter()
-            .find(|(_, webhook)| webhook.reach.kind.version() == request.resource.version);
-        let is_running = versions.first().is_some_and(|it| {
-            !matches!(it.plugin.set.gate.mode(), Mode::Candidate | Mode::Stopped)
+        let patience =
+            if state.as_ref().is_some_and(is_young) { review.timeout / 2 } else { Duration::ZERO };
+        let versions = state.map(|it| {
+            Vec::from_iter(
+                [it.running.clone(), it.previous.clone(), it.syncing()].into_iter().flatten(),
+            )
         });
-
-        let Some((context, webhook)) = found else {
-            let was_registered = review
-                .supervisor
-                .host
-                .webhooks
-                .as_ref()
-                .is_some_and(|it| it.was_registered(review.path));
-            if state.is_some() && !is_running {
-                review
-                    .wait(
-                        patience,
-                        Rejection::unavailable(format!("the plugin {plugin} is not running")),
-                    )
-                    .await?;
-            } else if !matching.is_empty() {
-                let message = format!(
-                    "the plugin {plugin} takes another version than {}",
-                    text::clip(&request.resource.version, 63)
-                );
-                review.wait(LAG, Rejection::unavailable(message)).await?;
-            } else if named.is_empty() && !was_registered {
-                let message = format!("no plugin declares the webhook {}", review.path);
-                review.wait(LAG, Rejection::new(StatusCode::NOT_FOUND, message)).await?;
-            } else {
-                // The registration is behind this replica, or ahead of it.
+        let (context, webhook) = match route(review, versions.as_deref(), &request, patience) {
+            Route::Call(context, webhook) => (context, webhook),
+            Route::NotDeclared => {
                 let warning = format!(
                     "the webhook {name} of {plugin} was not called, as it is not declared for this request"
                 );
                 return Ok(request.response(&Verdict::warning(warning), ""));
             }
-            continue;
+            Route::Wait(longest, rejection) => {
+                review.wait(longest, rejection).await?;
+                continue;
+            }
         };
         let Some(outcome) = ask(review, context, webhook, &request, patience).await else {
             continue;
@@ -102,6 +73,66 @@ pub async fn answer(review: &mut Review<'_>, text: &str) -> Result<String, Rejec
     }
 }
 
+/// `versions` has the running one first, and is absent if there is no such plugin.
+fn route<'a>(
+    review: &mut Review<'_>,
+    versions: Option<&'a [Arc<Context>]>,
+    request: &Request,
+    patience: Duration,
+) -> Route<'a> {
+    let (path @ Path { plugin, .. }, all) = (review.path, versions.unwrap_or_default());
+    let webhooks = all.iter().flat_map(|context| {
+        context.plugin.set.descriptor.webhooks.iter().map(move |it| (&**context, it))
+    });
+    let webhooks = webhooks.filter(|(_, it)| it.purpose == path.purpose);
+    let is_named = webhooks.clone().any(|(_, it)| it.name == path.name);
+    if is_named {
+        review.count();
+    }
+    let covering = webhooks
+        .filter(|(context, it)| request.is_for(it) && is_in_reach(review, context, request));
+    let mut named = covering.clone().filter(|(_, it)| it.name == path.name);
+    let has_version = |(_, it): &(_, &Webhook)| it.reach.kind.version() == request.resource.version;
+    if let Some((context, webhook)) = named.clone().find(has_version) {
+        return Route::Call(context, webhook);
+    }
+    let is_running =
+        |it: &Arc<Context>| !matches!(it.plugin.set.gate.mode(), Mode::Candidate | Mode::Stopped);
+    if versions.is_some() && !all.first().is_some_and(is_running) {
+        return Route::Wait(
+            patience,
+            Rejection::unavailable(format!("the plugin {plugin} is not running")),
+        );
+    }
+    if named.next().is_some() {
+        let version = text::clip(&request.resource.version, 63);
+        return Route::Wait(
+            LAG,
+            Rejection::unavailable(format!(
+                "the plugin {plugin} takes another version than {version}"
+            )),
+        );
+    }
+    if !is_named
+        && !review.supervisor.host.webhooks.as_ref().is_some_and(|it| it.was_registered(path))
+    {
+        return Route::Wait(
+            LAG,
+            Rejection::new(StatusCode::NOT_FOUND, format!("no plugin declares the webhook {path}")),
+        );
+    }
+    // It may have been renamed. Asking a validator twice does no harm.
+    let is_always_called = |it: &Webhook| {
+        it.namespace_selector.is_empty()
+            && it.object_selector.is_empty()
+            && it.match_conditions.is_empty()
+    };
+    let stand_in = covering
+        .filter(has_version)
+        .find(|(_, it)| it.purpose == Purpose::Validating && is_always_called(it));
+    stand_in.map_or(Route::NotDeclared, |(context, webhook)| Route::Call(context, webhook))
+}
+
 /// None if it is to be tried again.
 async fn ask(
     review: &Review<'_>,
@@ -116,7 +147,7 @@ async fn ask(
     };
     let Some(_serving) = review.enter(context) else { return wait(LAG, "it is stopping").await };
     match context.may_admit(webhook) {
-        Err(closed @ berth_engine::Closed::Replaced) => {
+        Err(closed @ Closed::Replaced) => {
             return wait(patience.max(LAG), &closed.to_string()).await;
         }
         Err(closed) => return wait(patience, &closed.to_string()).await,
@@ -137,16 +168,6 @@ async fn ask(
         .zip(&verdict)
         .for_each(|(ticket, verdict)| ticket.succeed(verdict.denial.is_none()));
     Some(verdict)
-}
-
-fn webhook_at<'a>(context: &'a Arc<Context>, path: &Path) -> Option<&'a Webhook> {
-    context
-        .plugin
-        .set
-        .descriptor
-        .webhooks
-        .iter()
-        .find(|it| it.name == path.name && it.purpose == path.purpose)
 }
 
 /// A configuration can be edited, so the host itself keeps from a plugin what it may not see.
