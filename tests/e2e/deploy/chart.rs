@@ -174,7 +174,7 @@ async fn settings_given_as_a_map_can_have_grants_selectors_and_limits() {
         "namespaceSelector": {"matchLabels": {"team": "a"}},
         "failureEvents": true,
         "limits": {"cache": "64Mi"},
-        "allow": {"rules": [], "crds": ["foos.example.com"], "webhooks": true},
+        "allow": {"rules": [], "crds": ["foos.example.com"], "webhooks": true, "systemWebhooks": true},
     });
     let chart =
         Rendered::with(json!({"settings": {"a": settings}, "rbac": {"create": false}})).await;
