@@ -17,7 +17,7 @@ fn example(plugin: &str, file: &str) -> String {
     repository_file(format!("plugins/{plugin}/{file}.yaml"))
 }
 
-fn secret(name: &str, data: Value) -> Value {
+pub fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 }
 

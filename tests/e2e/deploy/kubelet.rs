@@ -30,8 +30,8 @@ pub struct Image {
 /// The container `berth` of a Pod.
 pub struct Container {
     pub process: Process,
+    pub pod: Value,
     address: String,
-    pod: Value,
     image: Image,
 }
 
@@ -112,6 +112,9 @@ impl Image {
                 };
                 let Some(name) = name else { continue };
                 let object = api.get(resource, name).await;
+                for (file, data) in object["binaryData"].as_object().into_iter().flatten() {
+                    self.put(path, file, BASE64_STANDARD.decode(text(data)).unwrap());
+                }
                 for (file, data) in object["data"].as_object().into_iter().flatten() {
                     match resource {
                         "secrets" => {
@@ -172,6 +175,11 @@ impl Container {
         let process = image.command(&writable, &variables).args(args).spawn();
         let address = text(&process.wait_for_log("listening").await["address"]).to_owned();
         Self { process, address, pod, image }
+    }
+
+    /// The Pod's.
+    pub fn name(&self) -> &str {
+        text(&self.pod["metadata"]["name"])
     }
 
     pub async fn get(&self, path: &str) -> Reply {

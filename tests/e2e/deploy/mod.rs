@@ -6,7 +6,9 @@ mod install;
 mod kubelet;
 mod package;
 mod rbac;
+mod services;
 mod teams;
+mod webhooks;
 
 use std::fs;
 use std::path::{Path, PathBuf};
