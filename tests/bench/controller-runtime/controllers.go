@@ -22,15 +22,17 @@ type object = client.Object
 
 // Each adds controller n of count to a manager.
 var roles = map[string]func(manager ctrl.Manager, n, count int) error{
-	"pods": addPods,
-	"foos": addFoos,
-	"ring": addRing,
+	"pods":   addPods,
+	"foos":   addFoos,
+	"ring":   addRing,
+	"budget": addBudget,
 }
 
 var watched = map[string][]object{
-	"pods": {&corev1.Pod{}},
-	"foos": {&Foo{}, &appsv1.Deployment{}},
-	"ring": {&corev1.ConfigMap{}},
+	"pods":   {&corev1.Pod{}},
+	"foos":   {&Foo{}, &appsv1.Deployment{}},
+	"ring":   {&corev1.ConfigMap{}},
+	"budget": {&Foo{}},
 }
 
 func counted[T object](api client.Client, work func(context.Context, T) error) reconcile.Reconciler {

@@ -17,24 +17,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
 // Reconciles that have succeeded.
 var calls atomic.Uint64
 
 func main() {
-	role := flag.String("role", "", "pods, foos or ring")
+	role := flag.String("role", "", "pods, foos, ring or budget")
 	count := flag.Int("controllers", 1, "how many controllers of that role")
 	resync := flag.Duration("resync", 10*time.Hour, "how often every Foo is reconciled")
 	namespace := flag.String("namespace", "", "the only namespace to watch")
+	hooks := webhook.Options{Host: "127.0.0.1"}
+	flag.IntVar(&hooks.Port, "webhook-port", 0, "where the role budget serves")
+	flag.StringVar(&hooks.CertDir, "webhook-certs", "", "the directory of its tls.crt and tls.key")
 	flag.Parse()
-	if err := run(*role, *count, *resync, *namespace); err != nil {
+	if err := run(*role, *count, *resync, *namespace, hooks); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(role string, count int, resync time.Duration, namespace string) error {
+func run(role string, count int, resync time.Duration, namespace string, hooks webhook.Options) error {
 	ctrl.SetLogger(logr.Discard())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -59,10 +63,12 @@ func run(role string, count int, resync time.Duration, namespace string) error {
 		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
 	}
 	manager, err := ctrl.NewManager(rest, ctrl.Options{
-		Scheme:     scheme(),
-		Cache:      options,
-		Metrics:    metrics.Options{BindAddress: "0"},
-		Controller: config.Controller{MaxConcurrentReconciles: 4, UsePriorityQueue: new(true)},
+		// It starts only if a webhook is added.
+		WebhookServer: webhook.NewServer(hooks),
+		Scheme:        scheme(),
+		Cache:         options,
+		Metrics:       metrics.Options{BindAddress: "0"},
+		Controller:    config.Controller{MaxConcurrentReconciles: 4, UsePriorityQueue: new(true)},
 	})
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ impl Contender {
 
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
-    /// `pods`, `foos` or `ring`.
+    /// `pods`, `foos`, `ring` or `budget`.
     pub role: &'a str,
     pub controllers: usize,
     /// Empty for all.
@@ -149,7 +149,7 @@ fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
     })
 }
 
-async fn peer(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Process, String) {
+pub fn peer_command(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Command {
     let (Work { role, namespace, resync, .. }, count) = (work, &work.controllers.to_string());
     let program =
         |contender: Contender| Command::new(repository().join("dist/bench").join(contender.name()));
@@ -167,7 +167,11 @@ async fn peer(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Proce
             resync,
         ]),
     };
-    let process = command.env("KUBECONFIG", cluster.kubeconfig()).spawn();
+    command.env("KUBECONFIG", cluster.kubeconfig())
+}
+
+async fn peer(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Process, String) {
+    let process = peer_command(cluster, contender, work).spawn();
     let line = process.wait_for_log("listening").await;
     (process, line["address"].as_str().expect("it says its address").to_owned())
 }

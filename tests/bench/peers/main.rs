@@ -1,7 +1,9 @@
 //! Runs Berth, controller-runtime and kube-runtime side by side on one real control plane.
 //!
-//! The arguments name the workloads; with none, all run. `ROUNDS` (3) and `PODS` (10,000) size it.
+//! The arguments name the workloads; with none, all run. `ROUNDS` (3), `PODS` (10,000) and
+//! `REQUESTS` (10,000) size it.
 
+mod admission;
 mod chart;
 mod contender;
 mod foos;
@@ -15,7 +17,7 @@ use berth_tests::{Cluster, repository};
 
 use self::results::Results;
 
-const WORKLOADS: [&str; 6] = ["sync", "cache", "fleet", "converge", "resync", "ring"];
+const WORKLOADS: [&str; 7] = ["sync", "cache", "fleet", "converge", "resync", "ring", "admission"];
 
 pub struct Bench {
     cluster: Cluster,
@@ -45,6 +47,10 @@ async fn main() {
     // The ring goes first, as it watches the ConfigMaps of the whole cluster.
     if runs("ring") {
         ring::run(&mut bench).await;
+    }
+    // Before the other workloads with Foos, as it caches those of the whole cluster.
+    if runs("admission") {
+        admission::run(&mut bench, number("REQUESTS", 10_000)).await;
     }
     if runs("sync") || runs("cache") || runs("fleet") {
         bench.cluster.create_all((0..count).map(berth_tests::bench::pods::pod)).await;

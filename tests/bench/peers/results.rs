@@ -1,14 +1,16 @@
 //! The raw figures, and the ratios that are made of them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use berth_tests::{Value, json};
 
 use crate::contender::Contender::{self, Berth, Go, GoApart, Kube};
 use crate::memory::Reading;
 
-/// A row's ID, its measure and unit, the peer that Berth is divided by, and the target.
-const RATIOS: [(&str, &str, &str, Contender, f64); 12] = [
+/// A row's ID, its measure and unit, the peer that Berth is divided by, and the target. A measure
+/// that ends in `-busy` is divided by the one without that.
+const RATIOS: [(&str, &str, &str, Contender, f64); 14] = [
     ("cache-memory", "cache-memory", "MiB", Go, 0.25),
     ("cache-cpu", "cache-cpu", "s", Go, 1.0),
     ("sync-time", "sync-time", "s", Kube, 0.8),
@@ -21,6 +23,8 @@ const RATIOS: [(&str, &str, &str, Contender, f64); 12] = [
     ("resync-cpu", "resync-cpu", "s", Go, 2.0),
     ("ring-memory", "ring-memory", "MiB", Kube, 2.5),
     ("ring-time", "ring-time", "s", Go, 1.1),
+    ("admission-p99", "admission-p99", "ms", Go, 1.0),
+    ("admission-p99-busy", "admission-p99-busy", "ms", Berth, 2.0),
 ];
 
 /// By measure and contender; sorted.
@@ -61,6 +65,21 @@ impl Results {
         self.add(&format!("{measure}-collected"), contender, reading.collected);
     }
 
+    /// Adds `NAME-p50SUFFIX` and `NAME-p99SUFFIX`, in milliseconds.
+    pub fn add_latency(
+        &mut self,
+        name: &str,
+        suffix: &str,
+        contender: Contender,
+        mut times: Vec<Duration>,
+    ) {
+        times.sort();
+        for rank in [50, 99] {
+            let time = times[times.len() * rank / 100].as_secs_f64() * 1e3;
+            self.add(&format!("{name}-p{rank}{suffix}"), contender, time);
+        }
+    }
+
     fn values(&self, measure: &str, contender: Contender) -> Option<&[f64]> {
         Some(self.0.get(measure)?.get(contender.name())?)
     }
@@ -68,7 +87,7 @@ impl Results {
     /// Those whose workload was run.
     pub fn rows(&self) -> Vec<Row> {
         let row = |(id, measure, unit, peer, target): (_, &str, &str, _, _)| {
-            let side = |contender| {
+            let side = |measure: &str, contender| {
                 let values = self.values(measure, contender)?;
                 let (least, most) = (short(values[0]), short(values[values.len() - 1]));
                 let peaks = self.values(&format!("{measure}-peak"), contender);
@@ -80,7 +99,8 @@ impl Results {
                     format!("{} {unit} ({least} to {most}){peak}", short(median(values))),
                 ))
             };
-            let (ours, theirs) = side(Berth).zip(side(peer))?;
+            let (ours, theirs) =
+                side(measure, Berth).zip(side(measure.trim_end_matches("-busy"), peer))?;
             Some(Row { id, ratio: ours.0 / theirs.0, target, sides: [ours.1, theirs.1], peer })
         };
         RATIOS.into_iter().filter_map(row).collect()

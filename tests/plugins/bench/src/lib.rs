@@ -1,4 +1,5 @@
-//! The benchmark's controllers, step for step as its peers have them. The config chooses one.
+//! The benchmark's controllers and validator, step for step as its peers have them.
+//! The config chooses one.
 
 use berth_sdk::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 enum Config {
     Pods {},
     Foos {},
+    Budget {},
 }
 
 plugin!(describe);
@@ -21,6 +23,9 @@ fn describe() -> Result<Plugin> {
                 .owns::<Deployment>()
                 .writes_status(),
         ),
+        Config::Budget {} => {
+            plugin.webhook(Webhook::validating("budget", check_budget).reads::<Claim>())
+        }
     })
 }
 
@@ -106,4 +111,34 @@ fn deployment(name: &str, owner: &str, replicas: i32) -> Value {
     let spec =
         json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
     json!({"metadata": {"name": name}, "spec": spec})
+}
+
+/// The most replicas that the Foos of a namespace may have together.
+const BUDGET: i32 = 25;
+
+/// A Foo, as the validator needs it.
+#[derive(Deserialize)]
+struct Claim {
+    metadata: Name,
+    spec: Scale,
+}
+resource!(Claim, "samplecontroller.k8s.io/v1alpha1", "Foo");
+
+#[derive(Deserialize)]
+struct Name {
+    name: String,
+}
+
+fn check_budget(request: &Admission<Claim>) -> Result<Decision> {
+    let mut sum = request.object.spec.replicas;
+    for other in cache::<Claim>().namespace(&request.namespace).list() {
+        let other = other?;
+        if other.metadata.name != request.name {
+            sum += other.spec.replicas;
+        }
+    }
+    Ok(match sum > BUDGET {
+        true => Decision::deny(format!("{sum} replicas are over the budget of {BUDGET}")),
+        false => Decision::allow(),
+    })
 }
