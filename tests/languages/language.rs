@@ -46,6 +46,12 @@ impl Language {
         )
     }
 
+    /// A host that serves webhooks, with the probes that this config chooses.
+    pub async fn webhooks(&self, cluster: &Cluster, config: Value, allow: Value) -> HostBuilder {
+        self.compile(cluster).await;
+        self.host(cluster, "probe", json!({"config": config, "allow": allow})).webhooks()
+    }
+
     /// Fills the compile cache once, so that tests do not each compile the module.
     async fn compile(&self, cluster: &Cluster) {
         let compile = async || {

@@ -6,6 +6,7 @@ mod missing_tools;
 mod probes;
 mod reach;
 mod sample;
+mod webhooks;
 
 /// Makes a test of each story in each language, such as `go::a_foo_gets_its_deployment`.
 macro_rules! conformance {
@@ -44,4 +45,11 @@ conformance!([rust, go, python, ts] [
     reach::a_declared_controller_runs_with_its_parameters,
     reach::an_extra_rule_needs_its_grant,
     reach::an_absent_object_and_what_the_sandbox_lacks_are_told_as_such,
+    webhooks::webhooks_get_the_operation_both_objects_the_user_and_the_dry_run_flag,
+    webhooks::webhooks_read_their_caches_and_deny_with_a_message_or_causes,
+    webhooks::webhooks_that_err_or_panic_fail_that_request_alone,
+    webhooks::mutating_webhooks_change_only_what_they_mean_to,
+    webhooks::webhooks_are_registered_with_each_option,
+    webhooks::webhooks_convert_between_all_versions_and_keep_every_digit,
+    webhooks::only_an_optional_conversion_runs_without_a_grant_of_webhooks,
 ]);

@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 import berth
+import hooks
 import probe
 import reach
 
@@ -21,6 +22,10 @@ DEPLOYMENTS = berth.Kind[dict[str, Any]]("apps/v1", "Deployment")
 
 
 def describe() -> berth.Plugin:
+    if group := berth.config().get("admission"):
+        return hooks.admission(group, berth.config()["namespace"])
+    if group := berth.config().get("conversion"):
+        return hooks.conversion(group, berth.config().get("optional", False))
     if "reach" in berth.config():
         return reach.plugin(berth.config()["reach"])
     match berth.config().get("probes"):

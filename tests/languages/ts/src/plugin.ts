@@ -11,6 +11,7 @@ import {
   type Result,
   TerminalError,
 } from "#berth";
+import { admissionPlugin, conversionPlugin } from "./hooks.ts";
 import { probePlugin } from "./probe.ts";
 import { reachPlugin } from "./reach.ts";
 
@@ -26,7 +27,9 @@ const foos: Kind<Foo> = { apiVersion: "samplecontroller.k8s.io/v1alpha1", kind: 
 const deployments: Kind<Deployment> = { apiVersion: "apps/v1", kind: "Deployment" };
 
 export const { plugin, reconciler } = definePlugin(() => {
-  const { probes, reach } = config();
+  const { probes, reach, admission, namespace, conversion, optional } = config();
+  if (typeof admission === "string") return admissionPlugin(admission, String(namespace));
+  if (typeof conversion === "string") return conversionPlugin(conversion, optional === true);
   if (typeof reach === "string") return reachPlugin(reach);
   if (typeof probes === "string") return probePlugin(probes);
   if (probes !== undefined) throw new Error("probes must name a namespace");

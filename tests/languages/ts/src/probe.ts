@@ -36,7 +36,7 @@ const palette: Watch<ConfigMap> = {
   indexes: [{ name: "colour", field: "data.colour" }],
 };
 /** Half of a surrogate pair, as `slice` can leave it. */
-const half = "🦀".slice(0, 1);
+export const half = "🦀".slice(0, 1);
 
 export function probePlugin(namespace: string): Plugin {
   const probe = controller({
