@@ -75,10 +75,11 @@ else
 	$(TEST) --manifest-path plugins/Cargo.toml --target-dir "$(PLUGINS_TARGET)" -- $(ONLY)
 endif
 
-# The unit tests of the SDKs for Go and Python.
+# The unit tests of the SDKs for Go, Python and TypeScript.
 test-sdks: tools
 	cd plugins/sdk/go && go test -trimpath .
 	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
+	cd plugins/sdk/ts && node --test
 
 test-monitoring: tools
 	hack/test-monitoring.sh
@@ -102,7 +103,7 @@ bench-languages: build tools
 test-install: plugins
 	hack/test-install.sh $(PROFILE) $(or $(WAYS),path git package)
 
-# Runs Berth beside controller-runtime and kube-runtime. Takes ONLY, ROUNDS and PODS.
+# Runs Berth beside controller-runtime and kube-runtime. Takes ONLY, ROUNDS, PODS and REQUESTS.
 bench: build tools
 	go build -C tests/bench/controller-runtime -o "$(CURDIR)/dist/bench/controller-runtime"
 	cargo build --release --locked --manifest-path tests/bench/kube-runtime/Cargo.toml --target-dir "$(HOST_TARGET)/peer"

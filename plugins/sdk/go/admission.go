@@ -2,6 +2,7 @@ package berth
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -67,8 +68,8 @@ type Admission[T any] struct {
 	Operation string
 	// Namespace is empty for a cluster-scoped kind, and Name if it is yet to be generated.
 	Namespace, Name string
-	// Object is as it would be stored, and nil for DELETE. OldObject is as it is stored now, and
-	// nil for CREATE.
+	// Object is as it would be stored, or for DELETE the one that is deleted. OldObject is as it is
+	// stored now, and nil for CREATE.
 	Object, OldObject *T
 	User              User
 	// DryRun says that the request will not be stored, as with kubectl apply --dry-run=server.
@@ -147,6 +148,7 @@ func (w Webhook[T]) admit(r admissionRequest) (none admissionAnswer, err error) 
 			return none, err
 		}
 	}
+	request.Object = cmp.Or(request.Object, request.OldObject)
 	if w.Mutate == nil {
 		decision, err := w.Validate(request)
 		return decision.answer(), err

@@ -53,9 +53,10 @@ func admissionPlugin(group, namespace string) berth.Plugin {
 
 func checkGadget(request *berth.Admission[Gadget]) (berth.Decision, error) {
 	if request.Operation == "DELETE" {
-		if request.OldObject.Spec.Note == "hold" {
+		if request.Object.Spec.Note == "hold" {
 			return berth.Deny("held"), nil
 		}
+		request.Object = nil
 		return showRequest(request), nil
 	}
 	switch spec := request.Object.Spec; spec.Do {
