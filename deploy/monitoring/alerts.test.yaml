@@ -196,6 +196,30 @@ tests:
             exp_annotations:
               summary: "The sandbox stopped calls of plugin x: memory."
 
+  # y fails seldom, z failed only as it started, and b is another controller.
+  - interval: 1m
+    input_series:
+      - series: controller_runtime_webhook_requests_total{job="a", plugin="x", webhook="/validate/x/guard", code="200"}
+        values: 0+50x60
+      - series: controller_runtime_webhook_requests_total{job="a", plugin="x", webhook="/validate/x/guard", code="503"}
+        values: 0+10x60
+      - series: controller_runtime_webhook_requests_total{job="a", plugin="y", webhook="/validate/y/guard", code="200"}
+        values: 0+100x60
+      - series: controller_runtime_webhook_requests_total{job="a", plugin="y", webhook="/validate/y/guard", code="500"}
+        values: 0+1x60
+      - series: controller_runtime_webhook_requests_total{job="a", plugin="z", webhook="/validate/z/guard", code="503"}
+        values: 0 9+0x60
+      - series: controller_runtime_webhook_requests_total{job="b", webhook="/validate", code="500"}
+        values: 0+10x60
+    alert_rule_test:
+      - {alertname: BerthWebhookFailing, eval_time: 9m, exp_alerts: []}
+      - alertname: BerthWebhookFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a, plugin: x, webhook: /validate/x/guard}
+            exp_annotations:
+              summary: "Over 5% of the requests to the webhook /validate/x/guard fail."
+
   # The half-written module of y is completed.
   - interval: 1m
     input_series:

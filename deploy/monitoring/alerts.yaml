@@ -88,6 +88,19 @@ groups:
         annotations:
           summary: "The sandbox stopped calls of plugin {{ $labels.plugin }}: {{ $labels.cause }}."
 
+      - alert: BerthWebhookFailing
+        # A denial is answered with 200. Only Berth's series have the label plugin.
+        expr: >-
+          sum by (namespace, job, plugin, webhook) (
+            rate(controller_runtime_webhook_requests_total{plugin!="", code!="200"}[5m])
+          ) / sum by (namespace, job, plugin, webhook) (
+            rate(controller_runtime_webhook_requests_total[5m])
+          ) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 5% of the requests to the webhook {{ $labels.webhook }} fail.
+
       - alert: BerthUpdateRefused
         expr: max by (namespace, job, plugin) (berth_plugin_update_refused) == 1
         for: 10m

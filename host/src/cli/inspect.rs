@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use berth_model::descriptor::{self, Reach};
+use berth_model::descriptor::{self, Descriptor, Reach};
 use berth_model::reference::Reference;
 use berth_model::rule::{self, Rule};
 use berth_model::settings::Settings;
+use berth_model::webhook::{self, FailurePolicy, MatchCondition, Operation, Purpose, system};
 use berth_model::{grant, objects, text};
 use berth_runtime::Loaded;
 use serde::Serialize;
@@ -46,6 +47,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Report<'a> {
     name: &'a str,
     digest: &'a str,
@@ -54,6 +56,13 @@ struct Report<'a> {
     controllers: Vec<Controller<'a>>,
     watches: Vec<Watch<'a>>,
     writes: Vec<Write<'a>>,
+    webhooks: Vec<Webhook<'a>>,
+    conversions: Vec<Conversion<'a>>,
+    /// The resources that it may hook only with `allow.systemWebhooks`.
+    system_webhooks: BTreeSet<String>,
+    /// The system's namespaces that its webhooks name.
+    #[serde(skip)]
+    system_namespaces: BTreeSet<&'a str>,
     handler: bool,
     /// Whether it can make outbound requests at all.
     http: bool,
@@ -62,6 +71,9 @@ struct Report<'a> {
     rules: Vec<Rule>,
     /// The names of those that it carries.
     crds: Vec<&'a str>,
+    /// Those among them that a host refuses to apply, as they name a webhook that is not the plugin's.
+    #[serde(skip)]
+    foreign_crds: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -94,6 +106,33 @@ struct Write<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
+struct Webhook<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    purpose: Purpose,
+    #[serde(flatten)]
+    place: Place<'a>,
+    subresource: Option<&'a str>,
+    operations: &'a [Operation],
+    /// Its own `namespaceSelector`. That of the place is from the settings.
+    namespace_labels: Option<String>,
+    object_selector: Option<String>,
+    match_conditions: &'a [MatchCondition],
+    failure_policy: FailurePolicy,
+    timeout_seconds: u8,
+    reads: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Conversion<'a> {
+    crd: String,
+    api_versions: Vec<&'a str>,
+    optional: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Place<'a> {
     api_version: &'a str,
     kind: &'a str,
@@ -121,6 +160,18 @@ async fn inspect(args: Args) -> Result<ExitCode, Unusable> {
     let report = Report::new(&name, &loaded);
     if let Some(namespace) = &args.grant {
         print(&report.grant(namespace, reference.or(loaded.settings.reference())));
+        if let Some(resources) = some_joined(&report.system_webhooks) {
+            eprintln!(
+                "warning: a webhook on {resources} could keep the cluster from starting, so this \
+                 grant does not admit the plugin; uncomment systemWebhooks to accept that"
+            );
+        }
+        if let Some(namespaces) = some_joined(&report.system_namespaces) {
+            eprintln!(
+                "warning: this grant lets webhooks refuse writes in {namespaces}, which could keep \
+                 the cluster from starting"
+            );
+        }
         return Ok(ExitCode::SUCCESS);
     }
     print(&match args.output {
@@ -152,7 +203,29 @@ impl<'a> Report<'a> {
             subresource: it.subresource.as_deref(),
             verbs: it.verbs.iter().map(|verb| verb.as_str()).collect(),
         };
-        let needs = grant::needs(descriptor);
+        let webhook = |it: &'a webhook::Webhook| Webhook {
+            name: &it.name,
+            purpose: it.purpose,
+            place: Place::new(&it.reach, settings),
+            subresource: it.subresource.as_deref(),
+            operations: &it.operations,
+            namespace_labels: Some(it.namespace_selector.to_string()).filter(|it| !it.is_empty()),
+            object_selector: Some(it.object_selector.to_string()).filter(|it| !it.is_empty()),
+            match_conditions: &it.match_conditions,
+            failure_policy: it.failure_policy,
+            timeout_seconds: it.timeout_seconds,
+            reads: it.reads.iter().map(watch_name).collect(),
+        };
+        let conversion = |it: &'a webhook::Conversion| Conversion {
+            crd: it.crd(),
+            api_versions: it.kinds.iter().map(|kind| kind.api_version()).collect(),
+            optional: it.optional,
+        };
+        let hooked = descriptor.webhooks.iter().flat_map(|it| &it.reach.namespaces);
+        let is_converted = |name: &str| descriptor.conversions.iter().any(|it| it.crd() == name);
+        let foreign =
+            descriptor.crds.iter().filter(|it| it.has_webhook() && !is_converted(&it.name));
+        let needs = [grant::needs(descriptor), grant::webhook_needs(descriptor)].concat();
         Self {
             name,
             digest: module.digest(),
@@ -161,6 +234,14 @@ impl<'a> Report<'a> {
             controllers: descriptor.controllers.iter().map(controller).collect(),
             watches: descriptor.watches.iter().map(watch).collect(),
             writes: descriptor.writes.iter().map(write).collect(),
+            webhooks: descriptor.webhooks.iter().map(webhook).collect(),
+            conversions: descriptor.conversions.iter().map(conversion).collect(),
+            system_webhooks: system_resources(descriptor),
+            system_namespaces: hooked
+                .map(String::as_str)
+                .filter(|it| system::NAMESPACES.contains(it))
+                .collect(),
+            foreign_crds: foreign.map(|crd| crd.name.as_str()).collect(),
             handler: descriptor.handler,
             crds: descriptor.crds.iter().map(|crd| crd.name.as_str()).collect(),
             http: module.imports_http(),
@@ -169,10 +250,20 @@ impl<'a> Report<'a> {
         }
     }
 
+    fn has_webhooks(&self) -> bool {
+        !self.webhooks.is_empty() || !self.conversions.is_empty()
+    }
+
+    /// The CRDs that it converts and does not carry. Confined, it needs them in `allow.crds` too.
+    fn only_converted(&self) -> impl Iterator<Item = &str> {
+        self.conversions.iter().map(|it| it.crd.as_str()).filter(|it| !self.crds.contains(it))
+    }
+
     /// Names have been checked, and are quoted all the same: `no` and `123` are valid ones.
     fn grant(&self, namespace: &str, reference: Option<Reference>) -> String {
         let places =
             self.watches.iter().map(|it| &it.place).chain(self.writes.iter().map(|it| &it.place));
+        let places = places.chain(self.webhooks.iter().map(|it| &it.place));
         let mut namespaces = BTreeSet::new();
         for place in places.filter(|place| !place.cluster_scoped) {
             namespaces.extend(
@@ -197,7 +288,16 @@ impl<'a> Report<'a> {
             format!("    rules:{}", if self.rules.is_empty() { " []" } else { "" }),
         ];
         lines.extend(self.rules.iter().map(|rule| format!("      - {rule}")));
-        lines.extend((!self.crds.is_empty()).then(|| format!("    crds: {:?}", self.crds)));
+        lines.extend(some_joined(self.only_converted()).map(|crds| {
+            format!("    # To convert {crds}. This also lets a later release replace such a CRD.")
+        }));
+        let carried = self.crds.iter().copied().filter(|it| !self.foreign_crds.contains(it));
+        let crds = Vec::from_iter(carried.chain(self.only_converted()));
+        lines.extend((!crds.is_empty()).then(|| format!("    crds: {crds:?}")));
+        lines.extend(self.has_webhooks().then(|| "    webhooks: true".into()));
+        lines.extend(some_joined(&self.system_webhooks).map(|resources| {
+            format!("    # systemWebhooks: true # For {resources}. It could keep the cluster from starting.")
+        }));
         lines.extend(self.members.then(|| "    members: true".into()));
         lines.extend(self.http.then(|| {
             "    http: [] # It can send HTTP requests: list the hosts that it may call.".into()
@@ -235,7 +335,31 @@ impl<'a> Report<'a> {
             [it.place.kind() + &part, it.verbs.join(", "), it.place.scope()]
         });
         section(&mut screen, "Writes and live reads", writes);
+        section(&mut screen, "Webhooks", self.webhooks.iter().map(Webhook::row));
+        let conversions = self.conversions.iter().map(|it| {
+            let notes = joined([
+                it.optional.then(|| "optional".into()),
+                (!self.crds.contains(&it.crd.as_str()))
+                    .then(|| "needs allow.crds, if it is confined to namespaces".into()),
+            ]);
+            [it.crd.clone(), it.api_versions.join(", "), notes]
+        });
+        section(&mut screen, "Conversions", conversions);
+        let [resources, namespaces] =
+            [some_joined(&self.system_webhooks), some_joined(&self.system_namespaces)]
+                .map(|it| it.map(|names| format!("hooks {names}")).unwrap_or_default());
         let abilities = [
+            (self.has_webhooks(), "has webhooks", "needs --webhooks and allow.webhooks"),
+            (
+                !resources.is_empty(),
+                &resources,
+                "needs allow.systemWebhooks, and could keep the cluster from starting",
+            ),
+            (
+                !namespaces.is_empty(),
+                &namespaces,
+                "needs that in namespaces, and could keep the cluster from starting",
+            ),
             (self.handler, "serves HTTP", "needs --serve"),
             (self.http, "sends HTTP requests", "needs allow.http"),
             (self.members, "reaches member clusters", "needs allow.members"),
@@ -250,6 +374,39 @@ impl<'a> Report<'a> {
         let rules = self.rules.iter().map(|rule| [format!("- {rule}")]);
         section(&mut screen, "Asks for (allow.rules)", rules);
         screen.into_text()
+    }
+}
+
+/// An optional conversion is not among them, as the plugin loads without it.
+fn system_resources(descriptor: &Descriptor) -> BTreeSet<String> {
+    let converted = descriptor.conversions.iter().filter(|it| !it.optional).map(|it| &it.kinds[0]);
+    let kinds = descriptor.webhooks.iter().map(|it| &it.reach.kind).chain(converted);
+    kinds
+        .filter(|it| system::includes(it.group(), it.resource()))
+        .map(|it| it.qualified())
+        .collect()
+}
+
+impl Webhook<'_> {
+    fn row(&self) -> [String; 6] {
+        let part = self.subresource.map(|part| format!(" {part}")).unwrap_or_default();
+        let operations = Vec::from_iter(self.operations.iter().map(|it| format!("{it:?}")));
+        let conditions = some_joined(self.match_conditions.iter().map(|it| &it.name));
+        let notes = joined([
+            Some(format!("failure policy {:?}", self.failure_policy)),
+            self.namespace_labels.as_ref().map(|selector| format!("namespace labels {selector}")),
+            self.object_selector.as_ref().map(|selector| format!("labels {selector}")),
+            conditions.map(|names| format!("conditions {names}")),
+            some_joined(&self.reads).map(|watches| format!("reads {watches}")),
+        ]);
+        [
+            self.name.into(),
+            format!("{:?}", self.purpose).to_lowercase(),
+            self.place.kind() + &part,
+            operations.join(", ").to_lowercase(),
+            self.place.scope(),
+            notes,
+        ]
     }
 }
 
@@ -287,6 +444,12 @@ impl<'a> Place<'a> {
 
 fn joined(notes: impl IntoIterator<Item = Option<String>>) -> String {
     Vec::from_iter(notes.into_iter().flatten()).join("; ")
+}
+
+/// None if there are no names.
+fn some_joined(names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    let names = Vec::from_iter(names.into_iter().map(|name| name.to_string()));
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 /// Left out if it has no rows.

@@ -4,7 +4,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use berth_model::quantity::display_measured;
-use berth_model::status::{InformerState, InformerStatus, PluginState, PluginStatus};
+use berth_model::status::{
+    InformerState, InformerStatus, PluginState, PluginStatus, WebhookStatus,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,7 +18,7 @@ use crate::server::findings::{Finding, Severity};
 
 const REFRESH: Duration = Duration::from_secs(2);
 
-/// The most informers, and the most findings, that the text shows.
+/// The most webhooks, informers and findings that the text shows.
 const SHOWN: usize = 20;
 
 const EXAMPLES: &str = "\
@@ -120,6 +122,18 @@ fn render(mut screen: Screen, status: &Status) -> String {
         section(&mut screen, names, status.plugins.iter().map(plugin_row));
     }
 
+    let mut webhooks = Vec::from_iter(
+        status.plugins.iter().flat_map(|it| it.webhooks.iter().map(move |webhook| (it, webhook))),
+    );
+    if !webhooks.is_empty() {
+        webhooks.sort_by_key(|(_, it)| it.reason.is_none() && it.last_error.is_none());
+        screen.line([]);
+        let names =
+            ["WEBHOOK", "TYPE", "RESOURCE", "POLICY", "ALLOWED", "DENIED", "FAILED", "STATE"];
+        let rows = webhooks.iter().take(SHOWN).map(|(plugin, it)| webhook_row(plugin, it));
+        section(&mut screen, names, rows);
+        omitted(&mut screen, webhooks.len());
+    }
     let unsynced: Vec<_> = status.informers.iter().filter(|it| it.trouble().is_some()).collect();
     if !unsynced.is_empty() {
         screen.line([]);
@@ -201,6 +215,23 @@ fn plugin_row(plugin: &PluginStatus) -> [Cell; 11] {
     ]
 }
 
+fn webhook_row(plugin: &PluginStatus, webhook: &WebhookStatus) -> [Cell; 8] {
+    [
+        Plain.of(format!("{}/{}", plugin.name, webhook.name)),
+        state_cell(Plain, webhook.purpose),
+        Plain.of(&webhook.resource),
+        Plain.of(webhook.failure_policy.map_or("-".into(), |policy| format!("{policy:?}"))),
+        Plain.of(webhook.allowed),
+        Plain.of(webhook.denied),
+        if webhook.last_error.is_some() { Bad } else { Plain }.of(webhook.failed),
+        match &webhook.reason {
+            Some(reason) => Warning.of(reason),
+            None if plugin.dry_run => Plain.of("dry run"),
+            None => Good.of("ready"),
+        },
+    ]
+}
+
 fn informer_row(informer: &InformerStatus) -> [Cell; 5] {
     let objects = match (informer.listed, informer.expected) {
         (Some(listed), Some(expected)) => format!("{listed}/{expected}"),
@@ -250,7 +281,7 @@ mod tests {
     use berth_model::status::{Reason, Snapshot};
 
     use super::*;
-    use crate::server::examples::{Fixed, healthy, pending, start, troubled};
+    use crate::server::examples::{Fixed, healthy, hooked, pending, start, troubled};
 
     async fn status_of(snapshot: Snapshot) -> String {
         let (address, _server) = start(Fixed(snapshot)).await;
@@ -268,6 +299,16 @@ PLUGIN     STATE    SYNCED   QUEUED   FAILING   OK   ERRORS   CACHE   CPU    REQ
 reloader   active   1/1      0        0         42   3        0       0.0s   0
 ";
         assert_eq!(status_of(healthy()).await, expected);
+    }
+
+    #[tokio::test]
+    async fn each_webhook_has_a_line_with_its_counts_and_state() {
+        let expected = "
+WEBHOOK          TYPE         RESOURCE     POLICY   ALLOWED   DENIED   FAILED   STATE
+reloader/guard   validating   configmaps   Fail     7         2        1        ready
+";
+        let text = status_of(hooked()).await;
+        assert!(text.ends_with(expected), "{text}");
     }
 
     #[tokio::test]

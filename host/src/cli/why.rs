@@ -18,7 +18,7 @@ Examples:
   berth why ingress                a singleton, which has one key
   berth why sample default/web -o json
 
-Ask the leader: a standby makes no calls.";
+Ask the leader: a standby makes no calls. It shows only reconciles; for webhooks see `berth status`.";
 
 /// Show what woke a key, what it read and wrote, how that ended, and when it runs next
 #[derive(Debug, clap::Args)]

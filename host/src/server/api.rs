@@ -112,8 +112,13 @@ fn host(snapshot: &Snapshot) -> Host {
         ready: Checks::readiness(snapshot).iter().all(|check| check.failure().is_none()),
         shutting_down: snapshot.shutting_down,
         leadership: snapshot.leadership.clone(),
-        problems: snapshot.problems.clone(),
+        problems: problems(snapshot).cloned().collect(),
     }
+}
+
+/// All trouble that belongs to no plugin.
+pub(super) fn problems(snapshot: &Snapshot) -> impl Iterator<Item = &String> {
+    snapshot.problems.iter().chain(snapshot.webhook_server.iter().flat_map(|it| &it.problems))
 }
 
 fn plugins(mut snapshot: Snapshot) -> Vec<PluginStatus> {

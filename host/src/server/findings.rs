@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use berth_model::status::{
     InformerState, InformerStatus, KeptReason, PluginState, PluginStatus, Reason, Snapshot,
+    WebhookStatus,
 };
 use berth_model::text;
+use berth_model::webhook::FailurePolicy;
 use serde::{Deserialize, Serialize};
+
+use super::checks::WEBHOOKS;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -68,7 +72,11 @@ pub fn of(snapshot: &Snapshot) -> Vec<Finding> {
     findings.extend(of_informers(snapshot));
     let mut plugins: Vec<_> = snapshot.plugins.iter().collect();
     plugins.sort_by_key(|plugin| &plugin.name);
-    findings.extend(plugins.into_iter().flat_map(of_plugin));
+    findings.extend(of_webhook_server(snapshot));
+    for plugin in plugins {
+        findings.extend(of_plugin(plugin));
+        findings.extend(plugin.webhooks.iter().filter_map(|webhook| of_webhook(plugin, webhook)));
+    }
     findings.sort_by_key(|finding| finding.severity);
     findings
 }
@@ -82,11 +90,7 @@ fn of_informers(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
         causes.insert((true, subject, reason.to_owned()), finding);
     }
     for informer in &snapshot.informers {
-        let reason = match (informer.state, informer.reason) {
-            (InformerState::Pending | InformerState::Stale, Some(reason)) => format!("{reason:?}"),
-            (InformerState::Stale, None) => "Stale".into(),
-            _ => continue,
-        };
+        let Some(reason) = lasting_trouble(informer) else { continue };
         let whole_cluster = matches!(
             informer.reason,
             None | Some(Reason::Unreachable | Reason::Unauthorized | Reason::InvalidKubeconfig)
@@ -107,6 +111,16 @@ fn of_informers(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
         finding.plugins.extend(informer.subscribers.iter().cloned());
     }
     causes.into_values()
+}
+
+fn lasting_trouble(informer: &InformerStatus) -> Option<String> {
+    match (informer.state, informer.reason) {
+        (InformerState::Pending | InformerState::Stale, Some(reason)) => {
+            Some(format!("{reason:?}"))
+        }
+        (InformerState::Stale, None) => Some("Stale".into()),
+        _ => None,
+    }
 }
 
 const KUBECONFIG_REMEDY: &str = "Mend the member's kubeconfig file. It is read again on change.";
@@ -184,7 +198,9 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
         findings.push(finding("UpdateRefused", Some(error), remedy).only_a_warning(true));
     }
     if plugin.failing_keys > 0 {
-        let key = plugin.recent_errors.first().map_or("KEY", |error| error.key.as_str());
+        // `berth why` knows nothing of a webhook's requests.
+        let error = plugin.recent_errors.iter().find(|it| !it.controller.starts_with("webhook "));
+        let key = error.map_or("KEY", |error| error.key.as_str());
         let command = format!("berth why {name} {}", shell_word(key));
         let remedy = format!("`{}` shows the failed calls.", command.trim_end());
         let never_works = plugin.reconciles.success == 0;
@@ -194,7 +210,7 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
             (keys, false) => format!("{keys} keys are failing"),
         };
         findings.push(
-            finding(&reason, plugin.last_error.as_ref(), &remedy).only_a_warning(!never_works),
+            finding(&reason, error.map(|it| &it.message), &remedy).only_a_warning(!never_works),
         );
     }
     if plugin.slowed_keys > 0 {
@@ -228,6 +244,78 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
         findings.push(finding.only_a_warning(kept.reason != KeptReason::DeletionBlocked));
     }
     findings
+}
+
+/// Its problems, and one finding for all registrations that fail for one cause.
+fn of_webhook_server(snapshot: &Snapshot) -> Vec<Finding> {
+    let Some(server) = &snapshot.webhook_server else { return Vec::new() };
+    let mut failures = BTreeMap::new();
+    for plugin in &snapshot.plugins {
+        let reason = WebhookStatus::REGISTRATION_FAILED;
+        for webhook in plugin.webhooks.iter().filter(|it| it.reason.as_deref() == Some(reason)) {
+            let remedy = "Mend what the message names. The host keeps trying. Until then the API \
+                          server goes by the last registration, and with none it calls no webhook.";
+            let finding = failures
+                .entry(webhook.message.as_ref())
+                .and_modify(|finding: &mut Finding| finding.subject = WEBHOOKS.into())
+                .or_insert_with(|| {
+                    Finding::new(&webhook.check, reason, webhook.message.as_ref(), remedy)
+                        .only_a_warning(true)
+                });
+            if !plugin.optional && !plugin.dry_run {
+                finding.severity = Severity::Error;
+            }
+            finding.plugins.insert(plugin.name.clone());
+        }
+    }
+    let (reason, remedy) = match server.has_certificate {
+        true => ("Problem", "Mend what the message names. The host keeps trying."),
+        false => (
+            "NoCertificate",
+            "Mend what the message names. Until then this replica answers no webhook.",
+        ),
+    };
+    let problems = server.problems.iter().filter(|it| !failures.contains_key(&Some(*it)));
+    let mut findings =
+        Vec::from_iter(problems.map(|it| Finding::new(WEBHOOKS, reason, Some(it), remedy)));
+    findings.extend(failures.into_values());
+    findings
+}
+
+fn of_webhook(plugin: &PluginStatus, webhook: &WebhookStatus) -> Option<Finding> {
+    let WebhookStatus { check, resource, failure_policy, .. } = webhook;
+    let is_ignored = *failure_policy == Some(FailurePolicy::Ignore);
+    let finding = |reason: &str, message: &String, remedy: &str| Finding {
+        plugins: [plugin.name.clone()].into(),
+        ..Finding::new(check, reason, Some(message), remedy)
+    };
+    let is_lasting = |awaited: &&str| {
+        let mut informers = plugin.informers.iter().filter(|it| it.check == *awaited);
+        awaited.starts_with("rights ") || informers.any(|it| lasting_trouble(it).is_some())
+    };
+    let awaited = webhook.reason.as_ref().and_then(|it| it.strip_prefix("waiting for "));
+    if let Some(awaited) = awaited.filter(is_lasting) {
+        let effect = match is_ignored {
+            true => format!("the writes to {resource} that it matches pass unchecked now"),
+            false => format!("the API server now refuses the writes to {resource} that it matches"),
+        };
+        let remedy = "Mend what it waits for, and it opens by itself. Pausing the plugin does not \
+                      lift its webhooks.";
+        let message = format!("{effect}, as it waits for {awaited}");
+        return Some(finding("Closed", &message, remedy).only_a_warning(is_ignored));
+    }
+    let effect = match failure_policy {
+        Some(FailurePolicy::Fail) => "The API server refused those writes.",
+        Some(FailurePolicy::Ignore) => "Those writes passed unchecked.",
+        None => "The reads and writes that needed those conversions failed.",
+    };
+    let remedy = format!(
+        "{effect} Mend what the message names; the plugin's log has more. This is shown for five \
+         minutes after the last failure."
+    );
+    let has_worked = webhook.allowed + webhook.denied > 0;
+    let finding = finding("RequestsFailed", webhook.last_error.as_ref()?, &remedy);
+    Some(finding.only_a_warning(is_ignored || has_worked))
 }
 
 /// The cause and the remedy.
@@ -284,7 +372,10 @@ fn failure_remedy(reason: &str) -> &'static str {
         "PullFailed" | "Unverified" | "InvalidCrd" => {
             "Mend what the message names. The host keeps trying."
         }
-        "NotGranted" => "Add the missing rules to `allow.rules` in its settings, if you trust it.",
+        "NotGranted" => {
+            "If you trust it, give it what the message names, such as `allow.rules` or \
+             `allow.webhooks` in its settings or its PluginGrant, or `--webhooks` on the host."
+        }
         _ => "Mend what the message names. The plugin loads again when its files change.",
     }
 }
@@ -294,7 +385,7 @@ mod tests {
     use berth_model::status::Candidate;
 
     use super::*;
-    use crate::server::examples::{healthy, pending, troubled};
+    use crate::server::examples::{healthy, hooked, pending, troubled};
 
     fn headlines(snapshot: &Snapshot) -> Vec<String> {
         let headline = |it: Finding| format!("{:?} {}: {}", it.severity, it.subject, it.reason);
@@ -342,6 +433,65 @@ mod tests {
 
         snapshot.plugins[0].recent_errors[0].key = "a;b".into();
         assert!(of(&snapshot).pop().unwrap().remedy.contains("`berth why reloader KEY`"));
+    }
+
+    #[test]
+    fn a_webhooks_error_is_not_taken_for_that_of_a_key() {
+        let mut snapshot = troubled();
+        let errors = &mut snapshot.plugins[0].recent_errors;
+        errors.insert(0, errors[0].clone());
+        (errors[0].controller, errors[0].key) = ("webhook guard".into(), "a/b".into());
+        errors[0].message = "its own".into();
+        let last = of(&snapshot).pop().unwrap();
+        assert!(last.remedy.contains("`berth why reloader default/web`"), "{last:?}");
+        assert!(last.message.unwrap().ends_with("luck"));
+    }
+
+    #[test]
+    fn a_closed_webhook_says_what_becomes_of_writes_unless_it_opens_by_itself() {
+        let mut snapshot = hooked();
+        let plugin = &mut snapshot.plugins[0];
+        plugin.webhooks[0].reason = Some(WebhookStatus::NOT_REGISTERED.into());
+        assert_eq!(of(&snapshot), []);
+        let plugin = &mut snapshot.plugins[0];
+        plugin.webhooks[0].reason = Some("waiting for informer-deployments.apps".into());
+        plugin.informers[0].state = InformerState::Syncing;
+        assert_eq!(of(&snapshot), []);
+
+        let plugin = &mut snapshot.plugins[0];
+        (plugin.optional, plugin.informers[0].state) = (true, InformerState::Stale);
+        plugin.webhooks[0].last_error = Some("not ready".into());
+        assert_eq!(headlines(&snapshot), ["Error webhook-reloader.guard: Closed"]);
+        let message = |snapshot: &Snapshot| of(snapshot).remove(0).message.unwrap();
+        assert!(message(&snapshot).contains("now refuses the writes to configmaps"));
+        snapshot.plugins[0].webhooks[0].failure_policy = Some(FailurePolicy::Ignore);
+        assert_eq!(headlines(&snapshot), ["Warning webhook-reloader.guard: Closed"]);
+        assert!(message(&snapshot).contains("pass unchecked"));
+    }
+
+    #[test]
+    fn failed_requests_are_an_error_if_none_has_succeeded() {
+        let mut snapshot = hooked();
+        snapshot.plugins[0].webhooks[0].last_error = Some("it panicked".into());
+        assert_eq!(headlines(&snapshot), ["Warning webhook-reloader.guard: RequestsFailed"]);
+        let webhook = &mut snapshot.plugins[0].webhooks[0];
+        (webhook.allowed, webhook.denied) = (0, 0);
+        assert_eq!(headlines(&snapshot), ["Error webhook-reloader.guard: RequestsFailed"]);
+    }
+
+    #[test]
+    fn registrations_that_fail_for_one_cause_are_one_finding() {
+        let mut snapshot = hooked();
+        let webhook = &mut snapshot.plugins[0].webhooks[0];
+        webhook.reason = Some(WebhookStatus::REGISTRATION_FAILED.into());
+        webhook.message = Some("no rights".into());
+        assert_eq!(headlines(&snapshot), ["Error webhook-reloader.guard: RegistrationFailed"]);
+
+        snapshot.plugins.push(PluginStatus { name: "b".into(), ..snapshot.plugins[0].clone() });
+        snapshot.webhook_server.as_mut().unwrap().problems = vec!["no rights".into(), "x".into()];
+        let expected = ["Error webhooks: Problem", "Error webhooks: RegistrationFailed"];
+        assert_eq!(headlines(&snapshot), expected);
+        assert_eq!(of(&snapshot)[1].plugins.len(), 2);
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub fn add(families: &mut Families, snapshot: &Snapshot) {
     let mut host = families.labelled(&[]);
     let version = [("version", env!("CARGO_PKG_VERSION"))];
     host.and(&version).gauge("berth_build_info", 1, "Always 1; the label has the version.");
-    let problems = snapshot.problems.len() as f64;
+    let problems = api::problems(snapshot).count() as f64;
     host.gauge("berth_problems", problems, "Faults that belong to no plugin.");
     let memory = snapshot.plugin_memory as f64;
     host.gauge("berth_sandbox_memory_bytes", memory, "Memory that all instances hold now.");

@@ -7,6 +7,7 @@ mod informers;
 mod own;
 mod plugins;
 mod process;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -43,6 +44,7 @@ fn render(snapshot: &Snapshot) -> String {
     }
     for plugin in &snapshot.plugins {
         plugins::add(&mut families, plugin);
+        webhooks::add(&mut families, plugin);
         for controller in &plugin.controllers {
             controllers::add(&mut families, &plugin.name, controller);
         }
@@ -58,10 +60,11 @@ mod tests {
     use std::collections::BTreeSet;
     use std::fs;
 
-    use berth_model::status::RequestCount;
+    use berth_model::status::{RequestCount, WebhookStatus};
+    use berth_model::webhook::Purpose;
 
     use super::*;
-    use crate::server::examples::{healthy, troubled};
+    use crate::server::examples::{healthy, hooked, troubled};
 
     /// A snapshot that gives every metric a series.
     fn complete() -> Snapshot {
@@ -72,6 +75,15 @@ mod tests {
         plugin.usage.traps.insert("cpu".into(), 1);
         plugin.usage.responses.insert(200, 1);
         plugin.finalizers_remaining = Some(1);
+        let mut guard = hooked().plugins.remove(0).webhooks.remove(0);
+        guard.work.traps = 1;
+        let like =
+            |purpose, path: &str| WebhookStatus { purpose, path: path.into(), ..guard.clone() };
+        plugin.webhooks = vec![
+            like(Purpose::Mutating, "/mutate/reloader/defaults"),
+            like(Purpose::Conversion, "/convert/reloader/foos.example.dev"),
+            guard,
+        ];
         snapshot
     }
 
@@ -98,12 +110,20 @@ mod tests {
     fn series_have_controller_runtimes_names_and_labels() {
         let text = render(&complete());
         let labels = r#"controller="reloader/deployments",plugin="reloader""#;
+        let guard = r#"plugin="reloader",webhook="/validate/reloader/guard""#;
         for line in [
             &format!("controller_runtime_reconcile_total{{{labels},result=\"success\"}} 40"),
             &format!("controller_runtime_reconcile_errors_total{{{labels}}} 3"),
             &format!("controller_runtime_reconcile_time_seconds_bucket{{{labels},le=\"0.001\"}} 0"),
             &format!("controller_runtime_reconcile_time_seconds_bucket{{{labels},le=\"+Inf\"}} 1"),
             r#"workqueue_adds_total{controller="reloader/deployments",name="reloader/deployments",plugin="reloader"} 45"#,
+            &format!("controller_runtime_webhook_requests_total{{code=\"200\",{guard}}} 9"),
+            &format!("controller_runtime_webhook_requests_total{{code=\"500\",{guard}}} 0"),
+            &format!("controller_runtime_webhook_requests_in_flight{{{guard}}} 0"),
+            &format!("controller_runtime_webhook_latency_seconds_count{{{guard}}} 1"),
+            &format!("berth_webhook_denials_total{{{guard}}} 2"),
+            r#"controller_runtime_webhook_panics_total{plugin="reloader"} 2"#,
+            r#"controller_runtime_conversion_webhook_panics_total{plugin="reloader"} 1"#,
             r#"leader_election_master_status{name="main"} 1"#,
             r#"rest_client_requests_total{code="<error>",host="10.0.0.1:443",method="GET"} 2"#,
             r#"berth_plugin_state{plugin="sample",state="waiting"} 1"#,

@@ -3,11 +3,21 @@
 import { fill } from "./dom.js";
 import { printable } from "./format.js";
 import { graph } from "./graph.js";
-import { costs, detail, errors, findings, host, members, queues, totals } from "./panels.js";
+import {
+  costs,
+  detail,
+  errors,
+  findings,
+  host,
+  members,
+  queues,
+  totals,
+  webhooks,
+} from "./panels.js";
 
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 10_000;
-const PANELS = { host, totals, findings, graph, detail, queues, costs, errors, members };
+const PANELS = { host, totals, findings, graph, detail, queues, webhooks, costs, errors, members };
 
 /** @type {View} */
 const view = { filter: "", selected: "", expanded: new Set() };

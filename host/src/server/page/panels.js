@@ -145,6 +145,38 @@ export function queues(status, view) {
 }
 
 /** @type {Panel} */
+export function webhooks(status, view) {
+  const all = chosenPlugins(status, view)
+    .flatMap(({ name, dryRun, webhooks }) =>
+      webhooks.map((it) => ({ ...it, dryRun, name: `${name}/${it.name}` })),
+    )
+    .sort((a, b) => Number(!a.reason && !a.lastError) - Number(!b.reason && !b.lastError));
+  if (all.length === 0) return [];
+  const [shown, more] = shorten(all, 10, "webhooks", view);
+  const rows = shown.map((it) => [
+    it.name,
+    it.type,
+    it.resource,
+    it.failurePolicy,
+    it.reason ? span("state warn", it.reason) : span("state good", it.dryRun ? "dry run" : "ready"),
+    number(it.allowed),
+    number(it.denied),
+    span(it.lastError ? "state bad" : "", number(it.failed)),
+  ]);
+  const columns = [
+    "Webhook",
+    "Type",
+    "Resource",
+    "Policy",
+    "State",
+    "#Allowed",
+    "#Denied",
+    "#Failed",
+  ];
+  return [element("h2", {}, "Webhooks"), table(columns, rows), more];
+}
+
+/** @type {Panel} */
 export function costs(status, view) {
   const all = chosenPlugins(status, view).toSorted((a, b) => b.cacheBytes - a.cacheBytes);
   if (all.length === 0) return [];
@@ -169,10 +201,15 @@ export function errors(status, view) {
     .sort((a, b) => b.at.getTime() - a.at.getTime());
   if (all.length === 0) return [];
   const [shown, more] = shorten(all, 8, "errors", view);
-  const rows = shown.map(({ time, at, name, key, message }) => [
+  const rows = shown.map(({ time, at, name, controller, key, message }) => [
     element("time", { datetime: time, title: time }, at.toLocaleTimeString()),
     name,
-    key,
+    element(
+      "div",
+      {},
+      key,
+      controller.startsWith("webhook ") && element("p", { class: "faint" }, controller),
+    ),
     element("p", { class: "message" }, message),
   ]);
   return [

@@ -30,6 +30,18 @@ interface Controller {
   failingKeys: number;
 }
 
+interface Webhook {
+  name: string;
+  type: "validating" | "mutating" | "conversion";
+  resource: string;
+  failurePolicy: "Fail" | "Ignore" | null;
+  reason: string | null;
+  allowed: number;
+  denied: number;
+  failed: number;
+  lastError: string | null;
+}
+
 interface PluginStatus {
   name: string;
   state: "loading" | "waiting" | "standby" | "active" | "paused" | "draining" | "failed";
@@ -42,10 +54,11 @@ interface PluginStatus {
   candidate: { error: string | null; reason: string | null } | null;
   informers: Informer[];
   controllers: Controller[];
+  webhooks: Webhook[];
   reconciles: { success: number; error: number };
   queued: number;
   failingKeys: number;
-  recentErrors: { time: string; key: string; message: string }[];
+  recentErrors: { time: string; controller: string; key: string; message: string }[];
   syncSeconds: number | null;
   cacheBytes: number;
   namespaces: string[] | null;
