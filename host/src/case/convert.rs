@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::file::Update;
-use super::format::{Case, Given, GivenError, Request, Run, Step, Verb};
+use super::format::{Admit, Case, Convert, Given, GivenError, Request, Run, Step, Verb};
 use super::harness::Harness;
 use super::marks::{is_copy, unmark};
 use super::stubs::Stub;
-use crate::record::{self, Recording, Returned};
+use crate::record::{self, Export, Recording, Returned};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,15 +27,8 @@ pub enum Error {
 /// The text of a case that gives what the recorded call saw, and expects what `harness` does with it.
 pub async fn from_recording(harness: &mut Harness, recording: &Recording) -> Result<String, Error> {
     let name = format!("{} as recorded at {:.0}", recording.title(), recording.time);
-    let request = recording.body.as_ref().map(|body| request(&recording.request.value(), &body.0));
-    let step =
-        |request| vec![Step { request: Some(request), run: Some(Run::None), ..Step::default() }];
-    let mut case = Case {
-        name,
-        given: given(recording)?,
-        expect: None,
-        steps: request.transpose()?.map(step),
-    };
+    let steps = step(recording)?.map(|step| vec![step]);
+    let mut case = Case { name, given: given(recording)?, expect: None, steps };
     let report = harness.run(&case).await?;
     if let Some(fault) = report.fault {
         return Err(Error::Fault(fault.text));
@@ -49,6 +42,39 @@ pub async fn from_recording(harness: &mut Harness, recording: &Recording) -> Res
         }
     }
     Ok(to_yaml(&case))
+}
+
+/// The step that makes the call. A reconcile needs none.
+fn step(recording: &Recording) -> Result<Option<Step>, Error> {
+    let (given, step) =
+        (recording.request.value(), Step { run: Some(Run::None), ..Step::default() });
+    Ok(match (recording.export, &recording.body) {
+        (Some(Export::Admit), _) => Some(Step { admit: Some(admit(&given)), ..step }),
+        (Some(Export::Convert), _) => {
+            let api_version = given["apiVersion"].as_str().unwrap_or_default().into();
+            let objects = given["objects"].as_array().cloned().unwrap_or_default();
+            Some(Step { convert: Some(Convert { api_version, objects }), ..step })
+        }
+        (None, Some(body)) => Some(Step { request: Some(request(&given, &body.0)?), ..step }),
+        (None, None) => None,
+    })
+}
+
+fn admit(given: &Value) -> Admit {
+    let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(String::from);
+    let (object, user) =
+        (|name| Some(given[name].clone()).filter(Value::is_object), &given["user"]);
+    Admit {
+        webhook: text(&given["webhook"]),
+        operation: Deserialize::deserialize(&given["operation"]).ok(),
+        object: object("object"),
+        old_object: object("oldObject"),
+        user: text(&user["name"]),
+        groups: Vec::deserialize(&user["groups"]).unwrap_or_default(),
+        uid: text(&user["uid"]),
+        extra: Deserialize::deserialize(&user["extra"]).unwrap_or_default(),
+        dry_run: given["dryRun"] == true,
+    }
 }
 
 fn text_of(body: &[u8]) -> Result<Option<Value>, Error> {
@@ -130,10 +156,12 @@ fn given(recording: &Recording) -> Result<Given, Error> {
     }
     let (mut objects, mut errors, mut http) = (Vec::new(), Vec::new(), Vec::new());
     match &request["object"] {
-        Value::Null if key.as_str().is_empty() || recording.body.is_some() => {}
+        _ if !recording.is_reconcile() => {}
+        Value::Null if key.as_str().is_empty() => {}
         Value::Null => return Err(Error::NotEmulated("a call for a key that has no object")),
         object => objects.push(object.clone()),
     }
+    let first = objects.len();
     // The objects that the call made itself were not there before it.
     let mut written = Vec::new();
     for step in &recording.steps {
@@ -168,15 +196,16 @@ fn given(recording: &Recording) -> Result<Given, Error> {
 
     let owner = child::owner(&recording.plugin, &controller, &key);
     let is_child = |object: &mut Value| {
-        object["metadata"]["labels"][child::OWNER_LABEL] == *owner && !is_copy(object)
+        recording.is_reconcile()
+            && object["metadata"]["labels"][child::OWNER_LABEL] == *owner
+            && !is_copy(object)
     };
-    let first = usize::from(!request["object"].is_null());
     let mut children = Vec::from_iter(objects.extract_if(first.., is_child));
     children.iter_mut().for_each(unmark);
     let offset = recording.clock.first().copied().unwrap_or(0);
     let time = recording.time.checked_add(jiff::SignedDuration::from_nanos(offset));
     Ok(Given {
-        controller: recording.body.is_none().then_some(controller),
+        controller: recording.is_reconcile().then_some(controller),
         key: None,
         causes: serde_json::from_value(request["causes"].clone()).unwrap_or_default(),
         gone: request["gone"] == true,

@@ -111,6 +111,24 @@ pub fn narrow_answer(answer: &mut Value, stated: &Value) {
     }
 }
 
+/// The fields of `actual` that `stated` has. An absent one is `null`.
+pub fn part_of(actual: &Value, stated: &Value) -> Value {
+    match (actual, stated) {
+        (Value::Object(_) | Value::Null, Value::Object(fields)) if !fields.is_empty() => {
+            let part =
+                |(name, stated): (&String, _)| (name.clone(), part_of(&actual[name], stated));
+            Value::Object(fields.iter().map(part).collect())
+        }
+        (Value::Array(items), Value::Array(stated)) if items.len() == stated.len() => {
+            items.iter().zip(stated).map(|(item, stated)| part_of(item, stated)).collect()
+        }
+        // The server drops what is empty.
+        (Value::Null, Value::Array(items)) if items.is_empty() => stated.clone(),
+        (Value::Null, Value::Object(_)) => stated.clone(),
+        _ => actual.clone(),
+    }
+}
+
 pub fn check_writes(writes: &[Write]) -> Result<(), Error> {
     let odd = writes.iter().position(|write| write.verbs().into_iter().flatten().count() != 1);
     let message = "a write has one of apply, patch, create and delete";
@@ -233,6 +251,19 @@ mod tests {
             json!({"writes": [{"apply": "A b"}], "answer": "terminal"}),
         ] {
             assert!(!meets(expect(wrong)));
+        }
+    }
+
+    #[test]
+    fn a_part_has_the_stated_fields_and_all_the_items() {
+        let actual = json!({"a": [{"b": 1, "c": 2}], "d": {"e": 3}, "f": 4});
+        for stated in [json!({"a": [{"b": 1}], "g": null}), json!({"d": {"x": null}, "g": []})] {
+            assert_eq!(part_of(&actual, &stated), stated);
+        }
+        for stated in
+            [json!({"a": []}), json!({"d": {}}), json!({"f": null}), json!({"g": {"h": 1}})]
+        {
+            assert_ne!(part_of(&actual, &stated), stated);
         }
     }
 

@@ -131,7 +131,7 @@ fn check_story(kinds: &mut Vec<Served>, given: &Given, steps: &[Step]) -> Result
     }
 }
 
-/// The kinds that the plugin watches and writes.
+/// The kinds that the plugin watches, writes and admits.
 fn declared(descriptor: &Descriptor) -> Vec<Served> {
     let watched = descriptor.watches.iter().map(|watch| (&watch.reach, &None));
     let written = descriptor.writes.iter().map(|write| (&write.reach, &write.subresource));
@@ -147,6 +147,11 @@ fn declared(descriptor: &Descriptor) -> Vec<Served> {
         served
             .subresources
             .extend(subresource.clone().filter(|it| it != "status" || !served.lacks_status));
+    }
+    for reach in descriptor.webhooks.iter().map(|webhook| &webhook.reach) {
+        if !kinds.iter().any(|known| known.kind.same_resource(&reach.kind)) {
+            kinds.push(Served::new(reach.kind.clone(), !reach.cluster_scoped));
+        }
     }
     kinds
 }

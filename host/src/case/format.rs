@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use berth_model::call::StatusCause;
 use berth_model::quantity;
+use berth_model::webhook::Operation;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -13,6 +14,8 @@ use super::expect::Expect;
 use super::outcome::Outcome;
 use super::stubs::Stub;
 
+/// Who sends a request that names no user.
+pub const SOMEONE: &str = "someone";
 const LONGEST_WAIT: Duration = Duration::from_hours(10 * 366 * 24);
 
 /// One reconcile, or with `steps` a story.
@@ -80,6 +83,10 @@ pub struct Step {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<Request>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub admit: Option<Admit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub convert: Option<Convert>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expect: Option<Outcome>,
@@ -112,6 +119,40 @@ pub struct Request {
     pub user: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
+}
+
+/// To one of the plugin's admission webhooks.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Admit {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub old_object: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// These three are the user's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uid: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, Vec<String>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
+}
+
+/// To one of the plugin's conversions.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Convert {
+    /// The one that is wanted.
+    pub api_version: String,
+    pub objects: Vec<Value>,
 }
 
 /// What the API server says to some requests.
@@ -194,10 +235,18 @@ impl Step {
         each("errors", self.errors.iter().flatten(), GivenError::check)?;
         each("http", self.http.iter().flatten(), Stub::check)?;
         self.duration()?;
-        if self.request.is_none() && self.expect.as_ref().is_some_and(|it| it.response.is_some()) {
-            return Err(Error::at("expect.response", "this step has no `request`"));
+        let Some(expect) = &mut self.expect else { return Ok(()) };
+        for (field, is_stated, cause, is_sent) in [
+            ("response", expect.response.is_some(), "request", self.request.is_some()),
+            ("admission", expect.admission.is_some(), "admit", self.admit.is_some()),
+            ("conversion", expect.conversion.is_some(), "convert", self.convert.is_some()),
+        ] {
+            if is_stated && !is_sent {
+                let message = format!("this step has no `{cause}`");
+                return Err(Error::at(format!("expect.{field}"), message));
+            }
         }
-        self.expect.iter_mut().try_for_each(Outcome::check).map_err(|it| it.under("expect"))
+        expect.check().map_err(|it| it.under("expect"))
     }
 
     pub fn duration(&self) -> Result<Duration, Error> {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use berth_capabilities::Config;
 use berth_engine::{Circumstances, Job};
-use berth_model::settings::{Limits, Settings};
+use berth_model::settings::{Allow, Limits, Settings};
+use berth_model::webhook::Conversion;
 use berth_model::{diff, grant};
 use berth_runtime::{Loaded, describe};
 use berth_sandbox::{Module, Sandbox};
@@ -27,8 +28,8 @@ pub struct Harness {
     pub module: Module,
     pub plugin: String,
     pub settings: Settings,
-    /// There is no file of settings, so every host counts as granted.
-    pub grants_all_hosts: bool,
+    /// There is no file of settings, so webhooks and every host count as granted.
+    pub grants_all: bool,
     /// Absent offline.
     pub plane: Option<Plane>,
 }
@@ -70,12 +71,12 @@ fn compare<T: Stated + PartialEq + Serialize>(
 
 impl Harness {
     pub async fn run(&mut self, case: &Case) -> Result<Report, Error> {
-        let loaded = self.load(case).await?;
+        let (loaded, converted) = self.load(case).await?;
         let Fixture { kinds, objects, call, time, seed } =
             Fixture::new(&self.plugin, &loaded.descriptor, case)?;
         let (server, objects) = match (&mut self.plane, &call) {
             (Some(plane), _) => {
-                let cluster = plane.prepare(&loaded.descriptor.crds).await?;
+                let cluster = plane.prepare(&loaded.descriptor.crds, &converted, &kinds).await?;
                 (Server::live(served_by(&cluster, kinds).await?, Some(cluster)), objects)
             }
             (None, None) => (Server::live(kinds, None), objects),
@@ -88,7 +89,7 @@ impl Harness {
         server.state.lock().time = time;
         let report = async {
             put(&server, objects).await?;
-            let stubs = Stubs::new(self.grants_all_hosts);
+            let stubs = Stubs::new(self.grants_all);
             let setup =
                 Setup::start(&self.sandbox, &self.plugin, loaded, server.clone(), stubs, seed)
                     .await?;
@@ -106,17 +107,22 @@ impl Harness {
         report
     }
 
-    async fn load(&self, case: &Case) -> Result<Loaded, Error> {
+    /// Also gives the names of the CRDs that need the plugin's conversion, granted or not.
+    async fn load(&self, case: &Case) -> Result<(Loaded, Vec<String>), Error> {
         let settings = Arc::new(self.settings_for(case));
         let config = Arc::new(Config::load(&settings).map_err(Error::refused)?);
         let asked = (self.plugin.clone(), self.module.clone(), settings.clone(), config.clone());
         let described = async move { describe(&asked.0, &asked.1, &asked.2, &asked.3).await };
         let described = self.sandbox.threads().spawn(described).await.map_err(Error::refused)?;
         let mut descriptor = described.map_err(Error::refused)?;
+        let converted = descriptor.conversions.iter().map(Conversion::crd).collect();
+        descriptor
+            .conversions
+            .retain(|it| !it.optional || grant::conversion(&settings, it).is_ok());
         grant::authorise(&descriptor, &settings, false).map_err(Error::refused)?;
         // Whether an instance is still there would be a matter of timing.
         descriptor.reuse = false;
-        Ok(Loaded { module: self.module.clone(), settings, config, descriptor })
+        Ok((Loaded { module: self.module.clone(), settings, config, descriptor }, converted))
     }
 
     /// Only what needs nothing outside the process.
@@ -128,7 +134,11 @@ impl Harness {
             retire: own.retire,
             handler: own.handler,
             limits: Limits { writes_per_second: None, ..own.limits },
-            allow: own.allow.clone(),
+            allow: Allow {
+                webhooks: own.allow.webhooks || self.grants_all,
+                system_webhooks: own.allow.system_webhooks || self.grants_all,
+                ..own.allow.clone()
+            },
             ..Settings::default()
         }
     }

@@ -10,10 +10,12 @@ mod harness;
 mod marks;
 mod observer;
 mod outcome;
+mod review;
 mod server;
 mod setup;
 mod story;
 mod stubs;
+mod webhooks;
 
 pub use convert::from_recording;
 pub use file::CaseFile;

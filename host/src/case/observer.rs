@@ -11,6 +11,7 @@ use berth_model::protocol;
 use berth_runtime::{Callee, Interceptor};
 use berth_sandbox::{Host, Run, Trap};
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::expect::Event;
 use super::server::Server;
@@ -28,9 +29,11 @@ pub struct Observer {
 #[derive(Default)]
 pub struct Seen {
     pub events: Vec<Event>,
-    /// These two are of the last call.
+    /// These three are of the last call.
     pub answer: Option<protocol::Answer>,
     pub trap: Option<Trap>,
+    /// The message in the answer of a webhook or of a conversion.
+    pub words: Option<String>,
     /// Logs, refused calls and backtraces.
     pub remarks: Vec<String>,
     calls: u64,
@@ -60,6 +63,14 @@ impl Observer {
         let frames = trap.backtrace.iter().flat_map(|frames| frames.lines());
         seen.remarks.extend(frames.map(|frame| format!("backtrace: {}", frame.trim())));
         seen.trap = Some(trap.clone());
+    }
+
+    /// `field` is where the answer has its message.
+    fn note_review(&self, run: &Run<String>, field: &str) {
+        self.note_trap(run);
+        let answer = run.result.as_ref().ok().and_then(|it| serde_json::from_str::<Value>(it).ok());
+        let words = answer.as_ref().and_then(|it| it[field].as_str());
+        self.seen.lock().words = words.filter(|it| !it.is_empty()).map(String::from);
     }
 }
 
@@ -106,11 +117,15 @@ impl Interceptor for Observer {
     }
 
     async fn admit(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String> {
-        callee.runner.admit(request, host).await
+        let run = callee.runner.admit(request, self.around(host)).await;
+        self.note_review(&run, "message");
+        run
     }
 
     async fn convert(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String> {
-        callee.runner.convert(request, host).await
+        let run = callee.runner.convert(request, self.around(host)).await;
+        self.note_review(&run, "error");
+        run
     }
 }
 

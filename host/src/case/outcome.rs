@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Error;
 use super::expect::{self, Content, Event, Sent, Stated, Write};
+use super::review::{Admission, Conversion};
 
 /// What is left out is not checked, but for `answers`. A key is `CONTROLLER KEY`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,10 @@ use super::expect::{self, Content, Event, Sent, Stated, Write};
 pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<Response>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Admission>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversion: Option<Conversion>,
     /// The keys that were called first, sorted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub woken: Option<Vec<String>>,
@@ -49,6 +54,11 @@ pub struct Response {
 impl Outcome {
     pub fn check(&mut self) -> Result<(), Error> {
         self.woken.iter_mut().for_each(|keys| keys.sort());
+        self.admission.iter().try_for_each(Admission::check).map_err(|it| it.under("admission"))?;
+        self.conversion
+            .iter()
+            .try_for_each(Conversion::check)
+            .map_err(|it| it.under("conversion"))?;
         expect::check_writes(self.writes.as_deref().unwrap_or_default())?;
         self.answers.iter_mut().try_for_each(|(key, answer)| {
             expect::check_answer(answer).map_err(|it| Error::at(format!("answers.{key}"), it))
@@ -70,6 +80,12 @@ impl Stated for Outcome {
         if let Some(Response { headers, body, .. }) = &mut self.response {
             Content::narrow((headers, body), response.flatten().map(|it| (&it.headers, &it.body)));
         }
+        let admission = stated.map(|it| it.admission.as_ref());
+        self.admission.take_if(|it| matches!(admission, Some(None)) && it.is_allowed());
+        self.admission.iter_mut().for_each(|it| it.narrow(admission.flatten()));
+        let conversion = stated.map(|it| it.conversion.as_ref());
+        self.conversion.take_if(|it| matches!(conversion, Some(None)) && it.is_done());
+        self.conversion.iter_mut().for_each(|it| it.narrow(conversion.flatten()));
         self.woken.take_if(|_| stated.is_some_and(|it| it.woken.is_none()));
         narrow_list(&mut self.writes, stated.map(|it| &it.writes));
         narrow_list(&mut self.events, stated.map(|it| &it.events));
@@ -83,42 +99,11 @@ impl Stated for Outcome {
     }
 }
 
-/// The fields of `actual` that `stated` has. An absent one is `null`.
-pub fn part_of(actual: &Value, stated: &Value) -> Value {
-    match (actual, stated) {
-        (Value::Object(_) | Value::Null, Value::Object(fields)) if !fields.is_empty() => {
-            let part =
-                |(name, stated): (&String, _)| (name.clone(), part_of(&actual[name], stated));
-            Value::Object(fields.iter().map(part).collect())
-        }
-        (Value::Array(items), Value::Array(stated)) if items.len() == stated.len() => {
-            items.iter().zip(stated).map(|(item, stated)| part_of(item, stated)).collect()
-        }
-        // The server drops what is empty.
-        (Value::Null, Value::Array(items)) if items.is_empty() => stated.clone(),
-        (Value::Null, Value::Object(_)) => stated.clone(),
-        _ => actual.clone(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn a_part_has_the_stated_fields_and_all_the_items() {
-        let actual = json!({"a": [{"b": 1, "c": 2}], "d": {"e": 3}, "f": 4});
-        for stated in [json!({"a": [{"b": 1}], "g": null}), json!({"d": {"x": null}, "g": []})] {
-            assert_eq!(part_of(&actual, &stated), stated);
-        }
-        for stated in
-            [json!({"a": []}), json!({"d": {}}), json!({"f": null}), json!({"g": {"h": 1}})]
-        {
-            assert_ne!(part_of(&actual, &stated), stated);
-        }
-    }
 
     #[test]
     fn a_step_that_leaves_them_out_still_hears_of_failures() {

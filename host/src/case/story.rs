@@ -10,12 +10,12 @@ use berth_model::status::{OwnMetric, OwnValue};
 use berth_runtime::{Unanswered, User};
 use serde_json::Value;
 
-use super::expect::Content;
-use super::format::{Request, Run, Step};
-use super::outcome::{Outcome, Response, part_of};
+use super::expect::{Content, part_of};
+use super::format::{Request, Run, SOMEONE, Step};
+use super::outcome::{Outcome, Response};
 use super::server::{Mutation, NO_SUCH_KIND, Place};
 use super::setup::Setup;
-use super::{Error, collector, fixture, stubs};
+use super::{Error, collector, fixture, stubs, webhooks};
 
 /// How often one key is called in a step before it counts as never coming to rest.
 const MAX_CALLS_OF_A_KEY: usize = 50;
@@ -65,6 +65,17 @@ impl<'a> Story<'a> {
         if let Some(request) = &step.request {
             self.settle().await;
             outcome.response = Some(self.request(request).await.map_err(|it| it.under("request"))?);
+        }
+        if let Some(admit) = &step.admit {
+            self.settle().await;
+            let stated = step.expect.as_ref().and_then(|it| it.admission.as_ref());
+            let wants_object = stated.is_some_and(|it| it.object.is_some());
+            let admission = webhooks::admit(self.setup, admit, wants_object).await;
+            outcome.admission = Some(admission.map_err(|it| it.under("admit"))?);
+        }
+        if let Some(convert) = &step.convert {
+            let conversion = webhooks::convert(self.setup, convert).await;
+            outcome.conversion = Some(conversion.map_err(|it| it.under("convert"))?);
         }
         (outcome.woken, outcome.answers) = self.run(step.run.unwrap_or(Run::Quiet)).await?;
         outcome.writes = Some(std::mem::take(&mut server.state.lock().writes));
@@ -148,7 +159,7 @@ impl<'a> Story<'a> {
         *request.uri_mut() =
             uri.filter(|_| given.path.starts_with('/')).ok_or_else(|| Error::at("path", form))?;
         *request.headers_mut() = headers;
-        let name = given.user.clone().unwrap_or("someone".into());
+        let name = given.user.clone().unwrap_or(SOMEONE.into());
         let user = User { name, uid: None, groups: given.groups.clone() };
         let (user, context) =
             (Some(user).filter(|_| !plugin.settings().handler.public), context.clone());

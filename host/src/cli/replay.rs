@@ -51,7 +51,7 @@ pub fn run(args: Args) -> ExitCode {
             let settings = Settings { limits: recording.limits.into(), ..Settings::default() };
             let plugin = recording.plugin.clone();
             let mut harness =
-                Harness { sandbox, module, plugin, settings, grants_all_hosts: true, plane: None };
+                Harness { sandbox, module, plugin, settings, grants_all: true, plane: None };
             let case = case::from_recording(&mut harness, &recording).await;
             super::print(&case.map_err(|error| format!("{}: {error}", args.file.display()))?);
             return Ok(ExitCode::SUCCESS);

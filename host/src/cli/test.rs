@@ -84,7 +84,7 @@ pub fn run(args: Args) -> ExitCode {
         }
         let files = read(&paths)?;
         let plane = cluster.then(|| read_crds(crds, &files).map(Plane::new)).transpose()?;
-        let grants_all_hosts = settings.is_none();
+        let grants_all = settings.is_none();
         let settings = match settings {
             Some(file) => Settings::parse(&file, &read::file(&file, settings::MAX_BYTES)?)?,
             None => Settings::default(),
@@ -100,7 +100,7 @@ pub fn run(args: Args) -> ExitCode {
         }
         let sandbox = sandbox.start()?;
         let module = load(&sandbox, &path).await?;
-        let mut harness = Harness { sandbox, module, plugin, settings, grants_all_hosts, plane };
+        let mut harness = Harness { sandbox, module, plugin, settings, grants_all, plane };
 
         let (started, mut tally) = (Instant::now(), Tally::default());
         for (path, file) in &files {

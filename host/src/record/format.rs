@@ -18,8 +18,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub const FORMAT: &str = "berth.dev/recording";
-/// A reconcile is written as version 1. Version 2 adds the calls of handlers.
-pub const VERSION: u64 = 2;
+/// A reconcile is written as version 1. Version 2 adds the calls of handlers, and 3 of webhooks.
+pub const VERSION: u64 = 3;
 
 /// The largest recording that is written.
 pub const MAX_BYTES: usize = 16 << 20;
@@ -39,6 +39,9 @@ pub struct Recording {
     pub reused: bool,
     pub limits: Bounds,
     pub config: Text,
+    /// Only of a webhook or a conversion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub export: Option<Export>,
     pub request: Text,
     /// Only of a request to the handler, whose head is `request`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -48,6 +51,13 @@ pub struct Recording {
     pub clock: Vec<i64>,
     pub steps: Vec<Step>,
     pub end: End,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Export {
+    Admit,
+    Convert,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -161,23 +171,37 @@ impl Recording {
         })
     }
 
-    /// The controller and the key that were called, or `handler` and the method.
+    pub fn is_reconcile(&self) -> bool {
+        self.export.is_none() && self.body.is_none()
+    }
+
+    /// The controller and the key that were called, `handler` and the method, `admit` and the
+    /// webhook, or `convert` and the kind.
     pub fn subject(&self) -> (String, Key) {
         let request = self.request.value();
         let text = |pointer| request.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        match self.body {
-            None => {
+        match (self.export, &self.body) {
+            (Some(Export::Admit), _) => ("admit".into(), text("/webhook").into()),
+            (Some(Export::Convert), _) => ("convert".into(), text("/kind").into()),
+            (None, Some(_)) => ("handler".into(), text("/method").into()),
+            (None, None) => {
                 (text("/controller").into(), Key::new(text("/key/namespace"), text("/key/name")))
             }
-            Some(_) => ("handler".into(), text("/method").into()),
         }
     }
 
     /// What was called, for people.
     pub fn title(&self) -> String {
-        match (self.subject(), self.request.value()["path"].as_str()) {
-            ((_, method), Some(path)) => format!("{method} {path}"),
-            ((controller, key), None) => format!("{controller} {key}"),
+        let ((called, key), request) = (self.subject(), self.request.value());
+        let text = |field: &str| request[field].as_str().unwrap_or_default();
+        match (self.export, &self.body) {
+            (Some(Export::Admit), _) => {
+                let object = Key::new(text("namespace"), text("name"));
+                format!("webhook {key} for {} {object}", text("operation")).trim_end().to_owned()
+            }
+            (Some(Export::Convert), _) => format!("conversion of {key} to {}", text("apiVersion")),
+            (None, Some(_)) => format!("{key} {}", text("path")),
+            (None, None) => format!("{called} {key}"),
         }
     }
 
@@ -292,6 +316,7 @@ impl End {
         Self::Trap { cause: trap.cause.as_str().into(), message: trap.to_string(), own: trap.own }
     }
 
+    /// Of a reconcile, or of a request to the handler.
     pub fn is_success(&self) -> bool {
         let good = |answer: Answer| matches!(answer.result, Verdict::Done | Verdict::Requeue);
         match self {

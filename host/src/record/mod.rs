@@ -6,8 +6,9 @@ mod recorder;
 mod replay;
 mod sensitive;
 mod store;
+mod webhooks;
 
-pub use format::{Recording, Returned, Seed, Step};
+pub use format::{Export, Recording, Returned, Seed, Step};
 pub use recorder::{Options, Recorder};
 pub use replay::replay;
 pub use store::module_beside;

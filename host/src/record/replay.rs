@@ -10,7 +10,7 @@ use berth_sandbox::{Cause, Host, Module, Runner};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::format::{Base64, End, Recording, Returned, Step, Text};
+use super::format::{Base64, End, Export, Recording, Returned, Step, Text};
 
 /// How far the clock moves at each reading past the recorded ones, so that a wait can end.
 const TICK: u64 = 1_000_000;
@@ -51,8 +51,12 @@ pub async fn replay(recording: Arc<Recording>, module: Module) -> Replay {
     let head = request_for(&recording, &module);
     let (ended, trap) = match &recording.body {
         None => {
-            let result = runner.reconcile(&head, player.clone()).await.result;
-            (End::of_answer(&result), result.err())
+            let run = match recording.export {
+                None => runner.reconcile(&head, player.clone()).await,
+                Some(Export::Admit) => runner.admit(&head, player.clone()).await,
+                Some(Export::Convert) => runner.convert(&head, player.clone()).await,
+            };
+            (End::of_answer(&run.result), run.result.err())
         }
         Some(Base64(body)) => {
             let result =

@@ -1,6 +1,7 @@
 //! Which calls are recorded only on request.
 
 use berth_capabilities::Plugin;
+use berth_model::webhook::Webhook;
 use serde::Deserialize;
 
 use super::capture::Notes;
@@ -30,9 +31,13 @@ struct Telling {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Request {
     object: Option<Telling>,
     previous: Option<Telling>,
+    old_object: Option<Telling>,
+    #[serde(default)]
+    objects: Vec<Telling>,
 }
 
 impl Telling {
@@ -92,7 +97,12 @@ fn reaches_secrets(plugin: &Plugin) -> bool {
     let declared = plugin.declared.sets().into_iter().map(|(_, set)| set);
     declared.chain([plugin.set.clone()]).any(|set| {
         let mut writes = set.descriptor.writes.iter();
+        let is_told = |it: &Webhook| {
+            let kind = Some(it.reach.kind.kind().to_owned());
+            Telling { kind, subresource: it.subresource.clone() }.is_secret()
+        };
         set.descriptor.watches.iter().any(|watch| watch.reach.kind.is_secret())
+            || set.descriptor.webhooks.iter().any(is_told)
             || writes
                 .any(|it| it.reach.kind.is_secret() || it.subresource.as_deref() == Some("token"))
     })
@@ -102,8 +112,9 @@ fn in_call(request: &str, steps: &[Step]) -> Option<&'static str> {
     if steps.iter().any(|step| step.call == "http.send") {
         return Some(HTTP);
     }
-    let in_request = serde_json::from_str(request).map_or(true, |Request { object, previous }| {
-        object.iter().chain(&previous).any(Telling::is_secret)
+    let in_request = serde_json::from_str(request).map_or(true, |request: Request| {
+        let single = [request.object, request.previous, request.old_object];
+        single.iter().flatten().chain(&request.objects).any(Telling::is_secret)
     });
     let is_secret = |Text(text): &Text| match serde_json::from_str::<Telling>(text) {
         Ok(telling) => telling.is_secret(),
@@ -144,6 +155,10 @@ mod tests {
         ] {
             assert_eq!(in_call("{}", &steps), Some(SECRETS));
         }
-        assert_eq!(in_call(&format!(r#"{{"object":{secret}}}"#), &[]), Some(SECRETS));
+        for request in [r#"{"object":X}"#, r#"{"object":null,"oldObject":X}"#, r#"{"objects":[X]}"#]
+        {
+            assert_eq!(in_call(&request.replace('X', secret), &[]), Some(SECRETS));
+            assert_eq!(in_call(&request.replace('X', plain), &[]), None);
+        }
     }
 }

@@ -7,6 +7,7 @@ mod examples;
 mod project;
 mod recordings;
 mod stories;
+mod webhooks;
 
 use std::ffi::OsStr;
 use std::fs;

@@ -9,7 +9,7 @@ use berth_tests::*;
 use super::{apply_child, assert_has, assert_refused, offline, script, source, target};
 
 /// The recordings whose names hold `part`, the oldest first.
-fn recordings(directory: &Path, part: &str) -> Vec<PathBuf> {
+pub fn recordings(directory: &Path, part: &str) -> Vec<PathBuf> {
     let names =
         directory.read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
     let names = names.filter(|name| name.ends_with(".json") && name.contains(part));
@@ -18,11 +18,11 @@ fn recordings(directory: &Path, part: &str) -> Vec<PathBuf> {
     files
 }
 
-async fn first_recording(directory: &Path, part: &str) -> PathBuf {
+pub async fn first_recording(directory: &Path, part: &str) -> PathBuf {
     eventually("a recording", async || recordings(directory, part).into_iter().next()).await
 }
 
-fn replay(file: &Path) -> Command {
+pub fn replay(file: &Path) -> Command {
     offline(["replay"]).arg(file)
 }
 
@@ -154,8 +154,8 @@ async fn a_changed_module_shows_where_it_diverges_and_a_damaged_recording_is_ref
         (repository_file("plugins/sample/sample.yaml"), "copy.json:1:1: this is not a recording"),
         (config_map("a", json!({})).to_string(), "copy.json:1:1: this is not a recording"),
         (
-            text.replacen("\"version\":1", "\"version\":3", 1),
-            "version 3, and this berth reads up to version 2",
+            text.replacen("\"version\":1", "\"version\":4", 1),
+            "version 4, and this berth reads up to version 3",
         ),
         (text.replacen("\"result\":\"nothing\"", "\"result\":\"other\"", 1), "steps[0].result"),
         (text.clone(), "with --module"),

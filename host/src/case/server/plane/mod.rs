@@ -39,11 +39,23 @@ impl Plane {
         Self { crds, running: None }
     }
 
-    /// Gives its client, once it serves the CRDs.
+    /// Gives its client, once it serves the CRDs. Those that `converted` names are served only
+    /// in the version that `kinds` has.
     pub(in crate::case) async fn prepare(
         &mut self,
         carried: &[Crd],
+        converted: &[String],
+        kinds: &[Served],
     ) -> Result<Arc<Cluster>, Error> {
+        let is_carried = |crd: &&Crd| carried.iter().any(|it| it.name == crd.name);
+        let mut crds = Vec::from_iter(self.crds.iter().filter(|crd| !is_carried(crd)).cloned());
+        crds.extend_from_slice(carried);
+        for crd in crds.iter_mut().filter(|crd| converted.contains(&crd.name)) {
+            keep_one_version(crd, kinds)?;
+            // A server that is told of another storage version goes on with the old one for a moment.
+            let differs = |older: &Crd| older.name == crd.name && older != crd;
+            self.running.take_if(|running| running.installed.iter().any(differs));
+        }
         let running = match self.running.take() {
             Some(running) => running,
             None => {
@@ -54,8 +66,7 @@ impl Plane {
             }
         };
         let Running { cluster, installed, .. } = self.running.insert(running);
-        let is_carried = |crd: &&Crd| carried.iter().any(|it| it.name == crd.name);
-        for crd in self.crds.iter().filter(|crd| !is_carried(crd)).chain(carried) {
+        for crd in &crds {
             if !installed.contains(crd) {
                 let refused =
                     |cause| failed(format!("cannot install the CRD {}: {cause}", crd.name));
@@ -71,6 +82,30 @@ impl Plane {
     pub(in crate::case) fn discard(&mut self) {
         self.running = None;
     }
+}
+
+/// Has `crd` serve and store the version that is used. The server cannot call the plugin, and by
+/// itself it would convert by dropping fields.
+fn keep_one_version(crd: &mut Crd, kinds: &[Served]) -> Result<(), Error> {
+    let used = kinds.iter().filter(|it| it.kind.qualified() == crd.name);
+    let used = Vec::from_iter(used.map(|it| it.kind.version()));
+    if let [first, second, ..] = used[..] {
+        return Err(failed(format!(
+            "the plugin uses {} in {first} and in {second}, and --cluster converts nothing; \
+             run its cases without that flag",
+            crd.name
+        )));
+    }
+    let served = crd.served();
+    let kept = used.first().filter(|used| served.iter().any(|(it, _)| it.version() == **used));
+    let spec = &mut crd.object["spec"];
+    spec.as_object_mut().map(|spec| spec.remove("conversion"));
+    let versions = spec["versions"].as_array_mut().into_iter().flatten();
+    for version in versions.filter(|version| version.is_object()) {
+        let is_kept = kept.map_or(version["storage"] == true, |kept| version["name"] == *kept);
+        (version["served"], version["storage"]) = (is_kept.into(), is_kept.into());
+    }
+    Ok(())
 }
 
 /// Each of `kinds` as the server has it. Those that it lacks are left out.
