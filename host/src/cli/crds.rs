@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use berth_model::crd::{Crd, stop_serving_others};
+use berth_model::crd::{Crd, UNSERVED, stop_serving_others};
 use berth_model::{objects, text};
 
 use super::inputs::Described;
@@ -12,9 +12,6 @@ const EXAMPLES: &str = "\
 Examples:
   berth crds | kubectl apply --server-side -f -
   berth crds backup.wasm > crds.yaml";
-
-/// Names the versions that a host is to serve again, in the write that registers the conversion.
-const UNSERVED: &str = "berth.dev/unserved";
 
 /// Print the CRDs of Plugin and PluginGrant, or those that a module carries
 #[derive(Debug, clap::Args)]

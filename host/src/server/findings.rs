@@ -294,10 +294,16 @@ fn of_webhook(plugin: &PluginStatus, webhook: &WebhookStatus) -> Option<Finding>
         awaited.starts_with("rights ") || informers.any(|it| lasting_trouble(it).is_some())
     };
     let awaited = webhook.reason.as_ref().and_then(|it| it.strip_prefix("waiting for "));
-    if let Some(awaited) = awaited.filter(is_lasting) {
-        let effect = match is_ignored {
-            true => format!("the writes to {resource} that it matches pass unchecked now"),
-            false => format!("the API server now refuses the writes to {resource} that it matches"),
+    let failed = (plugin.state == PluginState::Failed).then_some("its plugin to load");
+    if let Some(awaited) = awaited.filter(is_lasting).or(failed) {
+        let effect = match failure_policy {
+            Some(FailurePolicy::Ignore) => {
+                format!("the writes to {resource} that it matches pass unchecked now")
+            }
+            Some(FailurePolicy::Fail) => {
+                format!("the API server now refuses the writes to {resource} that it matches")
+            }
+            None => format!("{resource} cannot be converted now"),
         };
         let remedy = "Mend what it waits for, and it opens by itself. Pausing the plugin does not \
                       lift its webhooks.";

@@ -91,7 +91,10 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response
         }
     };
     let mut response = (status, [(CONTENT_TYPE, "application/json")], body).into_response();
-    if server.leaving.is_cancelled() {
+    // A new connection may lead to a replica that can answer.
+    if server.leaving.is_cancelled()
+        || matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::NOT_FOUND)
+    {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response

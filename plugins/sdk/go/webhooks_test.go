@@ -21,8 +21,8 @@ func registerHooks(webhooks []AnyWebhook, conversions ...AnyConversion) {
 }
 
 func checkGadget(r *Admission[gadget]) (Decision, error) {
-	if r.Object == nil {
-		return Allow().Warn(fmt.Sprintln(r.Operation, r.Namespace, r.Name, r.OldObject.Size, r.User, r.DryRun)), nil
+	if r.Operation == "DELETE" {
+		return Allow().Warn(fmt.Sprintln(r.Operation, r.Namespace, r.Name, r.Object.Size+r.OldObject.Size, r.User, r.DryRun)), nil
 	}
 	switch r.Object.Size {
 	case 1:
@@ -148,7 +148,7 @@ func TestAValidatorGetsTheWholeRequest(t *testing.T) {
 	assertJSON(t, admit(`{"webhook": "check", "operation": "DELETE", "namespace": "a", "name": "b", "moon": 1,
 		"object": null, "oldObject": {"size": 8}, "dryRun": true,
 		"user": {"name": "u", "uid": "i", "groups": ["g"], "extra": {"x": ["y"]}}}`),
-		`{"result": "allow", "warnings": ["DELETE a b 8 {u i [g] map[x:[y]]} true\n"]}`)
+		`{"result": "allow", "warnings": ["DELETE a b 16 {u i [g] map[x:[y]]} true\n"]}`)
 }
 
 func TestDenialsAndErrorsAreToldApartAndCarryNoChange(t *testing.T) {

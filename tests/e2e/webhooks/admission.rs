@@ -193,3 +193,21 @@ async fn a_dry_run_warns_and_neither_denies_nor_mutates_nor_fails() {
     host.kill().await;
     assert_eq!(offer(&cluster, "banned").await.status, 201);
 }
+
+#[tokio::test]
+async fn a_webhook_on_a_subresource_gets_that_alone() {
+    let cluster = Cluster::shared().await;
+    let crd = Crd::unique("Gauge");
+    cluster.install_crds(crd.definition()).await;
+    let declared = json!({"name": "status", "apiVersion": crd.api_version(), "kind": crd.kind, "subresource": "status"});
+    let steps = answer(json!({"result": "deny", "message": "not ${object.status.level}"}));
+    let _host = host(&cluster, &hooked(&cluster, [(declared, steps)])).start_ready().await;
+    cluster.create(crd.object("a", json!({}))).await;
+    let path = cluster.path(&crd.resource(), "a").await + "/status?dryRun=All";
+    let status = json!({"status": {"level": 3}});
+    eventually("a denial", async || {
+        cluster.request(Method::PATCH, &path, Some(&status)).await.body.contains("not 3")
+    })
+    .await;
+    cluster.patch(&crd.resource(), "a", json!({"spec": {"level": 3}})).await;
+}

@@ -42,6 +42,15 @@ fn widget(name: &str, size: u32) -> Value {
     json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata, "spec": {"size": size}})
 }
 
+/// The API server may answer 503 just as a CRD changes.
+async fn store(api: &Api, widget: Value) {
+    let path = format!("/apis/example.com/v1/namespaces/{}/widgets", api.namespace());
+    let answered = async || {
+        Some(api.request(Method::POST, &path, Some(&widget)).await).filter(|it| it.status != 503)
+    };
+    eventually("an answer", answered).await.ok().unwrap();
+}
+
 async fn read(api: &Api, version: &str, name: &str) -> Reply {
     let path = format!("/apis/example.com/{version}/namespaces/{}/widgets/{name}", api.namespace());
     api.request(Method::GET, path.trim_end_matches('/'), None).await
@@ -90,10 +99,13 @@ async fn a_cold_start_with_objects_stored_in_an_old_version_does_not_wait_for_it
 async fn a_release_adds_a_version_that_it_watches_and_no_rollback_loses_data() {
     let cluster = Cluster::own().await;
     let host = host(&cluster, &settings(&["v1"], "v1")).start_ready().await;
-    cluster.create(widget("a", 3)).await;
+    store(&cluster, widget("a", 3)).await;
     reload(&host, &settings(&["v1", "v2"], "v2")).await;
     host.wait_for_log(r#"saw {"length":3}"#).await;
-    cluster.create(widget("b", 4)).await;
+    cluster
+        .wait_for(CRDS, WIDGETS, |it| it["status"]["storedVersions"] == json!(["v1", "v2"]))
+        .await;
+    store(&cluster, widget("b", 4)).await;
 
     host.put_settings("scripted", settings(&["v1"], "v1"));
     let refusal = host.wait_for_log("new version refused").await;
@@ -116,7 +128,7 @@ async fn a_trap_or_an_invalid_conversion_fails_that_request_alone() {
         ("renamed", "changes the name"),
         ("reading", "a conversion may not call cache.list"),
     ] {
-        other.create(widget(name, 1)).await;
+        store(&other, widget(name, 1)).await;
         let reply = read(&other, "v2", name).await;
         assert!(
             reply.status == 500 && reply.body.contains("the plugin scripted failed"),
@@ -128,7 +140,7 @@ async fn a_trap_or_an_invalid_conversion_fails_that_request_alone() {
                 .any(|it| it["fields"]["error"].as_str().unwrap().contains(cause))
         })
         .await;
-        other.create(widget(&format!("after-{name}"), 2)).await;
+        store(&other, widget(&format!("after-{name}"), 2)).await;
         assert_eq!(
             read(&other, "v2", &format!("after-{name}")).await.json()["spec"],
             json!({"length": 2})
@@ -145,10 +157,9 @@ async fn a_removed_converter_holds_up_no_garbage_collection_and_can_come_back() 
     let host = host(&cluster, &settings).start_ready().await;
     let owner = cluster.create(config_map("owner", json!({}))).await;
     let owners = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}]);
-    cluster
-        .create(with(&widget("owned", 1), json!({"metadata": {"ownerReferences": owners}})))
+    store(&cluster, with(&widget("owned", 1), json!({"metadata": {"ownerReferences": owners}})))
         .await;
-    cluster.create(widget("kept", 2)).await;
+    store(&cluster, widget("kept", 2)).await;
     wait_for_spec(&cluster, "v2", "kept", json!({"length": 2})).await;
     let right = cluster.get(CRDS, WIDGETS).await["spec"].take();
     cluster.patch(CRDS, WIDGETS, json!({"spec": {"conversion": null}})).await;
@@ -182,6 +193,59 @@ async fn another_converter_is_replaced_only_for_a_crd_that_is_the_plugins_own() 
     assert_eq!(cluster.get(CRDS, WIDGETS).await["spec"]["conversion"]["webhook"], webhook);
 
     reload(&host, &own).await;
-    cluster.create(widget("a", 1)).await;
+    store(&cluster, widget("a", 1)).await;
     wait_for_spec(&cluster, "v2", "a", json!({"length": 1})).await;
+}
+
+#[tokio::test]
+async fn a_release_that_is_withdrawn_before_it_runs_has_stored_nothing_that_needs_it() {
+    let cluster = Cluster::own().await;
+    let first = settings(&["v1"], "v1");
+    let host = host(&cluster, &first).start_ready().await;
+    let mut stuck = settings(&["v1", "v2"], "v2");
+    let missing = json!({"name": "missing", "apiVersion": "example.com/v1", "kind": "Missing"});
+    stuck["config"]["descriptor"]["watches"].as_array_mut().unwrap().push(missing);
+    host.put_settings("scripted", stuck);
+    store(&cluster, widget("before", 1)).await;
+    wait_for_spec(&cluster, "v2", "before", json!({"length": 1})).await;
+    store(&cluster, widget("during", 2)).await;
+
+    host.put_settings("scripted", first);
+    eventually_eq("v2", 404, async || read(&cluster, "v2", "during").await.status).await;
+    wait_for_spec(&cluster, "v1", "during", json!({"size": 2})).await;
+    assert_eq!(cluster.get(CRDS, WIDGETS).await["status"]["storedVersions"], json!(["v1"]));
+}
+
+#[tokio::test]
+async fn a_standby_that_brings_a_new_version_breaks_nothing_for_the_leader_which_can_still_stop() {
+    let cluster = Cluster::own().await;
+    let old = host(&cluster, &settings(&["v1"], "v1")).arg("--leader-elect").start_ready().await;
+    old.wait_for_state("scripted", "active").await;
+    store(&cluster, widget("a", 1)).await;
+    // As through a Service, which sends the calls to the old replica.
+    let address = old.wait_for_log("serving webhooks").await["address"].take();
+    let new = cluster.host().plugin("scripted").settings("scripted", settings(&["v1", "v2"], "v2"));
+    let url = format!("https://{}", address.as_str().unwrap());
+    let _new = new
+        .args(["--leader-elect", "--webhooks", "127.0.0.1:0", "--webhook-url", &url])
+        .start()
+        .await;
+    eventually("a call of the old replica", async || {
+        read(&cluster, "v2", "a").await.body.contains("no running version")
+    })
+    .await;
+    store(&cluster, widget("b", 2)).await;
+
+    let (stopped, _) = tokio::join!(old.terminate(), read(&cluster, "v2", "a"));
+    assert!(stopped.code == Some(0) && !stopped.stderr.contains("cut short"), "{}", stopped.stderr);
+}
+
+#[tokio::test]
+async fn a_conversion_that_lacks_a_served_version_is_not_registered() {
+    let cluster = Cluster::own().await;
+    cluster.install_crds(crd(&["v1", "v3"], "v1")).await;
+    let settings = with(&settings(&["v2", "v1"], "v1"), json!({"allow": {"crds": null}}));
+    let host = host(&cluster, &settings).start().await;
+    host.wait_for_finding("RegistrationFailed", "has the version v3").await;
+    assert_eq!(cluster.get(CRDS, WIDGETS).await["spec"]["conversion"], json!({"strategy": "None"}));
 }

@@ -83,6 +83,7 @@ async fn a_plugin_that_fails_to_load_stays_registered_until_its_grant_goes() {
     host.restart().await;
     host.wait_for_state("scripted", "failed").await;
     wait_for_reply(&cluster, "banned", 500, "the plugin scripted is not running").await;
+    host.wait_for_finding("Closed", "refuses the writes to configmaps").await;
     consistently(seconds(2), "no admission", async || {
         offer(&cluster, "banned").await.status == 500
     })
@@ -135,4 +136,31 @@ async fn a_standby_answers_and_writes_no_configuration() {
     leader.terminate().await;
     cluster.wait_for(VALIDATING, &configuration(&cluster), |it| it["webhooks"][0] == entry).await;
     wait_until_guarded(&cluster).await;
+}
+
+#[tokio::test]
+async fn a_configuration_narrows_with_the_grant_even_if_the_new_one_is_refused() {
+    let cluster = Cluster::shared().await;
+    let other = cluster.new_namespace(json!({})).await;
+    let wide = with(
+        &guarded(&cluster).await,
+        json!({"namespaces": [cluster.namespace(), other.namespace()]}),
+    );
+    let mut host = host(&cluster, &wide).start_ready().await;
+    wait_until_guarded(&cluster).await;
+    host.terminate().await;
+
+    let (declared, steps) = guard();
+    let typo = json!({"matchConditions": [{"name": "typo", "expression": "objetc.x"}]});
+    host.put_settings("scripted", hooked(&cluster, [(with(&declared, typo), steps)]));
+    host.restart().await;
+    host.wait_for_finding("RegistrationFailed", "objetc").await;
+    let name = configuration(&cluster);
+    let mut widened = cluster.get(VALIDATING, &name).await["webhooks"].take();
+    widened[0]["namespaceSelector"] = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": wide["namespaces"]}]});
+    cluster.patch(VALIDATING, &name, json!({"webhooks": widened})).await;
+    cluster.wait_for(VALIDATING, &name, |it| it["webhooks"] != widened).await;
+    host.kill().await;
+    wait_for_reply(&other, "a", 201, "").await;
+    assert_eq!(offer(&cluster, "a").await.status, 500);
 }

@@ -118,3 +118,28 @@ async fn a_plugin_object_has_webhooks_while_its_grant_allows_them() {
     cluster.delete(PLUGINS, "scripted").await;
     cluster.wait_gone(VALIDATING, &configuration(&cluster)).await;
 }
+
+#[tokio::test]
+async fn a_paused_plugin_answers_until_the_webhooks_of_the_next_version_can() {
+    let cluster = Cluster::shared().await;
+    let (settings, proxy) =
+        (with(&guarded(&cluster).await, json!({"paused": true})), cluster.proxy());
+    let host = host(&cluster, &settings).through(&proxy).start_ready().await;
+    wait_until_guarded(&cluster).await;
+    let mut next = settings.clone();
+    let accounts = json!({"name": "accounts", "apiVersion": "v1", "kind": "ServiceAccount"});
+    next["config"]["descriptor"]["watches"].as_array_mut().unwrap().push(accounts);
+    next["config"]["descriptor"]["webhooks"][0]["reads"] = json!(["bans", "accounts"]);
+    let story = async {
+        let held = proxy.hold(Match::list("serviceaccounts"));
+        host.put_settings("scripted", next);
+        held.wait_for_hits(1).await;
+        consistently(seconds(2), "no reload", async || {
+            host.plugin("scripted").await["usage"]["reloads"] == 0
+        })
+        .await;
+        held.lift().await;
+        host.wait_for_log("plugin reloaded").await;
+    };
+    under_load(&cluster, story).await;
+}

@@ -11,6 +11,8 @@ use crate::yaml::{Format, Source};
 
 /// Of all that one module carries.
 pub const MAX_BYTES: usize = 4 << 20;
+/// An annotation: the versions that are to be served once the conversion is registered, joined by commas.
+pub const UNSERVED: &str = "berth.dev/unserved";
 const FORMAT: Format = Format { max_bytes: MAX_BYTES, max_depth: 120, last_key_wins: true };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,14 +133,8 @@ pub fn set_conversion(
             (None, None)
         }
     };
-    let stored = existing["status"]["storedVersions"].as_array().cloned().unwrap_or_default();
-    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-    let used = versions
-        .filter(|it| it["served"] == true || it["storage"] == true || stored.contains(&it["name"]));
-    let used = Vec::from_iter(used.filter_map(|it| it["name"].as_str()));
-    let is_known = |version: &&str| {
-        conversion.is_some_and(|it| it.kinds.iter().any(|it| it.version() == *version))
-    };
+    let used = versions_in_use(crd, existing);
+    let is_known = |version: &&str| conversion.is_some_and(|it| it.has_version(version));
     if used.len() > 1 && !used.iter().all(is_known) {
         return Err(format!(
             "it would serve or store {}, and nothing would convert between them all",
@@ -151,6 +147,33 @@ pub fn set_conversion(
         None => drop(crd["spec"].as_object_mut().map(|spec| spec.remove("conversion"))),
     }
     Ok(())
+}
+
+/// Has `crd` go on storing the version that `existing` stores, and says whether it would not have.
+pub fn keep_storage(crd: &mut Value, existing: &Value) -> bool {
+    let stored = |crd: &Value| {
+        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+        versions.find(|it| it["storage"] == true).map(|it| it["name"].clone())
+    };
+    let Some(old) = stored(existing).filter(|old| stored(crd).is_some_and(|new| new != *old))
+    else {
+        return false;
+    };
+    for version in
+        crd["spec"]["versions"].as_array_mut().into_iter().flatten().filter(|it| it.is_object())
+    {
+        version["storage"] = (version["name"] == old).into();
+    }
+    true
+}
+
+/// The versions that `crd` serves or stores, or in which `existing` may have objects.
+pub fn versions_in_use<'a>(crd: &'a Value, existing: &Value) -> Vec<&'a str> {
+    let stored = existing["status"]["storedVersions"].as_array().map_or(&[][..], Vec::as_slice);
+    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let used = versions
+        .filter(|it| it["served"] == true || it["storage"] == true || stored.contains(&it["name"]));
+    used.filter_map(|it| it["name"].as_str()).collect()
 }
 
 /// Has a CRD serve no version but the one that it stores, and gives the names of the others that it served.

@@ -229,7 +229,7 @@ pub struct WebhookStatus {
     pub resource: String,
     /// As it is registered. A conversion has none.
     pub failure_policy: Option<FailurePolicy>,
-    /// Why it does not work now: `waiting for informer-pods`, `NotRegistered`, `RegistrationFailed`.
+    /// Why it does not work now: `waiting for informer-pods`, `NotRunning`, `NotRegistered`, `RegistrationFailed`.
     pub reason: Option<String>,
     /// The whole cause.
     pub message: Option<String>,
@@ -254,6 +254,7 @@ pub struct WebhookWork {
 }
 
 impl WebhookStatus {
+    pub const NOT_RUNNING: &str = "NotRunning";
     pub const NOT_REGISTERED: &str = "NotRegistered";
     pub const REGISTRATION_FAILED: &str = "RegistrationFailed";
 }

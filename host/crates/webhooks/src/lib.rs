@@ -21,8 +21,8 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
 pub use self::certificate::Files;
-pub use self::shared::Registration;
 use self::shared::Shared;
+pub use self::shared::{Registered, Registration};
 use self::watched::Api;
 
 pub struct Options {
@@ -99,6 +99,11 @@ impl Webhooks {
             Some(_) => self.shared.registration(path),
             None => Registration::Done,
         }
+    }
+
+    /// The webhooks that API servers call in a plugin's name, whether or not it runs.
+    pub fn registered(&self, plugin: &str) -> Vec<(Path, Registered)> {
+        self.shared.registered(plugin)
     }
 
     /// Whether an API server may have been told to call `path`, though no plugin declares it here.

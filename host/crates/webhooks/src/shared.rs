@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_model::webhook::Path;
+use berth_model::webhook::{FailurePolicy, Path};
 use parking_lot::Mutex;
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
@@ -40,13 +40,21 @@ pub enum Registration {
     Failed(String),
 }
 
+/// A webhook as the API server has it.
+#[derive(Clone)]
+pub struct Registered {
+    /// Such as `deployments.apps` or `pods/status`.
+    pub resource: String,
+    pub failure_policy: Option<FailurePolicy>,
+}
+
 /// What one pass of the registrar has found.
 #[derive(Default)]
 pub struct Survey {
     /// Of all that is declared.
     pub registrations: BTreeMap<Path, Registration>,
     /// All that is registered, declared or not.
-    pub paths: BTreeSet<Path>,
+    pub paths: BTreeMap<Path, Registered>,
     /// Each `caBundle` among those. Absent if some could not be seen.
     pub bundles: Option<BTreeSet<String>>,
 }
@@ -55,8 +63,8 @@ impl Shared {
     pub fn publish(&self, survey: Survey) {
         let (mut known, mut withdrawn) = (self.survey.lock(), self.withdrawn.lock());
         withdrawn.retain(|_, since| since.elapsed() < LAG);
-        withdrawn
-            .extend(known.paths.difference(&survey.paths).map(|it| (it.clone(), Instant::now())));
+        let gone = known.paths.keys().filter(|it| !survey.paths.contains_key(it));
+        withdrawn.extend(gone.map(|it| (it.clone(), Instant::now())));
         *known = survey;
     }
 
@@ -64,8 +72,14 @@ impl Shared {
         self.survey.lock().registrations.get(path).cloned().unwrap_or_default()
     }
 
+    pub fn registered(&self, plugin: &str) -> Vec<(Path, Registered)> {
+        let survey = self.survey.lock();
+        let own = survey.paths.iter().filter(|(path, _)| path.plugin == plugin);
+        own.map(|(path, it)| (path.clone(), it.clone())).collect()
+    }
+
     pub fn was_registered(&self, path: &Path) -> bool {
-        let is_registered = self.survey.lock().paths.contains(path);
+        let is_registered = self.survey.lock().paths.contains_key(path);
         is_registered || self.withdrawn.lock().contains_key(path)
     }
 

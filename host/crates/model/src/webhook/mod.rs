@@ -112,6 +112,10 @@ impl Conversion {
         Path::of_conversion(plugin, &self.crd())
     }
 
+    pub fn has_version(&self, version: &str) -> bool {
+        self.kinds.iter().any(|kind| kind.version() == version)
+    }
+
     pub fn knows(&self, api_version: &str) -> bool {
         self.kinds.iter().any(|kind| kind.api_version() == api_version)
     }

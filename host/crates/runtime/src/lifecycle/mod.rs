@@ -22,7 +22,7 @@ pub use self::report::InformerTable;
 pub use self::slot::{Candidate, Slot, Stage, State};
 use self::version::Version;
 use crate::context::Context;
-use crate::crds;
+use crate::crds::{self, Applier, Extent};
 use crate::fault::{Fault, Reason};
 use crate::host::Host;
 use crate::source::Release;
@@ -200,24 +200,33 @@ impl Life {
         let unavailable =
             loaded.authorise(release, self.host.require_grants, self.host.webhooks.is_some())?;
         let (carried, settings) = (std::mem::take(&mut loaded.descriptor.crds), &loaded.settings);
+        let (host, plugin, conversions) =
+            (self.host.clone(), self.slot.name.clone(), loaded.descriptor.conversions.clone());
+        let (applier, mut partial) =
+            (Applier { host, plugin, conversions, unavailable }, Vec::new());
+        // An older schema would prune the fields that a newer release has stored.
+        let extent =
+            if occasion == Occasion::Fallback { Extent::Nothing } else { Extent::Provisional };
         for crd in
             crds::allowed(&carried, settings).filter(|_| !settings.dry_run && !settings.paused)
         {
-            // An older schema would prune the fields that a newer release has stored.
-            let only_missing = occasion == Occasion::Fallback;
-            let conversions = (&loaded.descriptor.conversions[..], &unavailable[..]);
-            crds::apply(&self.host, &self.slot.name, crd, conversions, only_missing).await?;
+            partial.extend(applier.apply(crd, extent).await?.then(|| crd.clone()));
         }
         if let Some(running) = &self.running {
             loaded.config = loaded.config.succeeding(&running.context.plugin.config).into();
         }
         let context = self.host.start(&self.slot.name, loaded, self.slot.account.clone(), began);
-        let version = Version::start(context, release.clone(), began);
+        let completion = applier.complete(partial, context.plugin.set.gate.clone());
+        let version = Version::start(context, release.clone(), began, completion);
         // Only a version that has worked is worth keeping until the new one can.
         let worked = self.slot.state.lock().sync_time.is_some() && occasion != Occasion::Fallback;
         if worked && alive.is_some_and(|running| running.gate().mode() == Mode::Running) {
             self.show(release, Stage::Syncing(version.context.clone()));
             version.synced().await;
+        }
+        // Its webhooks may work though it is paused, or has never synced.
+        if alive.is_some_and(Version::is_admitting) && occasion != Occasion::Fallback {
+            self.show(release, Stage::Syncing(version.context.clone()));
             version.can_admit().await;
         }
         Ok(Some(version))

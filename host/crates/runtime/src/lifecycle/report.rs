@@ -95,6 +95,7 @@ impl Slot {
             informers.add(context, true);
         }
         let Some(context) = running else {
+            status.webhooks = self.tallies.left_registered(&self.name);
             if let Stage::Refused(fault) = candidate?.stage
                 && !is_falling_back
             {

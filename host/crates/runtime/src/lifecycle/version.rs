@@ -17,7 +17,7 @@ use crate::source::Release;
 const REMINDERS: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
 const EVENTS_FLUSH: Duration = Duration::from_secs(1);
 const NAMESPACES_WAIT: Duration = Duration::from_secs(5);
-const OPTIONAL_WAIT: Duration = Duration::from_secs(30);
+const WEBHOOKS_WAIT: Duration = Duration::from_secs(30);
 /// Between two looks at it, and the longest wait. A standby's files may come a minute before the leader's.
 const REGISTRATION: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(120));
 
@@ -32,9 +32,15 @@ pub struct Version {
 }
 
 impl Version {
-    /// It is not called until its gate's mode says so.
-    pub fn start(context: Arc<Context>, release: Release, began: Instant) -> Self {
+    /// It is not called until its gate's mode says so. `task` ends with it at the latest.
+    pub fn start(
+        context: Arc<Context>,
+        release: Release,
+        began: Instant,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> Self {
         let mut upkeep = JoinSet::new();
+        upkeep.spawn(vital("crds", task));
         let plugin = context.plugin.clone();
         upkeep.spawn(vital("events", async move {
             tokio::join!(plugin.events.deliver(&plugin.set), remind(&plugin));
@@ -60,16 +66,27 @@ impl Version {
         }
     }
 
-    /// Resolves when the optional watches that its webhooks read have synced, or after a while.
+    /// Whether one of its webhooks can answer.
+    pub fn is_admitting(&self) -> bool {
+        self.context
+            .plugin
+            .set
+            .descriptor
+            .webhooks
+            .iter()
+            .any(|it| self.context.may_admit(it).is_ok())
+    }
+
+    /// Resolves when all its webhooks can answer, or after a while.
     pub async fn can_admit(&self) {
         let (mut changes, webhooks) =
             (self.gate().changes(), &self.context.plugin.set.descriptor.webhooks);
         let synced = async {
-            while webhooks.iter().any(|it| self.gate().unsynced_among(&it.reads).is_some()) {
+            while webhooks.iter().any(|it| self.context.may_admit(it).is_err()) {
                 changes.next().await;
             }
         };
-        tokio::time::timeout(OPTIONAL_WAIT, synced).await.ok();
+        tokio::time::timeout(WEBHOOKS_WAIT, synced).await.ok();
     }
 
     /// Resolves when API servers have had time to learn of its webhooks, or after a while.

@@ -86,7 +86,10 @@ fn route<'a>(
     });
     let webhooks = webhooks.filter(|(_, it)| it.purpose == path.purpose);
     let is_named = webhooks.clone().any(|(_, it)| it.name == path.name);
-    if is_named {
+    let was_registered =
+        || review.supervisor.host.webhooks.as_ref().is_some_and(|it| it.was_registered(path));
+    let is_known = is_named || was_registered();
+    if is_known {
         review.count();
     }
     let covering = webhooks
@@ -113,9 +116,7 @@ fn route<'a>(
             )),
         );
     }
-    if !is_named
-        && !review.supervisor.host.webhooks.as_ref().is_some_and(|it| it.was_registered(path))
-    {
+    if !is_known {
         return Route::Wait(
             LAG,
             Rejection::new(StatusCode::NOT_FOUND, format!("no plugin declares the webhook {path}")),

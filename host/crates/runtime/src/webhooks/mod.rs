@@ -44,7 +44,7 @@ struct Review<'a> {
     path: &'a Path,
     began: Instant,
     timeout: Duration,
-    /// Once it is known that the plugin declares this webhook.
+    /// Once it is known that there is such a webhook.
     ticket: Option<Ticket>,
 }
 
@@ -165,6 +165,8 @@ impl Review<'_> {
 
     /// Pauses before another look, unless the request has waited for `longest`.
     async fn wait(&self, longest: Duration, rejection: Rejection) -> Result<(), Rejection> {
+        // Nothing more will load once the host is stopping, and it must not be kept waiting.
+        let longest = if self.supervisor.is_shutting_down() { 10 * POLL } else { longest };
         if self.began.elapsed() + POLL < longest.min(self.timeout) {
             tokio::time::sleep(POLL).await;
             return Ok(());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use berth_model::status::WebhookStatus;
 use berth_model::webhook::{FailurePolicy, Path, Purpose};
-use berth_webhooks::{Registration, Webhooks};
+use berth_webhooks::{Registered, Registration, Webhooks};
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -60,7 +60,9 @@ impl Tallies {
             } else {
                 webhook.failure_policy
             });
-            if let Err(closed) = context.may_admit(webhook) {
+            // A closed gate matters only once requests come.
+            let is_called = status.reason.is_none();
+            if let (true, Err(closed)) = (is_called, context.may_admit(webhook)) {
                 status.reason = Some(closed.to_string());
                 status.message = set
                     .gate
@@ -76,6 +78,15 @@ impl Tallies {
                     .map(|it| WebhookStatus { resource: it.crd(), ..self.status(it.path(plugin)) }),
             )
             .collect()
+    }
+
+    /// Of those that are still registered for a plugin of which no version runs.
+    pub fn left_registered(&self, plugin: &str) -> Vec<WebhookStatus> {
+        let status = |(path, Registered { resource, failure_policy })| {
+            let reason = Some(WebhookStatus::NOT_RUNNING.into());
+            WebhookStatus { resource, failure_policy, reason, message: None, ..self.status(path) }
+        };
+        self.webhooks.iter().flat_map(|it| it.registered(plugin)).map(status).collect()
     }
 
     fn status(&self, path: Path) -> WebhookStatus {

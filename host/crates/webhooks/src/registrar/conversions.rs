@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_model::crd::stop_serving_others;
-use berth_model::webhook::Path;
+use berth_model::crd::{UNSERVED, stop_serving_others, versions_in_use};
 use berth_model::webhook::configuration::path_in;
+use berth_model::webhook::{Conversion, Path};
 use serde_json::{Value, json};
 
 use super::Pass;
 use crate::Declared;
-use crate::shared::Registration;
+use crate::shared::{Registered, Registration};
 use crate::watched::{Changed, Watched};
 
 const KIND: (&str, &str) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-/// The versions that the host has stopped serving, joined by commas.
-const UNSERVED: &str = "berth.dev/unserved";
 
 pub struct Conversions {
     changed: Arc<Changed>,
@@ -30,17 +28,21 @@ impl Conversions {
 
     pub async fn align(&mut self, pass: &mut Pass<'_>) {
         // Each with whether the CRD is that plugin's own.
-        let mut claims = BTreeMap::<String, Vec<(Path, bool)>>::new();
+        let mut claims = BTreeMap::<String, Vec<(Path, bool, &Conversion)>>::new();
         for (plugin, Declared { descriptor, settings }) in pass.plugins {
             let Some((descriptor, settings)) = descriptor.as_ref().zip(settings.as_ref()) else {
                 continue;
             };
-            for path in descriptor.conversions.iter().map(|it| it.path(plugin)) {
+            for (path, conversion) in descriptor.conversions.iter().map(|it| (it.path(plugin), it))
+            {
                 match settings.dry_run {
                     true => drop(pass.survey.registrations.insert(path, Registration::Done)),
                     false => {
                         let is_own = settings.allow.crds.contains(&path.name);
-                        claims.entry(path.name.clone()).or_default().push((path, is_own));
+                        claims
+                            .entry(path.name.clone())
+                            .or_default()
+                            .push((path, is_own, conversion));
                     }
                 }
             }
@@ -62,15 +64,22 @@ impl Conversions {
                 continue;
             };
             let current = crd.iter().flatten().find_map(|crd| path_in(config(crd)));
-            claims.sort_by_key(|(path, is_own)| (!is_own, Some(path) != current.as_ref()));
-            let (path, is_own) = claims.remove(0);
-            for (rival, _) in claims {
+            claims.sort_by_key(|(path, is_own, _)| (!is_own, Some(path) != current.as_ref()));
+            let (path, is_own, conversion) = claims.remove(0);
+            for (rival, ..) in claims {
                 let cause =
                     format!("the plugin {} converts {name} too; remove one of them", path.plugin);
                 pass.survey.registrations.insert(rival, Registration::Failed(cause));
             }
             let state = match crd {
-                Ok(Some(crd)) => register(pass, watched, &crd, &path, is_own).await,
+                Ok(Some(crd)) => match unknown_version(&crd, conversion)
+                    .filter(|_| current.as_ref() != Some(&path))
+                {
+                    Some(version) => Registration::Failed(format!(
+                        "the CRD {name} has the version {version}; add that to the conversion"
+                    )),
+                    None => register(pass, watched, &crd, &path, is_own).await,
+                },
                 Ok(None) => Registration::Pending,
                 Err(cause) => pass.miss(cause),
             };
@@ -82,6 +91,11 @@ impl Conversions {
 
 fn config(crd: &Value) -> &Value {
     &crd["spec"]["conversion"]["webhook"]["clientConfig"]
+}
+
+/// One that the CRD serves or stores, and that would stop working under `conversion`.
+fn unknown_version<'a>(crd: &'a Value, conversion: &Conversion) -> Option<&'a str> {
+    versions_in_use(crd, crd).into_iter().find(|version| !conversion.has_version(version))
 }
 
 async fn register(
@@ -100,7 +114,7 @@ async fn register(
     }
     let is_here = is_named && pass.endpoint.is_target_of(config(crd));
     if is_here {
-        pass.see(config(crd));
+        pass.see(config(crd), Registered { resource: name.clone(), failure_policy: None });
     }
     let wanted = pass.endpoint.conversion(path, pass.authorities.as_deref(), old);
     let unserved = crd["metadata"]["annotations"][UNSERVED].as_str();
@@ -159,7 +173,7 @@ async fn wind_down(
     }
     if crd["status"]["storedVersions"].as_array().is_none_or(|it| it.len() > 1) {
         pass.problems.push(format!(
-            "the CRD {name} has objects in several versions, which cannot be read without the plugin {}; \
+            "the CRD {name} has objects in several versions, which cannot be read without the conversion of the plugin {}; \
              bring that back, and remove it only after a storage migration",
             path.plugin
         ));

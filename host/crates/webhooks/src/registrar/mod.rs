@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 use self::conversions::Conversions;
 use self::pacing::Pacing;
-use crate::shared::{Registration, Shared, Survey};
+use crate::shared::{Registered, Registration, Shared, Survey};
 use crate::watched::{Api, Changed, explain};
 use crate::{Declared, Plugins};
 
@@ -94,8 +94,8 @@ pub async fn run(
 
 impl Pass<'_> {
     /// Notes a `clientConfig` that is registered in this host's name.
-    fn see(&mut self, config: &Value) {
-        self.survey.paths.extend(path_in(config));
+    fn see(&mut self, config: &Value, registered: Registered) {
+        self.survey.paths.extend(path_in(config).zip(Some(registered)));
         if let Some(bundles) = &mut self.survey.bundles {
             bundles.insert(authorities_in(config).unwrap_or_default());
         }
