@@ -100,12 +100,13 @@ struct Capacity {
     admission: Arc<Admission>,
 }
 
-/// Threads on which to await the runners of webhooks, where no reconcile is ahead of them.
+/// Threads on which to await the runners of webhooks, where no reconcile is ahead of them. They have
+/// the usual priority, so webhooks that compute at length get only half of the cores.
 pub struct ReservedThreads(Threads);
 
 impl ReservedThreads {
     pub fn start() -> Result<Self, Error> {
-        Ok(Self(Threads::start(cores() + 1)?))
+        Ok(Self(Threads::start(cores() + 1, None)?))
     }
 
     pub fn handle(&self) -> &Handle {
@@ -121,16 +122,16 @@ impl Sandbox {
     pub fn new(options: Options) -> Result<Self, Error> {
         let (engine, layout) = engine::for_running(options.tier).map_err(Error::Engine)?;
         let cores = cores();
-        let capacity = |slots| Capacity {
-            turns: Turns::new(cores),
+        let capacity = |turns, slots| Capacity {
+            turns: Turns::new(turns),
             admission: Admission::new(options.max_memory, slots),
         };
         let machine = Arc::new(Machine {
             // Guests that compute at length get `cores` turns, which leaves a thread for the rest.
-            threads: Threads::start(cores + 1)?,
+            threads: Threads::start(cores + 1, Some(threads::background_niceness()))?,
             ticker: Ticker::start(engine.clone())?,
-            shared: capacity(engine::SLOTS - engine::RESERVED_SLOTS),
-            reserved: capacity(engine::RESERVED_SLOTS),
+            shared: capacity(cores, engine::SLOTS - engine::RESERVED_SLOTS),
+            reserved: capacity(cores.div_ceil(2), engine::RESERVED_SLOTS),
         });
         let compiler = Compiler::new(layout, options.tier, cores, options.max_compile_memory);
         let loader = Loader::new(&engine, compiler, options.cache_dir);

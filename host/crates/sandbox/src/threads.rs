@@ -5,7 +5,7 @@ use std::io;
 use rustix::process::{getpriority_process, setpriority_process};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-/// A runtime that gives way to the host's other threads, and that nothing waits for at exit.
+/// A runtime that nothing waits for at exit.
 pub struct Threads {
     /// Present until the drop.
     runtime: Option<Runtime>,
@@ -13,8 +13,8 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn start(count: usize) -> io::Result<Self> {
-        let niceness = background_niceness();
+    /// Without a `niceness`, they have that of the host's other threads.
+    pub fn start(count: usize, niceness: Option<i32>) -> io::Result<Self> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(count)
             .thread_name("berth-guest")
@@ -24,7 +24,7 @@ impl Threads {
             .global_queue_interval(3)
             .on_thread_start(move || {
                 // Elsewhere a priority belongs to the whole process.
-                if cfg!(target_os = "linux") {
+                if let Some(niceness) = niceness.filter(|_| cfg!(target_os = "linux")) {
                     set_niceness(niceness);
                 }
             })
@@ -66,7 +66,7 @@ mod tests {
     #[tokio::test]
     async fn only_its_own_threads_lose_priority_and_it_can_be_dropped_in_a_task() {
         let before = getpriority_process(None).unwrap();
-        let threads = Threads::start(1).unwrap();
+        let threads = Threads::start(1, Some(background_niceness())).unwrap();
         let inside = threads.handle().spawn(async { getpriority_process(None).unwrap() });
         assert_eq!(inside.await.unwrap(), background_niceness());
         assert_eq!(getpriority_process(None).unwrap(), before);

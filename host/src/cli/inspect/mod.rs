@@ -1,22 +1,25 @@
 //! `berth inspect`: what a module watches, writes and asks for.
 
+mod grant;
+mod text;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use berth_model::descriptor::{self, Descriptor, Reach};
-use berth_model::reference::Reference;
+use berth_model::grant::{namespaces, needs, webhook_needs};
 use berth_model::rule::{self, Rule};
 use berth_model::settings::Settings;
+use berth_model::text::printable;
 use berth_model::webhook::{self, FailurePolicy, MatchCondition, Operation, Purpose, system};
-use berth_model::{grant, objects, text};
 use berth_runtime::Loaded;
 use serde::Serialize;
 
 use super::inputs::Described;
 use super::options::dns_label;
 use super::remote::Format;
-use super::screen::{Screen, Tone};
+use super::screen::Screen;
 use super::{Unusable, print};
 
 const AFTER_HELP: &str = "\
@@ -153,7 +156,7 @@ async fn inspect(args: Args) -> Result<ExitCode, Unusable> {
     let (name, loaded) = match args.described.load(args.module).await? {
         Ok(loaded) => loaded,
         Err(fault) => {
-            eprintln!("error: {}", text::printable(&fault.message));
+            eprintln!("error: {}", printable(&fault.message));
             return Ok(ExitCode::FAILURE);
         }
     };
@@ -225,7 +228,7 @@ impl<'a> Report<'a> {
         let is_converted = |name: &str| descriptor.conversions.iter().any(|it| it.crd() == name);
         let foreign =
             descriptor.crds.iter().filter(|it| it.has_webhook() && !is_converted(&it.name));
-        let needs = [grant::needs(descriptor), grant::webhook_needs(descriptor)].concat();
+        let needs = [needs(descriptor), webhook_needs(descriptor)].concat();
         Self {
             name,
             digest: module.digest(),
@@ -253,128 +256,6 @@ impl<'a> Report<'a> {
     fn has_webhooks(&self) -> bool {
         !self.webhooks.is_empty() || !self.conversions.is_empty()
     }
-
-    /// The CRDs that it converts and does not carry. Confined, it needs them in `allow.crds` too.
-    fn only_converted(&self) -> impl Iterator<Item = &str> {
-        self.conversions.iter().map(|it| it.crd.as_str()).filter(|it| !self.crds.contains(it))
-    }
-
-    /// Names have been checked, and are quoted all the same: `no` and `123` are valid ones.
-    fn grant(&self, namespace: &str, reference: Option<Reference>) -> String {
-        let places =
-            self.watches.iter().map(|it| &it.place).chain(self.writes.iter().map(|it| &it.place));
-        let places = places.chain(self.webhooks.iter().map(|it| &it.place));
-        let mut namespaces = BTreeSet::new();
-        for place in places.filter(|place| !place.cluster_scoped) {
-            namespaces.extend(
-                place
-                    .namespaces
-                    .iter()
-                    .map(String::as_str)
-                    .chain(place.namespaces.is_empty().then_some(namespace)),
-            );
-        }
-        namespaces.extend(namespaces.is_empty().then_some(namespace));
-        let source = reference
-            .map_or_else(|| format!("registry.example/{namespace}/{}", self.name), |it| it.name());
-        let mut lines = vec![
-            format!(
-                "apiVersion: {}\nkind: PluginGrant\nmetadata:\n  name: {:?}\nspec:",
-                objects::API_VERSION,
-                self.name
-            ),
-            format!("  from: {{namespace: {namespace:?}}}\n  sources: [{source:?}]"),
-            format!("  namespaces: {:?}\n  allow:", Vec::from_iter(namespaces)),
-            format!("    rules:{}", if self.rules.is_empty() { " []" } else { "" }),
-        ];
-        lines.extend(self.rules.iter().map(|rule| format!("      - {rule}")));
-        lines.extend(some_joined(self.only_converted()).map(|crds| {
-            format!("    # To convert {crds}. This also lets a later release replace such a CRD.")
-        }));
-        let carried = self.crds.iter().copied().filter(|it| !self.foreign_crds.contains(it));
-        let crds = Vec::from_iter(carried.chain(self.only_converted()));
-        lines.extend((!crds.is_empty()).then(|| format!("    crds: {crds:?}")));
-        lines.extend(self.has_webhooks().then(|| "    webhooks: true".into()));
-        lines.extend(some_joined(&self.system_webhooks).map(|resources| {
-            format!("    # systemWebhooks: true # For {resources}. It could keep the cluster from starting.")
-        }));
-        lines.extend(self.members.then(|| "    members: true".into()));
-        lines.extend(self.http.then(|| {
-            "    http: [] # It can send HTTP requests: list the hosts that it may call.".into()
-        }));
-        lines.join("\n") + "\n"
-    }
-
-    fn text(&self, mut screen: Screen) -> String {
-        let version = self.version.unwrap_or_default();
-        screen.line([Tone::Strong.of(self.name), Tone::Plain.of(format!(" {version}"))]);
-        if let Some(description) = self.description {
-            screen.line([Tone::Plain.of(description)]);
-        }
-        screen.line([Tone::Faint.of(self.digest)]);
-
-        let controllers = self.controllers.iter().map(|it| {
-            let primary = it.primary.map_or("singleton".into(), |watch| format!("for {watch}"));
-            let owns = (!it.owns.is_empty()).then(|| format!("owns {}", it.owns.join(", ")));
-            let finalizer = it.finalizer.map(|finalizer| format!("finalizer {finalizer}"));
-            [it.name.into(), primary, joined([owns, finalizer])]
-        });
-        section(&mut screen, "Controllers", controllers);
-        let watches = self.watches.iter().map(|it| {
-            let notes = joined([
-                it.label_selector.as_ref().map(|selector| format!("labels {selector}")),
-                it.field_selector.as_ref().map(|selector| format!("fields {selector}")),
-                it.metadata_only.then(|| "metadata only".into()),
-                it.optional.then(|| "optional".into()),
-            ]);
-            [it.name.into(), it.place.kind(), it.place.scope(), notes]
-        });
-        section(&mut screen, "Watches", watches);
-        let writes = self.writes.iter().map(|it| {
-            let part = it.subresource.map(|part| format!(" {part}")).unwrap_or_default();
-            [it.place.kind() + &part, it.verbs.join(", "), it.place.scope()]
-        });
-        section(&mut screen, "Writes and live reads", writes);
-        section(&mut screen, "Webhooks", self.webhooks.iter().map(Webhook::row));
-        let conversions = self.conversions.iter().map(|it| {
-            let notes = joined([
-                it.optional.then(|| "optional".into()),
-                (!self.crds.contains(&it.crd.as_str()))
-                    .then(|| "needs allow.crds, if it is confined to namespaces".into()),
-            ]);
-            [it.crd.clone(), it.api_versions.join(", "), notes]
-        });
-        section(&mut screen, "Conversions", conversions);
-        let [resources, namespaces] =
-            [some_joined(&self.system_webhooks), some_joined(&self.system_namespaces)]
-                .map(|it| it.map(|names| format!("hooks {names}")).unwrap_or_default());
-        let abilities = [
-            (self.has_webhooks(), "has webhooks", "needs --webhooks and allow.webhooks"),
-            (
-                !resources.is_empty(),
-                &resources,
-                "needs allow.systemWebhooks, and could keep the cluster from starting",
-            ),
-            (
-                !namespaces.is_empty(),
-                &namespaces,
-                "needs that in namespaces, and could keep the cluster from starting",
-            ),
-            (self.handler, "serves HTTP", "needs --serve"),
-            (self.http, "sends HTTP requests", "needs allow.http"),
-            (self.members, "reaches member clusters", "needs allow.members"),
-        ];
-        let abilities = abilities.into_iter().filter(|(has, ..)| *has);
-        section(&mut screen, "Also", abilities.map(|(_, what, need)| [what.into(), need.into()]));
-        section(
-            &mut screen,
-            "Carries (allow.crds)",
-            self.crds.iter().map(|name| [(*name).to_owned()]),
-        );
-        let rules = self.rules.iter().map(|rule| [format!("- {rule}")]);
-        section(&mut screen, "Asks for (allow.rules)", rules);
-        screen.into_text()
-    }
 }
 
 /// An optional conversion is not among them, as the plugin loads without it.
@@ -387,29 +268,6 @@ fn system_resources(descriptor: &Descriptor) -> BTreeSet<String> {
         .collect()
 }
 
-impl Webhook<'_> {
-    fn row(&self) -> [String; 6] {
-        let part = self.subresource.map(|part| format!(" {part}")).unwrap_or_default();
-        let operations = Vec::from_iter(self.operations.iter().map(|it| format!("{it:?}")));
-        let conditions = some_joined(self.match_conditions.iter().map(|it| &it.name));
-        let notes = joined([
-            Some(format!("failure policy {:?}", self.failure_policy)),
-            self.namespace_labels.as_ref().map(|selector| format!("namespace labels {selector}")),
-            self.object_selector.as_ref().map(|selector| format!("labels {selector}")),
-            conditions.map(|names| format!("conditions {names}")),
-            some_joined(&self.reads).map(|watches| format!("reads {watches}")),
-        ]);
-        [
-            self.name.into(),
-            format!("{:?}", self.purpose).to_lowercase(),
-            self.place.kind() + &part,
-            operations.join(", ").to_lowercase(),
-            self.place.scope(),
-            notes,
-        ]
-    }
-}
-
 impl<'a> Place<'a> {
     fn new(reach: &'a Reach, settings: &'a Settings) -> Self {
         Self {
@@ -417,7 +275,7 @@ impl<'a> Place<'a> {
             kind: reach.kind.kind(),
             resource: reach.kind.resource(),
             cluster_scoped: reach.cluster_scoped,
-            namespaces: grant::namespaces(reach, settings),
+            namespaces: namespaces(reach, settings),
             namespace_selector: settings
                 .namespace_selector
                 .as_ref()
@@ -426,42 +284,10 @@ impl<'a> Place<'a> {
             members: reach.members,
         }
     }
-
-    fn kind(&self) -> String {
-        format!("{} {}", self.api_version, self.kind)
-    }
-
-    fn scope(&self) -> String {
-        let mut scope = match self.namespaces {
-            _ if self.cluster_scoped => "cluster-scoped".to_owned(),
-            [] => "all namespaces".to_owned(),
-            namespaces => format!("in {}", namespaces.join(", ")),
-        };
-        scope.extend(self.namespace_selector.as_ref().map(|selector| format!(" with {selector}")));
-        if self.members { scope + ", in members" } else { scope }
-    }
-}
-
-fn joined(notes: impl IntoIterator<Item = Option<String>>) -> String {
-    Vec::from_iter(notes.into_iter().flatten()).join("; ")
 }
 
 /// None if there are no names.
 fn some_joined(names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
     let names = Vec::from_iter(names.into_iter().map(|name| name.to_string()));
     (!names.is_empty()).then(|| names.join(", "))
-}
-
-/// Left out if it has no rows.
-fn section<const N: usize>(
-    screen: &mut Screen,
-    title: &str,
-    rows: impl Iterator<Item = [String; N]>,
-) {
-    let rows = Vec::from_iter(rows.map(|row| row.map(|cell| Tone::Plain.of(cell))));
-    if !rows.is_empty() {
-        screen.line([]);
-        screen.line([Tone::Strong.of(title)]);
-        screen.table(2, rows);
-    }
 }
