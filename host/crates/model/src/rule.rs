@@ -43,6 +43,16 @@ struct Right<'a> {
 }
 
 impl Rule {
+    /// For every name of one resource.
+    pub fn new(group: &str, resource: &str, verbs: &[&str]) -> Self {
+        Self {
+            api_groups: vec![group.into()],
+            resources: vec![resource.into()],
+            verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
+            resource_names: Vec::new(),
+        }
+    }
+
     /// Whether RBAC would let this rule make the request. Tests judge [`missing`] by it.
     ///
     /// `resource` is `pods` or `pods/status`. A request without a name, such as a list, is never

@@ -49,12 +49,8 @@ pub fn needs<'a>(descriptor: &'a Descriptor) -> Vec<Need<'a>> {
             Some(subresource) => format!("{}/{subresource}", kind.resource()),
             None => kind.resource().to_owned(),
         };
-        let rule = Rule {
-            api_groups: vec![kind.group().to_owned()],
-            resources: vec![resource],
-            verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
-            resource_names: name.map(str::to_owned).into_iter().collect(),
-        };
+        let resource_names = name.map(str::to_owned).into_iter().collect();
+        let rule = Rule { resource_names, ..Rule::new(kind.group(), &resource, verbs) };
         Need { rule, reach: Some(reach) }
     };
     let mut needs = Vec::new();

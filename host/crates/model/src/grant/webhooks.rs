@@ -9,14 +9,8 @@ use crate::webhook::{Conversion, Purpose, system};
 
 /// `resource` may have a subresource.
 fn rules(purpose: Purpose, group: &str, resource: &str) -> Vec<Rule> {
-    let rule = |resource: &str, verbs: &[&str]| Rule {
-        api_groups: vec![group.to_owned()],
-        resources: vec![resource.to_owned()],
-        verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
-        resource_names: Vec::new(),
-    };
-    let sees = rule(parent(resource), &["list", "watch"]);
-    let changes = (purpose != Purpose::Validating).then(|| rule(resource, &["patch"]));
+    let sees = Rule::new(group, parent(resource), &["list", "watch"]);
+    let changes = (purpose != Purpose::Validating).then(|| Rule::new(group, resource, &["patch"]));
     [sees].into_iter().chain(changes).collect()
 }
 

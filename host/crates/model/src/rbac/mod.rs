@@ -70,18 +70,18 @@ impl Plan {
 
     /// What the host needs to run the Plugin that a grant admits from `namespace`.
     pub fn add_grant(&mut self, namespace: &str) {
-        self.host.add(&[], rule("berth.dev", "plugins", &["get", "list", "watch"]));
-        self.host.add(&[], rule("berth.dev", "plugins/status", &["patch"]));
-        self.host.add(&[], rule("berth.dev", "plugingrants", &["list", "watch"]));
+        self.host.add(&[], Rule::new("berth.dev", "plugins", &["get", "list", "watch"]));
+        self.host.add(&[], Rule::new("berth.dev", "plugins/status", &["patch"]));
+        self.host.add(&[], Rule::new("berth.dev", "plugingrants", &["list", "watch"]));
         // A Plugin with no grant can stand in any namespace.
-        self.host.add(&[], rule("", "events", &["create"]));
-        self.host.add(&[namespace.to_owned()], rule("", "secrets", &["list", "watch"]));
+        self.host.add(&[], Rule::new("", "events", &["create"]));
+        self.host.add(&[namespace.to_owned()], Rule::new("", "secrets", &["list", "watch"]));
     }
 
     /// RBAC cannot limit `create` to a name.
     pub fn add_lease(&mut self, namespace: &str, name: &str) {
         let namespace = [namespace.to_owned()];
-        let leases = |verbs| rule("coordination.k8s.io", "leases", verbs);
+        let leases = |verbs| Rule::new("coordination.k8s.io", "leases", verbs);
         self.host.add(&namespace, leases(&["create"]));
         self.host.add(&namespace, named(name, leases(&["get", "update"])));
     }
@@ -90,12 +90,13 @@ impl Plan {
     pub fn add_webhooks(&mut self, namespace: &str, lease: &str) {
         let identity =
             Identity { namespace: namespace.into(), name: lease.into(), homes: Vec::new() };
-        let (namespace, secrets) = ([namespace.to_owned()], |verbs| rule("", "secrets", verbs));
+        let (namespace, secrets) =
+            ([namespace.to_owned()], |verbs| Rule::new("", "secrets", verbs));
         self.host.add(&namespace, secrets(&["create"]));
         self.host.add(&namespace, named(&identity.secret(), secrets(&["list", "watch", "update"])));
         for resource in ["mutatingwebhookconfigurations", "validatingwebhookconfigurations"] {
             let verbs = ["list", "watch", "create", "update", "delete"];
-            self.host.add(&[], rule("admissionregistration.k8s.io", resource, &verbs));
+            self.host.add(&[], Rule::new("admissionregistration.k8s.io", resource, &verbs));
         }
     }
 
@@ -117,7 +118,8 @@ impl Plan {
         let owners = descriptor.controllers.iter().filter(|it| !it.owns.is_empty());
         for primary in owners.filter_map(|controller| controller.primary) {
             let reach @ Reach { kind, .. } = &descriptor.watches[primary].reach;
-            let rule = rule(kind.group(), &format!("{}/finalizers", kind.resource()), &["update"]);
+            let rule =
+                Rule::new(kind.group(), &format!("{}/finalizers", kind.resource()), &["update"]);
             self.add_own(settings, grant::namespaces(reach, settings), rule);
         }
         // In a Plugin's next release, any kind that it may watch can be an owner.
@@ -154,7 +156,7 @@ impl Plan {
 
     /// What the host does for a plugin in its own name.
     fn add_services(&mut self, descriptor: &Descriptor, settings: &Settings) {
-        let events = rule("", "events", &["create", "patch"]);
+        let events = Rule::new("", "events", &["create", "patch"]);
         let needs = grant::needs(descriptor);
         if needs.iter().any(|need| need.reach.is_some_and(|reach| reach.cluster_scoped)) {
             // That is where events about cluster-scoped objects go.
@@ -162,7 +164,7 @@ impl Plan {
         }
         self.host.add(&settings.namespaces, events);
         for name in &settings.allow.crds {
-            let crds = rule(
+            let crds = Rule::new(
                 "apiextensions.k8s.io",
                 "customresourcedefinitions",
                 &["get", "create", "patch"],
@@ -173,7 +175,7 @@ impl Plan {
             // The next release of a Plugin may convert any CRD that it may apply.
             let later = settings.allow.crds.iter().filter(|_| settings.sources.is_some()).cloned();
             for name in descriptor.conversions.iter().map(|it| it.crd()).chain(later) {
-                let crds = rule(
+                let crds = Rule::new(
                     "apiextensions.k8s.io",
                     "customresourcedefinitions",
                     &["list", "watch", "patch"],
@@ -183,26 +185,18 @@ impl Plan {
             self.has_webhooks |= descriptor.has_webhooks() || settings.sources.is_some();
         }
         if settings.namespace_selector.is_some() {
-            self.host.add(&[], rule("", "namespaces", &["list", "watch"]));
+            self.host.add(&[], Rule::new("", "namespaces", &["list", "watch"]));
         }
         // The next release of a Plugin may have a handler.
         if (descriptor.handler || settings.sources.is_some()) && !settings.handler.public {
-            self.host.add(&[], rule("authentication.k8s.io", "tokenreviews", &["create"]));
-            self.host.add(&[], rule("authorization.k8s.io", "subjectaccessreviews", &["create"]));
+            self.host.add(&[], Rule::new("authentication.k8s.io", "tokenreviews", &["create"]));
+            self.host
+                .add(&[], Rule::new("authorization.k8s.io", "subjectaccessreviews", &["create"]));
         }
         if let Some(ServiceAccount { namespace, name }) = &settings.service_account {
-            let rule = named(name, rule("", "serviceaccounts", &["impersonate"]));
+            let rule = named(name, Rule::new("", "serviceaccounts", &["impersonate"]));
             self.host.add(std::slice::from_ref(namespace), rule);
         }
-    }
-}
-
-fn rule(group: &str, resource: &str, verbs: &[&str]) -> Rule {
-    Rule {
-        api_groups: vec![group.into()],
-        resources: vec![resource.into()],
-        verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
-        resource_names: Vec::new(),
     }
 }
 

@@ -51,9 +51,9 @@ fn a_cluster_scoped_kind_needs_a_cluster_role_and_events_in_default() {
 #[test]
 fn a_role_does_not_repeat_the_cluster_role() {
     let mut rights = Rights::default();
-    rights.add(&["a".into()], rule("", "pods", &["get"]));
-    rights.add(&[], rule("", "pods", &["get", "list"]));
-    assert_eq!(rights.roles(), [(None, vec![rule("", "pods", &["get", "list"])])]);
+    rights.add(&["a".into()], Rule::new("", "pods", &["get"]));
+    rights.add(&[], Rule::new("", "pods", &["get", "list"]));
+    assert_eq!(rights.roles(), [(None, vec![Rule::new("", "pods", &["get", "list"])])]);
 }
 
 #[test]
