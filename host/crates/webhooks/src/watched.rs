@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_kube::cluster::{Cluster, Failure, Request};
-use berth_kube::informer::{Change, Informer, Informers, Listener, Spec, Subscription};
+use berth_kube::informer::{Informers, Spec, Subscription};
 use berth_model::field_selector::FieldSelector;
 use berth_model::kind::Kind;
 use http::Method;
@@ -20,21 +20,7 @@ pub struct Api {
     pub owner: Option<String>,
 }
 
-/// Tells of any change in the watches that were given it.
-#[derive(Default)]
-pub struct Changed(pub Notify);
-
 pub struct Watched(Subscription);
-
-impl Listener for Changed {
-    fn changed(&self, _: &Informer, _: &Change) {
-        self.0.notify_one();
-    }
-
-    fn state_changed(&self, _: &Informer) {
-        self.0.notify_one();
-    }
-}
 
 impl Api {
     /// Of one object if there is a `name`, so that RBAC can allow just that.
@@ -43,7 +29,7 @@ impl Api {
         (api_version, kind): (&str, &str),
         namespace: &str,
         name: Option<&str>,
-        changed: &Arc<Changed>,
+        changed: &Arc<Notify>,
     ) -> Watched {
         let kind = Kind::new(api_version, kind, None).expect("it is a built-in kind");
         let fields = name.map(FieldSelector::named).unwrap_or_default();

@@ -35,6 +35,17 @@ pub trait Listener: Send + Sync {
     }
 }
 
+/// For a reader that looks at all objects again after any change.
+impl Listener for Notify {
+    fn changed(&self, _: &Informer, _: &Change) {
+        self.notify_one();
+    }
+
+    fn state_changed(&self, _: &Informer) {
+        self.notify_one();
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Subscriber {
     pub listener: Arc<dyn Listener>,

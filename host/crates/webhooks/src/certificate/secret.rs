@@ -8,10 +8,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use berth_model::webhook::configuration::Identity;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use super::authority::Authority;
 use crate::shared::{Served, Shared};
-use crate::watched::{Api, Changed, Watched, explain};
+use crate::watched::{Api, Watched, explain};
 
 const TYPE: &str = "berth.dev/webhook-authority";
 /// Between two looks while something is wrong, and otherwise.
@@ -31,7 +32,7 @@ struct Keeper<'a> {
 
 /// Never resolves.
 pub async fn follow(api: &Api, identity: &Identity, names: &[String], shared: &Shared) {
-    let changed = Arc::new(Changed::default());
+    let changed = Arc::new(Notify::new());
     let watched =
         api.watch(("v1", "Secret"), &identity.namespace, Some(&identity.secret()), &changed);
     let mut keeper = Keeper { api, identity, names, shared, watched, held: None };
@@ -39,7 +40,7 @@ pub async fn follow(api: &Api, identity: &Identity, names: &[String], shared: &S
         let result = keeper.look().await;
         let pause = if result.is_err() { PAUSES.0 } else { PAUSES.1 };
         shared.report("certificate", result.err().flatten());
-        tokio::time::timeout(pause, changed.0.notified()).await.ok();
+        tokio::time::timeout(pause, changed.notified()).await.ok();
     }
 }
 

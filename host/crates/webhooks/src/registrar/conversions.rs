@@ -7,22 +7,23 @@ use berth_model::crd::{UNSERVED, stop_serving_others, versions_in_use};
 use berth_model::webhook::configuration::path_in;
 use berth_model::webhook::{Conversion, Path};
 use serde_json::{Value, json};
+use tokio::sync::Notify;
 
 use super::Pass;
 use crate::Declared;
 use crate::shared::{Registered, Registration};
-use crate::watched::{Changed, Watched};
+use crate::watched::Watched;
 
 const KIND: (&str, &str) = ("apiextensions.k8s.io/v1", "CustomResourceDefinition");
 
 pub struct Conversions {
-    changed: Arc<Changed>,
+    changed: Arc<Notify>,
     /// By the CRD's name.
     watches: BTreeMap<String, Watched>,
 }
 
 impl Conversions {
-    pub fn new(changed: Arc<Changed>) -> Self {
+    pub fn new(changed: Arc<Notify>) -> Self {
         Self { changed, watches: BTreeMap::new() }
     }
 

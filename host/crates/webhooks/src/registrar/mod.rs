@@ -13,13 +13,13 @@ use berth_kube::cluster::{Failure, Leadership};
 use berth_model::webhook::Purpose;
 use berth_model::webhook::configuration::{Endpoint, Identity, authorities_in, path_in};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use self::conversions::Conversions;
 use self::pacing::Pacing;
 use crate::shared::{Registered, Registration, Shared, Survey};
-use crate::watched::{Api, Changed, explain};
+use crate::watched::{Api, explain};
 use crate::{Declared, Plugins};
 
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
@@ -54,7 +54,7 @@ pub async fn run(
     mut leadership: Leadership,
     mut plugins: watch::Receiver<Plugins>,
 ) {
-    let (changed, mut served) = (Arc::new(Changed::default()), shared.served.subscribe());
+    let (changed, mut served) = (Arc::new(Notify::new()), shared.served.subscribe());
     let watches = KINDS.map(|(_, kind)| api.watch((API_VERSION, kind), "", None, &changed));
     let (mut conversions, mut pacing) = (Conversions::new(changed.clone()), Pacing::default());
     loop {
@@ -83,7 +83,7 @@ pub async fn run(
             shared.report("registration", pass.problems);
         }
         tokio::select! {
-            () = changed.0.notified() => {}
+            () = changed.notified() => {}
             Ok(()) = plugins.changed() => {}
             Ok(()) = served.changed() => {}
             () = leadership.changed() => {}

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use berth_kube::cluster::Cluster;
-use berth_kube::informer::{Change, Informer, Informers, Listener, Object, Spec, Subscription};
+use berth_kube::informer::{Informer, Informers, Object, Spec, Subscription};
 use berth_model::key::Key;
 use berth_model::objects::status::Status;
 use berth_model::objects::{self, Grantee};
@@ -32,7 +32,7 @@ pub struct Objects {
     plugins: Subscription,
     grants: Subscription,
     secrets: Secrets,
-    changed: Arc<Changed>,
+    changed: Arc<Notify>,
     known: HashMap<Key, Arc<Plugin>>,
     /// Those that are this host's to report on.
     published: watch::Sender<Vec<Arc<Plugin>>>,
@@ -50,19 +50,6 @@ pub struct Plugin {
     inputs: u64,
 }
 
-#[derive(Default)]
-struct Changed(Notify);
-
-impl Listener for Changed {
-    fn changed(&self, _: &Informer, _: &Change) {
-        self.0.notify_one();
-    }
-
-    fn state_changed(&self, _: &Informer) {
-        self.0.notify_one();
-    }
-}
-
 impl Objects {
     pub(crate) fn new(
         cluster: Arc<Cluster>,
@@ -70,7 +57,7 @@ impl Objects {
         registries: Registries,
         group: String,
     ) -> Self {
-        let changed = Arc::new(Changed::default());
+        let changed = Arc::new(Notify::new());
         let watch = |kind| {
             informers.subscribe(
                 &cluster,
@@ -177,7 +164,7 @@ impl Source for Objects {
                 .filter(|_| informer.is_synced())
         };
         let (objects, granted) = loop {
-            self.changed.0.notified().await;
+            self.changed.notified().await;
             let known = Vec::from_iter(self.known.values().map(|it| it.object.clone()));
             let objects = read(&self.plugins).or((!known.is_empty()).then_some(known));
             if let Some(both) = objects.zip(read(&self.grants)) {
