@@ -72,7 +72,7 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn the_frozen_files_are_unchanged() {
-    for version in ["1.0.0", "1.1.0", "1.2.0", "1.3.0"] {
+    for version in ["1.0.0", "1.1.0", "1.2.0", "1.3.0", "1.4.0"] {
         assert_unchanged(&repository().join("tests/compat").join(version));
     }
 }

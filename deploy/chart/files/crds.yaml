@@ -189,6 +189,14 @@ spec:
                         properties:
                           name: {type: string, maxLength: 253, pattern: '^[-a-z0-9.]+$'}
                           key: {type: string, maxLength: 253}
+                env:
+                  description: Its environment variables.
+                  type: object
+                  additionalProperties: {type: string}
+                envFromConfig:
+                  description: Further variables, each with the key of config or configFrom that holds its value.
+                  type: object
+                  additionalProperties: {type: string}
                 workers: {description: Calls at a time for each controller., type: integer, minimum: 1, maximum: 256}
                 resync:
                   description: How often every key is called without a change, or 0 for never.

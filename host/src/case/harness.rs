@@ -127,9 +127,10 @@ impl Harness {
 
     /// Only what needs nothing outside the process.
     fn settings_for(&self, case: &Case) -> Settings {
-        let own = &self.settings;
+        let own = &self.settings.suited_to(self.module.size());
         Settings {
             config: case.given.config.as_ref().unwrap_or(&own.config).clone(),
+            env: own.env.clone(),
             namespaces: own.namespaces.clone(),
             retire: own.retire,
             handler: own.handler,

@@ -43,6 +43,7 @@ fn series(OwnMetric { name, labels, value, .. }: OwnMetric) -> (String, f64) {
     let value = match value {
         OwnValue::Counter(value) | OwnValue::Gauge(value) => value,
         OwnValue::Histogram(histogram) => histogram.sum,
+        OwnValue::Buckets { sum, .. } => sum,
     };
     (if labels.is_empty() { name } else { format!("{name}{{{}}}", labels.join(",")) }, value)
 }

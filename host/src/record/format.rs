@@ -2,6 +2,7 @@
 //!
 //! Unknown fields are ignored, so that a release can add one without a new [`VERSION`].
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub struct Recording {
     pub reused: bool,
     pub limits: Bounds,
     pub config: Text,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     /// Only of a webhook or a conversion.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub export: Option<Export>,
@@ -235,6 +238,7 @@ impl Step {
             | Call::CacheList { query: text }
             | Call::CacheByIndex { query: text }
             | Call::Delete { target: text }
+            | Call::DeleteCollection { target: text }
             | Call::Get { target: text }
             | Call::List { target: text }
             | Call::Keep { target: text }
@@ -245,8 +249,11 @@ impl Step {
             | Call::Declare { declaration: text } => vec![text.clone()],
             Call::Apply { target, object: body }
             | Call::Create { target, object: body }
+            | Call::Update { target, object: body }
             | Call::Patch { target, patch: body } => vec![target.clone(), body.clone()],
-            Call::Http(Message { head, body }) => vec![head.clone(), BASE64_STANDARD.encode(body)],
+            Call::Http(Message { head, body }) | Call::Request(Message { head, body }) => {
+                vec![head.clone(), BASE64_STANDARD.encode(body)]
+            }
         };
         let args = args.into_iter().map(Text).collect();
         Some(Self { call: call.name().into(), args, result: None })

@@ -115,7 +115,10 @@ impl Recorder {
         let (set, module) = (&callee.plugin.set, callee.module);
         let (all, limits) = (self.options.all.contains(&set.plugin), set.settings.limits);
         let runner = if export.is_some() { Runner::reserved } else { Runner::new };
-        let fresh = (all && set.descriptor.reuse).then(|| runner(module.clone(), limits, false));
+        // A single instance is there for what it remembers.
+        let is_replaceable = set.descriptor.reuse && (export.is_some() || !set.descriptor.single);
+        let fresh = (all && is_replaceable)
+            .then(|| runner(module.clone(), limits, false).with_env(callee.plugin.config.env()));
         let capture = Arc::new(Capture::new(host));
         Taking { callee, export, time: Timestamp::now(), limits, capture, fresh, all }
     }
@@ -200,6 +203,7 @@ impl Recorder {
             reused,
             limits: taking.limits.into(),
             config: Text(config),
+            env: plugin.config.env().iter().cloned().collect(),
             export,
             request: Text(request.into()),
             body: body.map(Base64),

@@ -47,7 +47,8 @@ struct State {
 /// Await it on the sandbox's threads.
 pub async fn replay(recording: Arc<Recording>, module: Module) -> Replay {
     let player = Arc::new(Player { recording: recording.clone(), state: Mutex::default() });
-    let runner = Runner::new(module.clone(), recording.limits.into(), false);
+    let runner = Runner::new(module.clone(), recording.limits.into(), false)
+        .with_env(recording.env.clone().into_iter().collect());
     let head = request_for(&recording, &module);
     let (ended, trap) = match &recording.body {
         None => {

@@ -1,6 +1,8 @@
 //! Which calls are recorded only on request.
 
 use berth_capabilities::Plugin;
+use berth_model::rule::Rule;
+use berth_model::settings::Variable;
 use berth_model::webhook::Webhook;
 use serde::Deserialize;
 
@@ -62,6 +64,11 @@ pub fn touched(
     if !settings.config_from.is_empty() && (notes.read_config || inherits) {
         return Some(CONFIG_FROM);
     }
+    let is_from_file =
+        |it: &Variable| matches!(it, Variable::Config(key) if !settings.config.contains_key(key));
+    if settings.env.values().any(is_from_file) {
+        return Some(CONFIG_FROM);
+    }
     if inherits && !settings.allow.http.is_empty() {
         return Some(HTTP);
     }
@@ -102,10 +109,16 @@ fn reaches_secrets(plugin: &Plugin) -> bool {
             Telling { kind, subresource: it.subresource.clone() }.is_secret()
         };
         set.descriptor.watches.iter().any(|watch| watch.reach.kind.is_secret())
+            || set.descriptor.role.iter().any(has_secrets)
             || set.descriptor.webhooks.iter().any(is_told)
             || writes
                 .any(|it| it.reach.kind.is_secret() || it.subresource.as_deref() == Some("token"))
     })
+}
+
+fn has_secrets(rule: &Rule) -> bool {
+    let mut resources = rule.resources.iter().map(String::as_str);
+    resources.any(|it| matches!(it, "*" | "secrets" | "tokenreviews") || it.ends_with("/token"))
 }
 
 fn in_call(request: &str, steps: &[Step]) -> Option<&'static str> {
@@ -123,7 +136,15 @@ fn in_call(request: &str, steps: &[Step]) -> Option<&'static str> {
     let in_step = |step: &Step| {
         // The items of a page are all of one kind.
         let first = step.result.as_ref().map(Returned::texts).and_then(<[Text]>::first);
-        step.args.iter().chain(first).any(is_secret)
+        let names_secrets = |Text(head): &Text| {
+            let head: serde_json::Value = serde_json::from_str(head).unwrap_or_default();
+            let mut parts = head["path"].as_str().unwrap_or("secrets").split('/');
+            parts.any(|part| matches!(part, "secrets" | "token" | "tokenreviews"))
+        };
+        match step.call.as_str() {
+            "api.request" => step.args.first().is_some_and(names_secrets),
+            _ => step.args.iter().chain(first).any(is_secret),
+        }
     };
     (in_request || steps.iter().any(in_step)).then_some(SECRETS)
 }

@@ -103,7 +103,7 @@ func outcome[A interface{ lift() T }, T any](call func(reply unsafe.Pointer)) (v
 	return value, refusal
 }
 
-//go:wasmimport berth:plugin/api@1.3.0 error-details
+//go:wasmimport berth:plugin/api@1.4.0 error-details
 func importErrorDetails(reply unsafe.Pointer)
 
 // valid mends a string, since the host ends a call that passes it anything but UTF-8.

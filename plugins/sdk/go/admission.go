@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"berth.dev/berth/internal/bridge"
 )
 
 // A Webhook is a function that the API server asks before it stores or deletes an object of one
@@ -174,7 +176,7 @@ func admit(request string) string {
 	defer causes.Clear()
 	answer, err := dispatchAdmission(request)
 	if err != nil {
-		answer = admissionAnswer{Result: "error", Message: explain(err)}
+		answer = admissionAnswer{Result: "error", Message: bridge.Explain(err)}
 	}
 	return encode(answer)
 }

@@ -11,11 +11,14 @@ func hostCacheMembers() (_ []byte, err error)                          { err = e
 func hostAPIApply(target string, object string) (_ []byte, err error)  { err = errNoHost; return }
 func hostAPIPatch(target string, patch string) (_ []byte, err error)   { err = errNoHost; return }
 func hostAPICreate(target string, object string) (_ []byte, err error) { err = errNoHost; return }
+func hostAPIUpdate(target string, object string) (_ []byte, err error) { err = errNoHost; return }
 func hostAPIDelete(target string) (_ struct{}, err error)              { err = errNoHost; return }
+func hostAPIDeleteCollection(target string) (_ struct{}, err error)    { err = errNoHost; return }
 func hostAPIGet(target string) (_ []byte, err error)                   { err = errNoHost; return }
 func hostAPIList(target string) (_ page, err error)                    { err = errNoHost; return }
 func hostAPIKeep(target string) (_ struct{}, err error)                { err = errNoHost; return }
 func hostAPISetStatus(update string) (_ struct{}, err error)           { err = errNoHost; return }
+func hostAPIRequest(request message) (_ message, err error)            { err = errNoHost; return }
 func hostRuntimeLog(level string, message string, fields string)       {}
 func hostRuntimeEvent(event string) (_ struct{}, err error)            { err = errNoHost; return }
 func hostRuntimeMetric(sample string) (_ struct{}, err error)          { err = errNoHost; return }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"maps"
 	"path"
+
+	"berth.dev/berth/internal/bridge"
 )
 
 // A Conversion converts a CRD's objects between its versions. H is the type of one version, the
@@ -241,7 +243,7 @@ func (h objectHead) about(err error) error {
 func convert(request string) string {
 	objects, err := dispatchConversion(request)
 	if err != nil {
-		return encode(fields{"error": explain(err)})
+		return encode(fields{"error": bridge.Explain(err)})
 	}
 	return encode(fields{"objects": objects})
 }

@@ -2,9 +2,9 @@ package berth
 
 import (
 	"errors"
-	"fmt"
-	"syscall"
 	"time"
+
+	"berth.dev/berth/internal/bridge"
 )
 
 // A Result says what Berth does after a call that succeeded. The zero Result waits until the
@@ -60,28 +60,14 @@ func answer(result Result, err error) string {
 	}
 	switch {
 	case errors.As(err, new(terminal)):
-		return encode(answer{Result: "terminal", Message: explain(err)})
+		return encode(answer{Result: "terminal", Message: bridge.Explain(err)})
 	case err != nil:
-		return encode(answer{Result: "error", Message: explain(err)})
+		return encode(answer{Result: "error", Message: bridge.Explain(err)})
 	case result.RequeueAfter != 0:
 		return encode(answer{Result: "requeue", AfterMs: milliseconds(max(result.RequeueAfter, 0)), Prune: result.Prune})
 	default:
 		return encode(answer{Result: "done", Prune: result.Prune})
 	}
-}
-
-// explain gives an error's message, and says so if the sandbox is its cause.
-func explain(err error) string {
-	// By their names, since importing those packages would make every module larger.
-	for cause := err; cause != nil; cause = errors.Unwrap(cause) {
-		switch name := fmt.Sprintf("%T", cause); {
-		case name == "*fs.PathError" && errors.As(cause, new(syscall.Errno)), name == "*exec.Error":
-			return err.Error() + " (a plugin has no files, and starts no programs)"
-		case name == "*net.OpError", name == "*net.DNSError":
-			return err.Error() + " (a plugin has no sockets; for HTTP, use http.DefaultTransport)"
-		}
-	}
-	return err.Error()
 }
 
 // milliseconds rounds up, so that a wait until some moment never ends before it.

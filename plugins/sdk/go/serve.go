@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"berth.dev/berth/internal/bridge"
 )
 
 // A Handler is any [http.Handler], such as a ServeMux. Its response is sent once it has returned.
@@ -48,7 +50,7 @@ func handle(head, body string) message {
 	defer causes.Clear()
 	w := &responseWriter{header: http.Header{}}
 	if err := serve(w, head, body); err != nil {
-		slog.Error("the handler failed: " + explain(err))
+		slog.Error("the handler failed: " + bridge.Explain(err))
 		return message{head: `{"status":500}`}
 	}
 	w.WriteHeader(http.StatusOK)

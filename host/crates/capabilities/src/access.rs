@@ -30,7 +30,8 @@ pub async fn address(
     {
         return Err(CallError::not_granted(format!("{:?} is not a valid name", note.subject)));
     }
-    let may_lack_name = matches!(verbs, [Verb::List] | [Verb::Create]) && subresource.is_empty();
+    let may_lack_name = matches!(verbs, [Verb::List | Verb::Create | Verb::DeleteCollection])
+        && subresource.is_empty();
     if name.is_empty() && !may_lack_name {
         return Err(CallError::bad_request(format!("the {} needs a name", target.kind)));
     }

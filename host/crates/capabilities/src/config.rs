@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use berth_model::settings::{self, ConfigSource, Settings};
+use berth_model::settings::{self, ConfigSource, Level, Settings, Variable};
 use berth_model::{file, text};
 use berth_system::read;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Shorter values would be found all over ordinary text.
 const SHORTEST_HIDDEN: usize = 4;
@@ -20,6 +21,7 @@ const FORMER_HIDDEN: usize = 512;
 #[derive(Clone, Default, PartialEq)]
 pub struct Config {
     json: String,
+    env: Arc<[(String, String)]>,
     /// The values from files, also as they look inside JSON strings. The newest come first.
     hidden: Vec<String>,
 }
@@ -67,14 +69,30 @@ impl Config {
             config.insert(key, text.into());
         }
         hidden.dedup();
-        Ok(Self { json: Value::Object(config).to_string(), hidden })
+        Ok(Self::new(settings, config, hidden))
     }
 
     /// For checking settings where their files are not at hand.
     pub fn with_placeholders(settings: &Settings) -> Self {
         let mut config = settings.config.clone();
         config.extend(settings.config_from.keys().map(|key| (key.clone(), "placeholder".into())));
-        Self { json: Value::Object(config).to_string(), hidden: Vec::new() }
+        Self::new(settings, config, Vec::new())
+    }
+
+    fn new(settings: &Settings, config: Map<String, Value>, hidden: Vec<String>) -> Self {
+        let text = |variable: &Variable| match variable {
+            Variable::Text(text) => text.clone(),
+            Variable::Config(key) => match config.get(key) {
+                Some(Value::String(text)) => text.clone(),
+                None | Some(Value::Null) => String::new(),
+                Some(other) => other.to_string(),
+            },
+        };
+        let env = settings.env.iter().map(|(name, it)| (name.clone(), text(it)));
+        // So a plugin need not compose lines that the host would drop.
+        let level = Some(settings.log_level).filter(|level| *level < Level::Info);
+        let env = env.chain(level.map(|it| ("BERTH_LOG_LEVEL".into(), it.to_string()))).collect();
+        Self { json: Value::Object(config).to_string(), env, hidden }
     }
 
     /// Also hides what `former` does: a value that was rotated away may still be valid.
@@ -87,6 +105,11 @@ impl Config {
 
     pub fn json(&self) -> &str {
         &self.json
+    }
+
+    /// The names and values of its environment variables.
+    pub fn env(&self) -> Arc<[(String, String)]> {
+        self.env.clone()
     }
 
     /// Text from the plugin, without the values from files, and cut to `max` bytes.

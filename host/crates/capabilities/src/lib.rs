@@ -26,6 +26,7 @@ mod plugin;
 mod reader;
 mod readiness;
 mod recorder;
+mod relay;
 mod scope;
 mod status;
 mod steps;
@@ -51,6 +52,7 @@ use self::owner::Owner;
 pub use self::plugin::Plugin;
 use self::reader::Reader;
 use self::readiness::Readiness;
+use self::relay::Relay;
 pub use self::scope::{Scope, Subject};
 use self::status::Status;
 pub use self::steps::{Note, Steps};
@@ -66,6 +68,7 @@ pub struct Capabilities {
     pub owner: Arc<Owner>,
     pub children: Arc<Children>,
     pub applier: Applier,
+    pub relay: Relay,
     pub status: Status,
     pub finalizers: Finalizers,
     pub declarations: Declarations,
@@ -107,6 +110,7 @@ impl Capabilities {
                 writer: writer.clone(),
                 owner: owner.clone(),
             },
+            relay: Relay { scope: scope.clone(), reader: reader.clone(), writer: writer.clone() },
             status: Status::new(reader.clone(), writer.clone()),
             declarations: Declarations::new(scope.clone(), reconcilers),
             events: Events { scope: scope.clone() },

@@ -10,7 +10,8 @@ use berth_model::text;
 
 use crate::scope::Scope;
 
-const MAX_SERIES: usize = 200;
+const MAX_SERIES: usize = 1000;
+const MAX_BUCKETS: usize = 64;
 const MAX_LABELS: usize = 8;
 /// For a name and for a label's value, in bytes.
 const MAX_TEXT: usize = 128;
@@ -61,11 +62,19 @@ impl Metrics {
     pub fn add(&mut self, sample: Sample, by: Option<Sampler<'_>>) -> Result<(), CallError> {
         check(&sample).map_err(CallError::bad_request)?;
         let key = by.filter(|by| by.is_subject_of(&sample)).map(|by| by.id);
-        let Sample { name, form, value, labels, help } = sample;
-        let zero = match form {
-            MetricType::Counter => OwnValue::Counter(0.0),
-            MetricType::Gauge => OwnValue::Gauge(0.0),
-            MetricType::Histogram => OwnValue::Histogram(Default::default()),
+        let Sample { name, form, value, labels, help, buckets, remove } = sample;
+        if remove {
+            self.0.remove(&(name, labels));
+            return Ok(());
+        }
+        let zero = match (form, &buckets) {
+            (MetricType::Counter, _) => OwnValue::Counter(0.0),
+            (MetricType::Gauge, _) => OwnValue::Gauge(0.0),
+            (MetricType::Histogram, None) => OwnValue::Histogram(Default::default()),
+            (MetricType::Histogram, Some(buckets)) => {
+                let counts = buckets.iter().map(|(bound, _)| (*bound, 0)).collect();
+                OwnValue::Buckets { counts, sum: 0.0 }
+            }
         };
         let sibling = self.0.range((name.clone(), BTreeMap::new())..).next();
         if sibling.is_some_and(|((known, _), Series { value, .. })| {
@@ -89,6 +98,16 @@ impl Metrics {
             OwnValue::Counter(total) => *total += value,
             OwnValue::Gauge(level) => *level = value,
             OwnValue::Histogram(histogram) => histogram.observe(value),
+            OwnValue::Buckets { counts, sum } => {
+                let added = buckets.unwrap_or_default();
+                if !counts.iter().map(|it| it.0).eq(added.iter().map(|it| it.0)) {
+                    return Err(CallError::bad_request("the series has other buckets"));
+                }
+                for ((_, count), (_, more)) in counts.iter_mut().zip(added) {
+                    *count = count.saturating_add(more).min(u64::MAX / MAX_BUCKETS as u64);
+                }
+                *sum += value;
+            }
         }
         Ok(())
     }
@@ -99,6 +118,11 @@ impl Metrics {
             series.keys.iter_mut().for_each(|keys| keys.retain(|key| *key != gone.id));
             series.keys.as_ref().is_none_or(|keys| !keys.is_empty())
         });
+    }
+
+    /// For an instance that replaces a lost one, and does not know what that had set.
+    pub fn forget_gauges(&mut self) {
+        self.0.retain(|_, series| !matches!(series.value, OwnValue::Gauge(_)));
     }
 
     pub fn all(&self) -> Vec<OwnMetric> {
@@ -119,6 +143,13 @@ fn check(sample: &Sample) -> Result<(), String> {
             && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
     };
     let labels = &sample.labels;
+    let are_sorted = |buckets: &Vec<(Option<f64>, u64)>| {
+        let bounds = buckets.iter().map(|(bound, _)| bound.unwrap_or(f64::INFINITY));
+        sample.form == MetricType::Histogram
+            && buckets.len() <= MAX_BUCKETS
+            && buckets.last().is_some_and(|(bound, _)| bound.is_none())
+            && bounds.is_sorted_by(|a, b| a < b)
+    };
     if !is_name(&sample.name) || !labels.keys().all(is_name) {
         Err(format!("names of metrics and labels match [a-z][a-z0-9_]*, in {MAX_TEXT} bytes"))
     } else if ["plugin", "member", "le"].into_iter().any(|label| labels.contains_key(label)) {
@@ -127,6 +158,10 @@ fn check(sample: &Sample) -> Result<(), String> {
         Err(format!("a series has at most {MAX_LABELS} labels of {MAX_TEXT} bytes"))
     } else if sample.form == MetricType::Counter && sample.value < 0.0 {
         Err("a counter cannot go down".into())
+    } else if !sample.buckets.iter().all(are_sorted) {
+        Err(format!(
+            "a histogram has up to {MAX_BUCKETS} buckets, with rising bounds and null last"
+        ))
     } else {
         Ok(())
     }
@@ -138,13 +173,21 @@ mod tests {
 
     fn sample(form: MetricType, label: &str) -> Sample {
         let labels = [("id".to_owned(), label.to_owned())].into();
-        Sample { name: "seen".into(), form, value: 2.0, labels, help: None }
+        Sample {
+            name: "seen".into(),
+            form,
+            value: 2.0,
+            labels,
+            help: None,
+            buckets: None,
+            remove: false,
+        }
     }
 
     #[test]
     fn series_are_bounded_and_keep_their_type() {
         let mut metrics = Metrics::default();
-        let added = (0..300)
+        let added = (0..MAX_SERIES + 100)
             .filter(|n| metrics.add(sample(MetricType::Counter, &n.to_string()), None).is_ok());
         assert_eq!(added.count(), MAX_SERIES);
         metrics.add(sample(MetricType::Counter, "0"), None).unwrap();

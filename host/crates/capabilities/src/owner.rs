@@ -50,7 +50,7 @@ impl Owner {
     pub(crate) async fn is_current(&self) -> Result<bool, Refusal> {
         let job = self.scope.require_job("a child")?;
         let Some(given) = self.scope.object() else {
-            return Ok(job.controller().declared.primary.is_none());
+            return Ok(job.controller().declared.is_singleton());
         };
         if let Some(known) = self.is_current.get() {
             return Ok(*known);

@@ -7,6 +7,7 @@ use berth_engine::{ControllerSet, Export, Job, Read};
 use berth_kube::informer::Object;
 use berth_model::call::{Call, CallError, Refusal, Reply};
 use berth_model::history::Step;
+use berth_model::kind::Kind;
 use berth_model::protocol::Reference;
 use berth_model::settings::Level;
 use berth_model::status::Usage;
@@ -120,7 +121,7 @@ impl Scope {
         self.job.as_ref().ok_or_else(refusal)
     }
 
-    /// Refuses what a webhook may not do. All else may call anything.
+    /// Refuses what may not be done without the lease, by a webhook or by a mapper.
     pub fn require_permitted(&self, call: &Call) -> Result<(), CallError> {
         let reads = matches!(
             call,
@@ -132,6 +133,8 @@ impl Scope {
                 | Call::List { .. }
                 | Call::Readiness { .. }
                 | Call::Http(_)
+                // It refuses its own writes.
+                | Call::Request(_)
         );
         match self.export {
             Export::Convert => {
@@ -140,7 +143,43 @@ impl Scope {
             Export::Admit { .. } if !reads => {
                 Err(CallError::bad_request(format!("a webhook may not call {}", call.name())))
             }
+            Export::Map { term: None } if !reads => {
+                Err(CallError::bad_request(format!("only the leader may call {}", call.name())))
+            }
             _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        matches!(self.export, Export::Admit { .. } | Export::Map { term: None })
+    }
+
+    /// Whether the single instance serves it, if the plugin has one.
+    pub fn is_of_single_instance(&self) -> bool {
+        self.plugin.set.descriptor.single
+            && !matches!(self.export, Export::Admit { .. } | Export::Convert)
+    }
+
+    /// Whether its gate answers for the watch at `position`.
+    pub(crate) fn is_gated(&self, position: usize) -> bool {
+        self.set.views[position].watch.is_required()
+            && !matches!(&self.export, Export::Admit { reads } if !reads.contains(&position))
+    }
+
+    /// Whether its key is woken by what it reads.
+    pub(crate) fn has_subscriptions(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| !job.controller().declared.mapped)
+    }
+
+    /// A confined plugin's role reaches cluster-scoped kinds only if it has been granted.
+    pub(crate) fn require_cluster_scope(&self, kind: &Kind) -> Result<(), CallError> {
+        let settings = &self.set.settings;
+        match settings.is_confined() && settings.allow.rules.is_none() {
+            false => Ok(()),
+            true => Err(CallError::not_granted(format!(
+                "{} is cluster-scoped, which needs allow.rules beside namespaces or namespaceSelector",
+                kind.qualified()
+            ))),
         }
     }
 
@@ -148,10 +187,13 @@ impl Scope {
         matches!(self.export, Export::Admit { .. })
     }
 
-    /// A webhook's gate answers only for the watches that it has named.
+    /// A webhook's gate answers only for the watches that it has named. With a role, it may read
+    /// others too, and waits for them then.
     pub(crate) fn require_readable(&self, position: usize) -> Result<(), CallError> {
         match &self.export {
-            Export::Admit { reads } if !reads.contains(&position) => {
+            Export::Admit { reads }
+                if !reads.contains(&position) && self.set.descriptor.role.is_empty() =>
+            {
                 let watch = &self.set.views[position].watch.name;
                 Err(CallError::not_declared(format!(
                     "add the watch {watch:?} to what the webhook reads"
@@ -229,7 +271,13 @@ impl Scope {
     /// Begins a step, if the gate is open.
     pub fn begin(&self, call: &'static str) -> Result<Note, Refusal> {
         self.check()?;
-        Ok(Note { call, began: Instant::now(), subject: String::new(), outcome: None })
+        Ok(Note {
+            call,
+            began: Instant::now(),
+            subject: String::new(),
+            outcome: None,
+            refusal: None,
+        })
     }
 
     /// Ends a step. The gate may have closed while it waited.
@@ -243,11 +291,11 @@ impl Scope {
             subject: self.plugin.config.shown(&note.subject, 400),
             outcome: match &result {
                 Ok(Reply::Page { items, .. }) => format!("{} items", items.len()),
-                Ok(_) => note.outcome.unwrap_or("ok").to_owned(),
+                Ok(_) => note.refusal.clone().unwrap_or(note.outcome.unwrap_or("ok").to_owned()),
                 Err(Refusal::Error(error)) => error.reason.clone(),
                 Err(Refusal::Abort(_)) => "aborted".to_owned(),
             },
-            failed: result.is_err(),
+            failed: result.is_err() || note.refusal.is_some(),
             warnings,
             at_seconds: (note.began - self.started).as_secs_f64(),
             seconds: note.began.elapsed().as_secs_f64(),

@@ -18,6 +18,8 @@ pub struct Note {
     pub(crate) subject: String,
     /// Default: from the reply.
     pub(crate) outcome: Option<&'static str>,
+    /// The reason of a server's error that the plugin is given as an answer.
+    pub(crate) refusal: Option<String>,
 }
 
 impl Steps {

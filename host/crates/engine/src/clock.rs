@@ -29,3 +29,11 @@ impl Clock {
         self.0.as_ref().map_or_else(Instant::now, |now| *now.lock())
     }
 }
+
+/// Never resolves without a time.
+pub(crate) async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => tokio::time::sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}

@@ -36,7 +36,7 @@ impl Controller {
             kept: KeptObjects::default(),
             orphaning: Orphaning::default(),
             clock,
-            tracker: Mutex::new(Tracker::new(declared.debounce)),
+            tracker: Mutex::new(Tracker::of(declared)),
             wakeup: Notify::new(),
             has_missed_events: AtomicBool::new(false),
         }

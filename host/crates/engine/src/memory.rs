@@ -8,7 +8,7 @@ use berth_kube::informer::Object;
 use berth_model::key::Key;
 use tokio::time::Instant;
 
-use crate::own_writes::OwnWrites;
+use crate::own_writes::{Barrier, OwnWrites};
 
 /// Deletions kept for one key. Past it, the newest replaces the one before.
 const MAX_DELETIONS: usize = 8;
@@ -35,6 +35,8 @@ pub struct Memory {
     pub limiter: RateLimiter,
     /// During a call: a server has asked it not to try again before this.
     pub not_before: Option<Instant>,
+    /// During a call: the plugin has chosen the wait before a retry.
+    pub backoff: Option<Duration>,
 }
 
 /// For each object and subresource, a hash of the last apply and of its reply's UID and version.
@@ -56,6 +58,13 @@ impl Memory {
             && self.writes.is_empty()
             && self.applied.is_empty()
             && self.limiter.paid_until.is_none()
+    }
+
+    /// Whether nothing is lost if a key with no turn to come forgets it.
+    pub fn is_spent(&self, now: Instant) -> bool {
+        self.failures == 0
+            && self.limiter.debt(now).is_zero()
+            && self.writes.barriers.iter().all(Barrier::is_passed)
     }
 
     pub fn add_deletion(&mut self, deletion: Deletion) {

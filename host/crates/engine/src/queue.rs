@@ -74,6 +74,24 @@ impl Queue {
         }
     }
 
+    /// Makes `key` due at `due`, unless it is so sooner.
+    pub fn add_at(&mut self, key: &Key, due: Instant, now: Instant) {
+        let (causes, place) = (Causes::default(), Place::Timer(now));
+        let fresh = Entry { causes, due, first_change: None, place };
+        let entry = self.entries.entry(key.clone()).or_insert(fresh);
+        if entry.causes.is_empty() || due < entry.due {
+            (entry.causes, entry.due) = (entry.causes | Causes::REQUEUE, due);
+            if entry.place != Place::Held {
+                self.place(key, now);
+            }
+        }
+    }
+
+    /// How many keys are held, due or timed.
+    pub fn size(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Takes the next key that is due.
     pub fn take(&mut self, now: Instant) -> Option<Taken> {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {

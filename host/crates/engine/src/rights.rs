@@ -68,6 +68,20 @@ async fn review(set: &ControllerSet, user: &str) -> Result<Option<String>, Failu
     Ok(None)
 }
 
+/// Fails unless the plugin's service account, if it has one, may read what `view` is to hold.
+pub(crate) async fn require(set: &ControllerSet, view: &View) -> Result<(), String> {
+    let Some(account) = &set.settings.service_account else { return Ok(()) };
+    loop {
+        let namespaces = set.confinement.admitted();
+        let found = denial(set, view.specs(&namespaces), Some(&account.user())).await;
+        match found.map_err(|failure| failure.message)? {
+            Some(denial) => return Err(format!("its serviceAccount is refused: {denial}")),
+            None if namespaces == set.confinement.admitted() => return Ok(()),
+            None => {}
+        }
+    }
+}
+
 /// Why `user`, or without one the host, may not read the required watches in one namespace.
 pub(crate) async fn denial_in(
     set: &ControllerSet,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use append_only_vec::AppendOnlyVec;
 use berth_kube::cluster::Cluster;
 use berth_kube::informer::{Informer, Object, Spec, Subscription};
 use berth_model::child::{self, Selection};
@@ -12,6 +13,9 @@ use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
 use crate::confinement::Confinement;
+
+/// Those of a descriptor's watches, in their order, and then those that reads have started.
+pub type Views = AppendOnlyVec<View>;
 
 pub struct View {
     pub watch: Watch,
@@ -42,18 +46,19 @@ pub(crate) fn children_index() -> Index {
 
 impl View {
     /// One for each of the descriptor's watches, in their order.
-    pub(crate) fn all(descriptor: &Descriptor, confinement: &Arc<Confinement>) -> Arc<[Self]> {
-        (0..descriptor.watches.len())
-            .map(|at| Self::new(descriptor, at, confinement.clone()))
-            .collect()
+    pub(crate) fn all(descriptor: &Descriptor, confinement: &Arc<Confinement>) -> Arc<Views> {
+        let views = descriptor.watches.iter().enumerate().map(|(position, watch)| {
+            let owned = descriptor.controllers.iter().any(|c| c.owns.contains(&position));
+            Self::new(watch.clone(), owned, confinement.clone())
+        });
+        Arc::new(views.collect())
     }
 
-    fn new(descriptor: &Descriptor, position: usize, confinement: Arc<Confinement>) -> Self {
-        let watch = descriptor.watches[position].clone();
+    /// `owned`: it holds children.
+    pub(crate) fn new(watch: Watch, owned: bool, confinement: Arc<Confinement>) -> Self {
         let mut declared = watch.reach.namespaces.clone();
         declared.sort();
         declared.dedup();
-        let owned = descriptor.controllers.iter().any(|c| c.owns.contains(&position));
         let indexes = watch.indexes.iter().map(|(_, index)| index.clone());
         Self {
             kind_name: watch.reach.kind.kind().into(),

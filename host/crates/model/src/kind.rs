@@ -101,6 +101,11 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Whether a subresource leads past the API to a workload, where neither grants nor dry runs hold.
+pub fn is_tunnel(subresource: &str) -> bool {
+    ["attach", "exec", "portforward", "proxy"].contains(&subresource)
+}
+
 fn plural(singular: String) -> String {
     if singular == "endpoints" {
         return singular;

@@ -44,6 +44,7 @@ pub struct Query {
     pub watch: Option<String>,
     pub api_version: Option<String>,
     pub kind: Option<String>,
+    pub start: Option<Start>,
     pub member: Option<String>,
     pub namespace: Option<String>,
     pub name: Option<String>,
@@ -53,6 +54,16 @@ pub struct Query {
     pub limit: Option<usize>,
     #[serde(rename = "continue")]
     pub next: Option<String>,
+}
+
+/// Which objects of its kind a watch holds that a read starts.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Start {
+    pub namespaces: Option<Vec<String>>,
+    pub label_selector: Option<String>,
+    pub field_selector: Option<String>,
+    pub metadata_only: bool,
 }
 
 /// Says what a request to the API server is about.
@@ -143,6 +154,11 @@ pub struct Sample {
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     pub help: Option<String>,
+    /// Observations that the plugin has sorted itself: for each upper bound how many are within it
+    /// and above the bound before, and last, with no bound, how many are above all.
+    pub buckets: Option<Vec<(Option<f64>, u64)>>,
+    #[serde(default)]
+    pub remove: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -158,8 +174,8 @@ impl TryFrom<UncheckedAnswer> for Answer {
 
     fn try_from(answer: UncheckedAnswer) -> Result<Self, Self::Error> {
         let UncheckedAnswer { result, after_ms, message, prune } = answer;
-        if after_ms.is_some() && result != Verdict::Requeue {
-            Err("`afterMs` is only for the result requeue")
+        if after_ms.is_some() && matches!(result, Verdict::Done | Verdict::Terminal) {
+            Err("`afterMs` is only for the results requeue and error")
         } else if message.is_some() && matches!(result, Verdict::Done | Verdict::Requeue) {
             Err("`message` is only for the results error and terminal")
         } else {
@@ -174,6 +190,9 @@ impl Query {
         if self.watch.is_some() && (self.api_version.is_some() || self.kind.is_some()) {
             let message = "a query has either `watch`, or `apiVersion` and `kind`";
             return Err(CallError::bad_request(message));
+        }
+        if self.start.is_some() && (self.watch.is_some() || self.member.is_some()) {
+            return Err(CallError::bad_request("`start` goes with neither `watch` nor `member`"));
         }
         let get = matches!(call, Call::CacheGet { .. });
         let by_index = matches!(call, Call::CacheByIndex { .. });
@@ -198,9 +217,10 @@ impl Target {
         let delete = matches!(call, Call::Delete { .. });
         let list = matches!(call, Call::List { .. });
         let keep = matches!(call, Call::Keep { .. });
+        let many = list || matches!(call, Call::DeleteCollection { .. });
         let fields = [
-            ("name", self.name.as_ref().is_some_and(|name| !name.is_empty()), !list),
-            ("subresource", self.subresource.is_some(), !list && !keep),
+            ("name", self.name.as_ref().is_some_and(|name| !name.is_empty()), !many),
+            ("subresource", self.subresource.is_some(), !many && !keep),
             ("uid", self.uid.is_some(), apply || patch || delete),
             ("resourceVersion", self.resource_version.is_some(), apply || patch || delete),
             ("force", self.force.is_some(), apply),
@@ -211,9 +231,9 @@ impl Target {
             ("ownerReference", self.owner_reference, apply || create),
             ("ownerReferenceIfPossible", self.owner_reference_if_possible, apply || create),
             ("type", self.patch_type.is_some(), patch),
-            ("propagation", self.propagation.is_some(), delete),
-            ("labelSelector", self.label_selector.is_some(), list),
-            ("fieldSelector", self.field_selector.is_some(), list),
+            ("propagation", self.propagation.is_some(), delete || (many && !list)),
+            ("labelSelector", self.label_selector.is_some(), many),
+            ("fieldSelector", self.field_selector.is_some(), many),
             ("limit", self.limit.is_some(), list),
             ("continue", self.next.is_some(), list),
         ];
@@ -320,7 +340,7 @@ mod tests {
         let twice: Query = decode(r#"{"watch":"a","kind":"Pod"}"#).unwrap();
         assert!(twice.check(&Call::CacheList { query: String::new() }).is_err());
         for (answer, field) in [
-            (r#"{"result":"error","afterMs":1}"#, "`afterMs`"),
+            (r#"{"result":"terminal","afterMs":1}"#, "`afterMs`"),
             (r#"{"result":"done","message":"m"}"#, "`message`"),
         ] {
             assert!(decode::<Answer>(answer).unwrap_err().contains(field));

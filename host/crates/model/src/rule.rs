@@ -53,11 +53,10 @@ impl Rule {
         }
     }
 
-    /// Whether RBAC would let this rule make the request. Tests judge [`missing`] by it.
+    /// Whether RBAC would let this rule make the request.
     ///
     /// `resource` is `pods` or `pods/status`. A request without a name, such as a list, is never
     /// allowed by a rule that has `resourceNames`.
-    #[cfg(test)]
     pub fn allows(&self, group: &str, resource: &str, verb: &str, name: Option<&str>) -> bool {
         let holds = |list: &[String], wanted: &str| list.iter().any(|it| it == ANY || it == wanted);
         let any_parent = |(_, subresource)| {

@@ -105,6 +105,8 @@ pub struct PluginStatus {
     pub finalizers_remaining: Option<usize>,
     /// What the host has not deleted or finalized, for lack of proof that it may.
     pub kept: Vec<Kept>,
+    /// Some of the objects that its mapper fails on, each with the error.
+    pub unmapped: BTreeMap<String, String>,
     /// The memory of the objects that it watches, each counted once, whoever else holds them.
     pub cache_bytes: u64,
     /// With `namespaceSelector`: the namespaces that it works in now.
@@ -402,4 +404,9 @@ pub enum OwnValue {
     Counter(f64),
     Gauge(f64),
     Histogram(Histogram),
+    /// A histogram with the plugin's own bounds, as in [`crate::protocol::Sample::buckets`].
+    Buckets {
+        counts: Vec<(Option<f64>, u64)>,
+        sum: f64,
+    },
 }

@@ -68,10 +68,13 @@ impl Context {
     }
 }
 
-/// Counts what a call has used, and logs where it trapped.
+/// Counts what a call has used, and sees to what follows from a trap.
 pub(crate) fn charge<T>(scope: &Scope, run: &Run<T>) {
     let trap = run.result.as_ref().err();
     scope.plugin.account.charge(run.cpu, run.memory, trap.map(|trap| trap.cause.as_str()));
+    if trap.is_some() && scope.is_of_single_instance() {
+        scope.plugin.set.lose_instance();
+    }
     let failure = trap.filter(|trap| trap.cause != Cause::Aborted);
     if let Some(backtrace) = failure.and_then(|trap| trap.backtrace.as_ref()) {
         scope.log(Level::Debug, "trapped", &json!({"backtrace": backtrace}).to_string());

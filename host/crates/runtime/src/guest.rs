@@ -7,7 +7,7 @@ use berth_capabilities::Plugin;
 use berth_model::call::Message;
 use berth_model::descriptor::Descriptor;
 use berth_model::settings::Limits;
-use berth_sandbox::{Host, Module, Run, Runner};
+use berth_sandbox::{Environment, Host, Module, Run, Runner};
 
 /// It has a method for each export that a running plugin is called by.
 #[async_trait]
@@ -45,6 +45,17 @@ pub trait Guest: Send + Sync {
         host: Arc<dyn Host>,
         interceptor: Option<&dyn Interceptor>,
     ) -> Run<String>;
+
+    async fn map(
+        &self,
+        request: &str,
+        objects: &[String],
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<String>;
+
+    /// Has the next call make its single instance anew.
+    async fn restart(&self) {}
 }
 
 /// Stands between a plugin and its host, for recordings and for test cases. Each method makes
@@ -68,6 +79,16 @@ pub trait Interceptor: Send + Sync {
     async fn admit(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String>;
 
     async fn convert(&self, callee: Callee<'_>, request: &str, host: Arc<dyn Host>) -> Run<String>;
+
+    async fn map(
+        &self,
+        runner: &Runner,
+        request: &str,
+        objects: &[String],
+        host: Arc<dyn Host>,
+    ) -> Run<String> {
+        runner.map(request, objects, host).await
+    }
 }
 
 /// What is about to be called.
@@ -88,11 +109,17 @@ pub struct Sandboxed {
 }
 
 impl Sandboxed {
-    pub fn new(module: Module, limits: Limits, descriptor: &Descriptor) -> Self {
-        let reserved =
-            |is_used| Runner::reserved(module.clone(), limits, descriptor.reuse && is_used);
+    pub fn new(module: Module, limits: Limits, descriptor: &Descriptor, env: &Environment) -> Self {
+        let reserved = |is_used| {
+            Runner::reserved(module.clone(), limits, descriptor.reuse && is_used)
+                .with_env(env.clone())
+        };
+        let runner = match descriptor.single {
+            true => Runner::single(module.clone(), limits),
+            false => Runner::new(module.clone(), limits, descriptor.reuse),
+        };
         Self {
-            runner: Runner::new(module.clone(), limits, descriptor.reuse),
+            runner: runner.with_env(env.clone()),
             admission: reserved(!descriptor.webhooks.is_empty()),
             conversion: reserved(!descriptor.conversions.is_empty()),
             module,
@@ -160,5 +187,22 @@ impl Guest for Sandboxed {
             None => runner.convert(request, host).await,
             Some(it) => it.convert(Callee { plugin, module, runner }, request, host).await,
         }
+    }
+
+    async fn map(
+        &self,
+        request: &str,
+        objects: &[String],
+        host: Arc<dyn Host>,
+        interceptor: Option<&dyn Interceptor>,
+    ) -> Run<String> {
+        match interceptor {
+            None => self.runner.map(request, objects, host).await,
+            Some(it) => it.map(&self.runner, request, objects, host).await,
+        }
+    }
+
+    async fn restart(&self) {
+        self.runner.restart().await;
     }
 }

@@ -57,7 +57,7 @@ impl Loader for Sandbox {
 
 impl From<Loaded> for Runnable {
     fn from(Loaded { module, settings, config, descriptor }: Loaded) -> Self {
-        let module = Box::new(Sandboxed::new(module, settings.limits, &descriptor));
+        let module = Box::new(Sandboxed::new(module, settings.limits, &descriptor, &config.env()));
         Self { module, settings, config, descriptor }
     }
 }
@@ -80,6 +80,7 @@ pub async fn load(sandbox: &Sandbox, name: &str, release: &Release) -> Result<Lo
         }
         let module = sandbox.load(wasm.into()).await;
         let module = module.map_err(|error| Reason::InvalidModule.at(&place, error))?;
+        let settings = Arc::new(settings.suited_to(module.size()));
         let descriptor = describe(&name, &module, &settings, &config).await;
         let descriptor = descriptor.map_err(|error| Reason::InvalidDescriptor.at(&place, error))?;
         if descriptor.handler && !settings.handler.public && OPEN_PATHS.contains(&name.as_str()) {

@@ -51,6 +51,7 @@ impl Router {
             writer,
             children,
             applier,
+            relay,
             status,
             declarations,
             events,
@@ -62,6 +63,9 @@ impl Router {
         if let Call::Http(request) = call {
             return Box::pin(http.send(request, note)).await;
         }
+        if let Call::Request(request) = call {
+            return Box::pin(relay.request(request, note)).await;
+        }
         let query =
             |text| decode::<Query>("query", text).and_then(|it| it.check(&call).map(|()| it));
         let target =
@@ -70,7 +74,7 @@ impl Router {
             cache.catch_up().await;
         }
         Ok(match &call {
-            Call::CacheGet { query: text } => cache.get(query(text)?, note)?,
+            Call::CacheGet { query: text } => cache.get(query(text)?, note).await?,
             Call::CacheList { query: text } => cache.list(query(text)?, false, note).await?,
             Call::CacheByIndex { query: text } => cache.list(query(text)?, true, note).await?,
             Call::Members => cache.members()?,
@@ -88,6 +92,12 @@ impl Router {
             Call::Create { target: text, object } => {
                 Box::pin(applier.create(target(text)?, object, note)).await?
             }
+            Call::Update { target: text, object } => {
+                Box::pin(writer.update(target(text)?, object, note)).await?
+            }
+            Call::DeleteCollection { target: text } => {
+                Box::pin(writer.delete_collection(target(text)?, note)).await?
+            }
             Call::Delete { target: text } => Box::pin(writer.delete(target(text)?, note)).await?,
             Call::Get { target: text } => Box::pin(reader.get(target(text)?, note)).await?,
             Call::List { target: text } => Box::pin(reader.list(target(text)?, note)).await?,
@@ -96,7 +106,11 @@ impl Router {
             Call::Declare { declaration } => {
                 Box::pin(declarations.declare(declaration, note)).await?
             }
-            Call::Http(_) | Call::Log { .. } | Call::Metric { .. } | Call::Config => {
+            Call::Http(_)
+            | Call::Request(_)
+            | Call::Log { .. }
+            | Call::Metric { .. }
+            | Call::Config => {
                 unreachable!("answered before routing")
             }
         })

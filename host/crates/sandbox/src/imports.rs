@@ -129,6 +129,18 @@ impl api::Host for State {
         self.ask(Call::Create { target, object }, json).await
     }
 
+    async fn update(&mut self, target: String, object: String) -> Answer<String> {
+        self.ask(Call::Update { target, object }, json).await
+    }
+
+    async fn delete_collection(&mut self, target: String) -> Answer<()> {
+        self.ask(Call::DeleteCollection { target }, ignored).await
+    }
+
+    async fn request(&mut self, request: WireMessage) -> Answer<WireMessage> {
+        self.ask(Call::Request(request.into()), message).await
+    }
+
     async fn delete(&mut self, target: String) -> Answer<()> {
         self.ask(Call::Delete { target }, ignored).await
     }

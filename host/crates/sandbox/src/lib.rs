@@ -17,6 +17,7 @@ mod loader;
 mod meter;
 mod module;
 mod output;
+mod resident;
 mod runner;
 mod session;
 mod threads;
@@ -44,14 +45,14 @@ pub use self::host::Host;
 pub use self::load_error::LoadError;
 use self::loader::Loader;
 pub use self::module::Module;
-pub use self::runner::{Run, Runner};
+pub use self::runner::{Environment, Run, Runner};
 use self::threads::Threads;
 use self::ticker::Ticker;
 pub use self::trap::{Cause, Trap};
 use self::turns::Turns;
 
 /// The version of `berth:plugin` that this host implements.
-const INTERFACE_VERSION: &str = "1.3.0";
+const INTERFACE_VERSION: &str = "1.4.0";
 
 /// The largest module that is loaded.
 pub const MAX_MODULE_BYTES: u64 = 128 << 20;

@@ -65,7 +65,9 @@ impl Loader {
         check_outside(&wasm)?;
         let hashed = wasm.clone();
         let digest = self.blocking(move |_| digest(&hashed)).await?;
-        self.entry(&digest).module(digest.clone(), machine, self.code(digest, wasm)).await
+        self.entry(&digest)
+            .module((digest.clone(), wasm.len()), machine, self.code(digest, wasm))
+            .await
     }
 
     fn entry(&self, digest: &str) -> Arc<Entry> {

@@ -23,6 +23,7 @@ pub struct Entry(tokio::sync::Mutex<Weak<Loaded>>);
 struct Loaded {
     code: Code,
     digest: String,
+    size: usize,
     machine: Arc<Machine>,
     _entry: Arc<Entry>,
 }
@@ -42,6 +43,7 @@ pub struct Exports {
     pub handle: Option<ComponentExportIndex>,
     pub admit: Option<ComponentExportIndex>,
     pub convert: Option<ComponentExportIndex>,
+    pub map: Option<ComponentExportIndex>,
 }
 
 impl Module {
@@ -63,6 +65,15 @@ impl Module {
 
     pub fn has_conversion(&self) -> bool {
         self.exports().convert.is_some()
+    }
+
+    pub fn has_mapper(&self) -> bool {
+        self.exports().map.is_some()
+    }
+
+    /// The bytes of the file that it was made from.
+    pub fn size(&self) -> usize {
+        self.0.size
     }
 
     pub fn imports_http(&self) -> bool {
@@ -92,7 +103,7 @@ impl Entry {
     /// The module that is in use already, or else one made of `code`.
     pub(super) async fn module(
         self: Arc<Self>,
-        digest: String,
+        (digest, size): (String, usize),
         machine: Arc<Machine>,
         code: impl Future<Output = Result<Code, LoadError>>,
     ) -> Result<Module, LoadError> {
@@ -100,7 +111,8 @@ impl Entry {
         if let Some(loaded) = known.upgrade() {
             return Ok(Module(loaded));
         }
-        let loaded = Arc::new(Loaded { code: code.await?, digest, machine, _entry: self.clone() });
+        let loaded =
+            Arc::new(Loaded { code: code.await?, digest, size, machine, _entry: self.clone() });
         *known = Arc::downgrade(&loaded);
         Ok(Module(loaded))
     }
@@ -127,6 +139,7 @@ impl Code {
             handle: probe::<(WireMessage,), (WireMessage,)>(&linked, "handler", "handle")?,
             admit: probe::<(&str,), (String,)>(&linked, "admission", "admit")?,
             convert: probe::<(&str,), (String,)>(&linked, "conversion", "convert")?,
+            map: probe::<(&str, &[String]), (String,)>(&linked, "mapper", "map-events")?,
         };
         let needs = component.resources_required().expect("the linker offers no modules to import");
         Ok(Self {
@@ -203,7 +216,7 @@ mod tests {
         for name in ["berth:plugin/cache@1.0.0", "wasi:io/poll@0.2.6"] {
             assert!(check_version(name).is_ok(), "{name}");
         }
-        for version in ["1.3.1", "1.10.0", "2.0.0", "0.9.0", "1.3.0-rc.1"] {
+        for version in ["1.4.1", "1.10.0", "2.0.0", "0.9.0", "1.4.0-rc.1"] {
             let error = check_version(&format!("berth:plugin/api@{version}")).unwrap_err();
             let error = error.to_string();
             assert!(error.contains(version) && error.contains(INTERFACE_VERSION), "{error}");

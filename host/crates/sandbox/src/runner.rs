@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use berth_model::call::Message;
 use berth_model::settings::Limits;
+use futures_util::future::OptionFuture;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower};
 
 use super::admission::{Admission, Tenant};
 use super::idle::Idle;
 use super::imports::WireMessage;
+pub use super::instance::Environment;
 use super::instance::Instance;
+use super::resident::{Resident, Tenancy};
 use super::session::Session;
 use super::turns::Share;
 use super::wear::Wear;
@@ -29,8 +32,11 @@ pub struct Runner {
     admission: Arc<Admission>,
     tenant: Tenant,
     share: Arc<Share>,
+    env: Environment,
     /// Present if instances are reused.
     idle: Option<Idle<(Instance, Wear)>>,
+    /// Present if there is a single one.
+    resident: Option<Resident<Instance>>,
 }
 
 /// The outcome of a call, and its cost.
@@ -47,6 +53,26 @@ impl Runner {
     /// With `reuse`, an instance may serve more than one call.
     pub fn new(module: Module, limits: Limits, reuse: bool) -> Self {
         Self::within(&module.machine().shared, module.clone(), limits, reuse)
+    }
+
+    /// One instance serves all calls, one after another. Once it has trapped or has had to make
+    /// room, calls are aborted until [`Self::restart`].
+    pub fn single(module: Module, limits: Limits) -> Self {
+        let runner = Self::new(module, limits, false);
+        let threads = runner.module.machine().threads.handle();
+        let resident = Resident::new(threads, runner.admission.contention(), runner.tenant);
+        Self { resident: Some(resident), ..runner }
+    }
+
+    pub fn with_env(self, env: Environment) -> Self {
+        Self { env, ..self }
+    }
+
+    /// Has the next call make the single instance anew.
+    pub async fn restart(&self) {
+        if let Some(resident) = &self.resident {
+            *resident.turn().await = Tenancy::Vacant;
+        }
     }
 
     /// One for webhooks, whose capacity no other call can take.
@@ -68,6 +94,8 @@ impl Runner {
             tenant,
             share: Arc::new(turns.share()),
             idle: reuse.then(|| Idle::new(threads.handle(), admission.contention(), tenant)),
+            resident: None,
+            env: Environment::default(),
             module,
         }
     }
@@ -100,6 +128,12 @@ impl Runner {
         self.run(export, (request,), request.len(), host).await.map(|(answer,)| answer)
     }
 
+    pub async fn map(&self, request: &str, objects: &[String], host: Arc<dyn Host>) -> Run<String> {
+        let export = ("mapper", self.module.exports().map.as_ref());
+        let bytes = request.len() + objects.iter().map(String::len).sum::<usize>();
+        self.run(export, (request, objects), bytes, host).await.map(|(answer,)| answer)
+    }
+
     async fn run<P, R>(
         &self,
         (interface, export): (&str, Option<&ComponentExportIndex>),
@@ -111,9 +145,18 @@ impl Runner {
         P: ComponentNamedList + Lower + Send + Sync,
         R: ComponentNamedList + Lift + Send + Sync + 'static,
     {
+        let mut tenancy = OptionFuture::from(self.resident.as_ref().map(Resident::turn)).await;
         let prepared = Trap::check_size("the request", bytes).and_then(|()| {
             let missing = || format!("the module does not export berth:plugin/{interface}");
-            Ok((export.ok_or_else(|| Trap::new(Cause::Other, missing()))?, self.instance()?))
+            let export = export.ok_or_else(|| Trap::new(Cause::Other, missing()))?;
+            let instance = match tenancy.as_deref_mut().map(std::mem::take) {
+                Some(Tenancy::Occupied(instance)) => (instance, Wear::default()),
+                Some(Tenancy::Lost) => {
+                    return Err(Trap::new(Cause::Aborted, "its instance was lost"));
+                }
+                Some(Tenancy::Vacant) | None => self.instance()?,
+            };
+            Ok((export, instance))
         });
         let (export, (mut instance, mut wear)) = match prepared {
             Ok(prepared) => prepared,
@@ -125,8 +168,9 @@ impl Runner {
         let call = instance.call(&session, self.module.linked(), export, params);
         let result = session.supervise(&self.module.machine().ticker, call).await;
         let (cpu, memory) = (session.cpu(), instance.memory());
-        match &self.idle {
-            Some(idle) if result.is_ok() && wear.outlasts(memory, self.limits.memory) => {
+        match (&self.idle, tenancy) {
+            (_, Some(mut tenancy)) if result.is_ok() => *tenancy = Tenancy::Occupied(instance),
+            (Some(idle), _) if result.is_ok() && wear.outlasts(memory, self.limits.memory) => {
                 idle.put((instance, wear))
             }
             _ => drop(instance),
@@ -148,7 +192,10 @@ impl Runner {
         let (admission, limit) = (&self.admission, self.limits.memory);
         let claim = admission.claim(self.tenant, limit);
         let claim = claim.ok_or_else(|| Trap::never_fits(limit, admission.capacity()))?;
-        Ok((Instance::new(self.module.linked().0.engine(), claim, limit), Wear::default()))
+        Ok((
+            Instance::new(self.module.linked().0.engine(), claim, limit, self.env.clone()),
+            Wear::default(),
+        ))
     }
 }
 

@@ -75,7 +75,7 @@ impl<'a> Labelled<'a> {
         let kind = match value {
             OwnValue::Counter(_) => MetricType::Counter,
             OwnValue::Gauge(_) => MetricType::Gauge,
-            OwnValue::Histogram(_) => MetricType::Histogram,
+            OwnValue::Histogram(_) | OwnValue::Buckets { .. } => MetricType::Histogram,
         };
         let family = self.families.0.entry(name.into()).or_insert_with(|| Family {
             help: Cow::into_owned(printable(help)),
@@ -103,6 +103,17 @@ impl Collector for Families {
                         let buckets: Vec<_> = Histogram::BOUNDS.into_iter().zip(*counts).collect();
                         let count = counts.iter().sum();
                         one.encode_histogram::<NoLabelSet>(*sum, count, &buckets, None)?;
+                    }
+                    OwnValue::Buckets { counts, sum } => {
+                        let bounded =
+                            counts.iter().filter_map(|(bound, it)| Some(((*bound)?, *it)));
+                        let count = counts.iter().map(|(_, count)| count).sum();
+                        one.encode_histogram::<NoLabelSet>(
+                            *sum,
+                            count,
+                            &Vec::from_iter(bounded),
+                            None,
+                        )?;
                     }
                 }
             }

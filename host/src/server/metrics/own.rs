@@ -21,7 +21,7 @@ pub fn add(families: &mut Families, plugin: &str, metric: &OwnMetric) {
 fn served_name(OwnMetric { name, value, .. }: &OwnMetric) -> String {
     let whole = match value {
         OwnValue::Counter(_) | OwnValue::Gauge(_) => format!("berth_custom_{name}"),
-        OwnValue::Histogram(_) => format!("berth_observed_{name}"),
+        OwnValue::Histogram(_) | OwnValue::Buckets { .. } => format!("berth_observed_{name}"),
     };
     match value {
         OwnValue::Counter(_) if whole.ends_with("_total") => whole,

@@ -79,7 +79,7 @@ async fn a_call_reads_its_write_before_the_cache_has_it() {
     call.apply(child("x"), "1").await.unwrap();
 
     let query = decode("query", r#"{"watch": "maps", "namespace": "n", "name": "x"}"#).unwrap();
-    let read = call.cache.get(query, &mut call.scope.begin("cache.get").unwrap());
+    let read = call.cache.get(query, &mut call.scope.begin("cache.get").unwrap()).await;
     let Ok(Reply::Json(read)) = read else { panic!("it is not found") };
     assert_eq!(decode::<Value>("object", &read).unwrap()["data"], json!({"key": "1"}));
 }

@@ -2,6 +2,7 @@
 
 mod overlay;
 mod pages;
+mod started;
 mod watches;
 
 use std::sync::Arc;
@@ -66,11 +67,11 @@ impl Cache {
         self.overlay.lock().settle();
     }
 
-    pub fn get(&self, query: Query, note: &mut Note) -> Result<Reply, CallError> {
+    pub async fn get(&self, query: Query, note: &mut Note) -> Result<Reply, CallError> {
         let name =
             query.name.as_deref().ok_or_else(|| CallError::bad_request("get needs a name"))?;
         let Stores { view, position, source, informers, namespaced, namespace } =
-            self.stores(&query, note)?;
+            self.stores(&query, note).await?;
         let key = Key::new(namespace, name);
         note.subject += key.as_str();
         if namespace.is_empty() && namespaced {
@@ -104,12 +105,22 @@ impl Cache {
         let selector =
             &selector.map_err(|error| CallError::bad_request(format!("labelSelector: {error}")))?;
         let Stores { view, position, source, namespace, mut informers, .. } =
-            self.stores(&query, note)?;
+            self.stores(&query, note).await?;
         note.subject +=
             &format!("{namespace}{}* {selector}", if namespace.is_empty() { "" } else { "/" });
+        let mapped =
+            view.watch.mapped_indexes.iter().position(|it| Some(it) == query.index.as_ref());
+        let mut candidates = None;
         let index = match (by_index, &query.index, &query.value) {
             (false, None, None) => {
                 self.scope.subscribe(Read::List { source, namespace, selector });
+                None
+            }
+            (true, Some(index), Some(value)) if let Some(mapped) = mapped => {
+                note.subject += &format!("{index}={value}");
+                self.scope.subscribe(Read::List { source, namespace, selector });
+                candidates =
+                    self.scope.set.mapping.candidates((position, mapped), namespace, value);
                 None
             }
             (true, Some(index), Some(value)) => {
@@ -142,9 +153,13 @@ impl Cache {
         let mut objects = Vec::new();
         for informer in &informers {
             informer.prepare(index.map(|(index, _)| index), selector).await;
-            objects.extend(match index {
-                Some((index, value)) => informer.by_index(index, namespace, value),
-                None => informer.select(namespace, selector),
+            objects.extend(match (index, &candidates) {
+                (Some((index, value)), _) => informer.by_index(index, namespace, value),
+                (None, Some(keys)) => {
+                    let store = informer.store();
+                    keys.iter().filter_map(|key| store.get(key).cloned()).collect()
+                }
+                (None, None) => informer.select(namespace, selector),
             });
         }
         self.require_usable(position, query.member.as_deref())?;

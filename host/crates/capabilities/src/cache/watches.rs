@@ -23,17 +23,23 @@ pub(super) struct Stores<'a> {
 }
 
 impl Cache {
-    pub(super) fn stores<'a>(
+    pub(super) async fn stores<'a>(
         &'a self,
         query: &'a Query,
         note: &mut Note,
     ) -> Result<Stores<'a>, CallError> {
         let member = query.member.as_deref();
-        let position = self.find_watch(query)?;
+        let position = match self.find_watch(query)? {
+            Some(position) => position,
+            None => self.started_watch(query).await?,
+        };
         self.scope.require_readable(position)?;
         let view = &self.scope.set.views[position];
         let place = member.map(|member| format!("{member}: ")).unwrap_or_default();
         note.subject = format!("{place}{} ", view.watch.reach.kind.kind());
+        if !self.scope.is_gated(position) {
+            Box::pin(self.wait_for(position)).await;
+        }
         self.require_usable(position, member)?;
         let namespaced = view.is_namespaced(member);
         let namespace = query.namespace.as_deref().filter(|_| namespaced).unwrap_or_default();
@@ -68,8 +74,8 @@ impl Cache {
         if member.is_some() {
             self.scope.require_members()?;
         }
-        // The gate answers for the required ones.
-        if !view.watch.is_required() {
+        let is_gated = self.scope.is_gated(position);
+        if !is_gated {
             self.scope.subscribe(Read::State(Source::new(position, member)));
             if let Some(denial) = view.denial() {
                 return Err(CallError::not_synced(format!(
@@ -77,8 +83,19 @@ impl Cache {
                 )));
             }
         }
-        let unsynced = (!view.watch.is_required()).then(|| view.unsynced(member)).flatten();
-        let unsynced = unsynced.and_then(|informer| informer.status().explanation());
+        let gate = &self.scope.set.gate;
+        let unsynced = match (is_gated, view.watch.optional && member.is_none(), member) {
+            (true, ..) => None,
+            (false, false, None) => {
+                gate.rights().map_err(CallError::not_synced)?;
+                gate.unsynced_among(&[position])
+            }
+            // A webhook's gate may not have waited for the plugin's namespaces.
+            (false, true, _) if self.scope.is_admission() => gate.unsynced_among(&[position]),
+            (false, ..) => view.unsynced(member),
+        };
+        let waiting = |informer: &Informer| format!("waiting for {}", informer.check());
+        let unsynced = unsynced.map(|it| it.status().explanation().unwrap_or_else(|| waiting(&it)));
         match unsynced {
             Some(message) => Err(CallError::not_synced(message)),
             None if !view.is_in(member) => Err(CallError::not_synced(format!(
@@ -89,7 +106,11 @@ impl Cache {
         }
     }
 
-    fn find_watch(&self, query: &Query) -> Result<usize, CallError> {
+    /// Absent if it is none of the descriptor's, but one that a read may start.
+    fn find_watch(&self, query: &Query) -> Result<Option<usize>, CallError> {
+        if query.start.is_some() {
+            return Ok(None);
+        }
         let in_members = query.member.is_some();
         let api_version = query.api_version.as_deref().unwrap_or_default();
         let kind = query.kind.as_deref().unwrap_or_default();
@@ -99,7 +120,9 @@ impl Cache {
             None => watch.reach.kind.is(api_version, kind) && watch.reach.members == in_members,
         });
         match (found.next(), found.next(), &query.watch) {
-            (Some((position, watch)), None, _) if watch.reach.members == in_members => Ok(position),
+            (Some((position, watch)), None, _) if watch.reach.members == in_members => {
+                Ok(Some(position))
+            }
             (Some((_, watch)), None, _) => Err(CallError::bad_request(format!(
                 "a query has `member` exactly if its watch, {:?}, is for members",
                 watch.name
@@ -110,6 +133,9 @@ impl Cache {
             ))),
             (None, _, Some(name)) => {
                 Err(CallError::not_declared(format!("declare a watch {name:?}")))
+            }
+            (None, _, None) if !in_members && !self.scope.set.descriptor.role.is_empty() => {
+                Ok(None)
             }
             (None, _, None) => Err(CallError::not_declared(format!(
                 "{kind} is not watched; declare a watch of {api_version} {kind}{} in describe",

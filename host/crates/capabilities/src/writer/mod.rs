@@ -1,9 +1,11 @@
 //! Sending a call's writes, and remembering what they have made of each object.
 
 mod announce;
+mod collection;
 mod dry_run;
 mod patch;
 mod throttle;
+mod update;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -66,6 +68,13 @@ pub(crate) struct Mutation<'a> {
     pub manager: &'a str,
 }
 
+/// A server's answer to a write.
+pub(crate) struct Sent {
+    pub code: u16,
+    pub body: Vec<u8>,
+    pub reply: Arc<Object>,
+}
+
 impl Writer {
     pub(crate) fn new(cache: Arc<Cache>, reader: Reader) -> Self {
         let (scope, transport) = (reader.scope.clone(), reader.transport.clone());
@@ -115,6 +124,17 @@ impl Writer {
         if !matches!(effect, Effect::Deleted) {
             request = request.query("fieldManager", child::field_manager(manager));
         }
+        Ok(self.exchange(address, request, effect, uid).await?.map(|sent| sent.reply))
+    }
+
+    /// [`Self::mutate`] for a request that is complete.
+    pub(crate) async fn exchange(
+        &self,
+        address: &Address,
+        mut request: Request,
+        effect: Effect,
+        uid: Option<&str>,
+    ) -> Result<Result<Sent, Failure>, Refusal> {
         self.throttle.wait(&self.scope).await;
         let before = self.latest(address);
         let job = self.scope.job.as_ref().filter(|_| !self.scope.is_dry_run());
@@ -127,9 +147,10 @@ impl Writer {
         job.inspect(|job| job.begin_write(unanswered()));
         let reply = self.transport.send(address, request).await?.and_then(|(code, body)| {
             let reply = Object::parse(&body, Form { kind: None, metadata_only: false });
-            Ok((code, Arc::new(reply.map_err(|error| Failure::garbled("object", &error))?)))
+            let reply = Arc::new(reply.map_err(|error| Failure::garbled("object", &error))?);
+            Ok(Sent { code, body, reply })
         });
-        let (code, reply) = match reply {
+        let Sent { code, body, reply } = match reply {
             Ok(reply) => reply,
             Err(failure) => {
                 let in_doubt = failure.code.is_none_or(|code| code >= 500);
@@ -141,7 +162,7 @@ impl Writer {
         if self.scope.is_dry_run() {
             self.report_dry_run(address, (!matches!(effect, Effect::Deleted)).then_some(&*reply))
                 .await?;
-            return Ok(Ok(reply));
+            return Ok(Ok(Sent { code, body, reply }));
         }
         self.scope.usage().writes += 1;
 
@@ -164,12 +185,12 @@ impl Writer {
         let written = self.announce(address, &reply, uid, effect, removed);
         if let Some(job) = job {
             job.end_write(written, changed);
-            if generated {
+            if generated && self.scope.has_subscriptions() {
                 self.subscribe_late(address, &reply);
             }
         } else {
             self.unseen.lock().end(written);
         }
-        Ok(Ok(reply))
+        Ok(Ok(Sent { code, body, reply }))
     }
 }

@@ -10,12 +10,12 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::confinement::Confinement;
-use crate::view::View;
+use crate::view::{View, Views};
 
 /// The gate of one set of controllers. It is judged anew at each look, by the clock.
 pub struct Gate {
     version: Arc<Version>,
-    views: Arc<[View]>,
+    views: Arc<Views>,
     confinement: Arc<Confinement>,
     settings: Arc<Settings>,
     /// Why the plugin's service account may not read the required watches.
@@ -25,8 +25,19 @@ pub struct Gate {
 /// What the gates of one version of a plugin share, those of run-time sets included.
 struct Version {
     mode: Mutex<Mode>,
+    /// Present while its single instance has not been told of all objects.
+    starting: Mutex<Option<Starting>>,
     leadership: Leadership,
     changed: watch::Sender<()>,
+}
+
+/// A single instance that is not ready for reconciles.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Starting {
+    /// It replaces one that was ready.
+    pub is_again: bool,
+    /// Why its last start failed.
+    pub failure: Option<String>,
 }
 
 /// Where a version is in its life cycle.
@@ -54,6 +65,10 @@ pub enum Export {
         reads: Arc<[usize]>,
     },
     Convert,
+    /// With the leader's term, if it is asked for keys too.
+    Map {
+        term: Option<u64>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -62,6 +77,8 @@ pub enum Closed {
     Informer(String),
     #[error("waiting for rights of serviceAccount {account}")]
     Rights { account: String, message: String },
+    #[error("waiting for its instance to start")]
+    Starting,
     #[error("another replica is the leader")]
     Standby,
     #[error("paused by its settings")]
@@ -87,24 +104,24 @@ pub struct Changes {
 impl Gate {
     /// The first gate of a version, which is a candidate.
     pub(crate) fn new(
-        views: Arc<[View]>,
+        views: Arc<Views>,
         confinement: Arc<Confinement>,
         settings: Arc<Settings>,
         leadership: Leadership,
     ) -> Self {
         let (mode, changed) = (Mutex::new(Mode::Candidate), watch::Sender::new(()));
-        let version = Version { mode, leadership, changed };
+        let version = Version { mode, starting: Mutex::default(), leadership, changed };
         Self::of(Arc::new(version), views, confinement, settings)
     }
 
     /// A gate of the same version, for other views.
-    pub(crate) fn beside(&self, views: Arc<[View]>, confinement: Arc<Confinement>) -> Self {
+    pub(crate) fn beside(&self, views: Arc<Views>, confinement: Arc<Confinement>) -> Self {
         Self::of(self.version.clone(), views, confinement, self.settings.clone())
     }
 
     fn of(
         version: Arc<Version>,
-        views: Arc<[View]>,
+        views: Arc<Views>,
         confinement: Arc<Confinement>,
         settings: Arc<Settings>,
     ) -> Self {
@@ -119,6 +136,11 @@ impl Gate {
             Export::Reconcile { term } => {
                 (self.term()? == *term).then_some(()).ok_or(Closed::Standby)
             }
+            Export::Map { term: Some(term) } => {
+                (self.leading()? == *term).then_some(()).ok_or(Closed::Standby)
+            }
+            Export::Map { term: None } if self.mode() == Mode::Stopped => Err(Closed::Replaced),
+            Export::Map { term: None } => self.synced(),
             // It needs no lease.
             Export::Handle => {
                 self.serving()?;
@@ -144,8 +166,14 @@ impl Gate {
         }
     }
 
-    /// The leader's term, if the plugin may act on the cluster.
+    /// The leader's term, if the plugin may be asked to reconcile.
     pub fn term(&self) -> Result<u64, Closed> {
+        let term = self.leading()?;
+        self.version.starting.lock().is_none().then_some(term).ok_or(Closed::Starting)
+    }
+
+    /// The leader's term, if the plugin may act on the cluster.
+    pub(crate) fn leading(&self) -> Result<u64, Closed> {
         self.synced()?;
         self.serving()?;
         self.version.leadership.term().ok_or(Closed::Standby)
@@ -210,7 +238,16 @@ impl Gate {
             (_, Some(obstacle)) => (PluginState::Waiting, Some(obstacle)),
             (Mode::Draining, None) => (PluginState::Draining, None),
             (Mode::Running, None) if self.is_standby() => (PluginState::Standby, None),
-            (Mode::Running, None) => (PluginState::Active, None),
+            // A restart that goes well is no news to a probe.
+            (Mode::Running, None) => match self.version.starting.lock().clone() {
+                None | Some(Starting { is_again: true, failure: None }) => {
+                    (PluginState::Active, None)
+                }
+                Some(Starting { failure: cause, .. }) => {
+                    let reason = Closed::Starting.to_string();
+                    (PluginState::Waiting, Some(Obstacle { reason, cause }))
+                }
+            },
         }
     }
 
@@ -230,6 +267,15 @@ impl Gate {
 
     pub(crate) fn set_denial(&self, denial: Option<String>) {
         if std::mem::replace(&mut *self.denial.lock(), denial.clone()) != denial {
+            self.announce();
+        }
+    }
+
+    /// For all gates of the version.
+    pub(crate) fn set_starting(&self, change: impl FnOnce(Option<Starting>) -> Option<Starting>) {
+        let mut starting = self.version.starting.lock();
+        let after = change(starting.clone());
+        if std::mem::replace(&mut *starting, after.clone()) != after {
             self.announce();
         }
     }

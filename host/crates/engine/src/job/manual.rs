@@ -32,13 +32,14 @@ impl Job {
     ) -> Result<Self, Closed> {
         let Circumstances { key, causes, gone, previous, failures } = given;
         let (term, now) = (set.gate.term()?, Instant::now());
-        let mut tracker = Tracker::new(None);
+        let mut tracker = Tracker::of(&set.controllers[position].declared);
         match gone {
             Some(object) => {
                 tracker.add_deletion(&key, Deletion { object: Some(object), seen: now }, now)
             }
             None => tracker.wake(&key, Causes::INITIAL, now),
         }
+        tracker.queue.hasten_changes(now);
         let Some(Next::Call(ticket)) = tracker.next(now) else {
             unreachable!("a new tracker holds no key back")
         };

@@ -3,6 +3,7 @@
 mod manual;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use berth_kube::informer::Object;
 use parking_lot::Mutex;
@@ -56,7 +57,9 @@ impl Job {
 
     /// Call it before the read.
     pub fn subscribe(&self, read: Read<'_>) {
-        self.controller().tracker.lock().reads.register(&self.ticket.key, read);
+        if !self.controller().declared.mapped {
+            self.controller().tracker.lock().reads.register(&self.ticket.key, read);
+        }
     }
 
     /// Holds back the key's events until [`Self::end_write`], as one may be the write's own.
@@ -77,6 +80,11 @@ impl Job {
         let mut tracker = self.controller().tracker.lock();
         let earliest = &mut tracker.memory(&self.ticket.key).not_before;
         *earliest = Some(time).max(*earliest);
+    }
+
+    /// Sets the wait before the retry, if this call fails.
+    pub fn retry_after(&self, wait: Duration) {
+        self.controller().tracker.lock().memory(&self.ticket.key).backoff = Some(wait);
     }
 
     /// What [`Self::remember`] was last told for `target`, in this call or the one before.

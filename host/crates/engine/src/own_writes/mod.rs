@@ -34,6 +34,10 @@ pub enum Effect {
     Applied(Arc<Value>),
     /// What a patch stated, in the object's shape.
     Patched(Arc<Value>),
+    /// The resourceVersion that an update has replaced.
+    Updated(Box<str>),
+    /// It is in a form that the host does not read, so its event wakes.
+    Unknown,
     /// Its event is no echo: deletion always wakes.
     Deleted,
 }
@@ -159,6 +163,8 @@ impl OwnWrites {
                     old == new
                         || json::explains(&wanted, &old, &new) && json::covers(&wanted, &old, &new)
                 }
+                // Nobody else's write came in between, or the update would have failed.
+                (Effect::Updated(replaced), Some(old)) => old.resource_version == replaced,
                 _ => false,
             }
     }

@@ -35,7 +35,10 @@ impl EventHandler {
     pub fn deliver(&self, set: &ControllerSet, informer: &Informer, change: &Change, cause: Cause) {
         let view = &set.views[self.position];
         let notable = triggers::is_notable(&view.watch, change);
-        for controller in &set.controllers {
+        if view.watch.mapped && cause == Cause::Change && notable {
+            set.mapping.observe(self.position, change);
+        }
+        for controller in set.controllers.iter().filter(|it| !it.declared.mapped) {
             let mut owners = Vec::new();
             if controller.declared.owns.contains(&self.position) {
                 let sides = change.sides().filter(|_| notable);
@@ -77,8 +80,9 @@ impl EventHandler {
 impl Listener for EventHandler {
     fn changed(&self, informer: &Informer, change: &Change) {
         let Some(set) = self.set.upgrade() else { return };
-        if !set.controllers.is_empty()
-            && set.views[self.position].covers(change.object().key.namespace())
+        let view = &set.views[self.position];
+        if (!set.controllers.is_empty() || view.watch.mapped)
+            && view.covers(change.object().key.namespace())
         {
             self.deliver(&set, informer, change, Cause::Change);
         }
@@ -107,6 +111,9 @@ impl Listener for EventHandler {
         let Some(set) = self.set.upgrade() else { return };
         if set.views[self.position].watch.is_required() {
             set.controllers.iter().for_each(|it| it.has_missed_events.store(true, Relaxed));
+        }
+        if set.views[self.position].watch.mapped {
+            set.mapping.start_over();
         }
     }
 

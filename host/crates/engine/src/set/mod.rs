@@ -7,6 +7,7 @@ mod members;
 mod namespaces;
 mod other_host;
 mod report;
+mod started;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,10 +31,11 @@ use crate::clock::Clock;
 use crate::confinement::Confinement;
 use crate::controller::Controller;
 use crate::gate::Gate;
-use crate::view::View;
+use crate::mapping::Mapping;
+use crate::view::{View, Views};
 
 /// The keys that are enqueued under one hold of a tracker's lock, which watches and probes need.
-const KEYS_AT_ONCE: usize = 512;
+pub(crate) const KEYS_AT_ONCE: usize = 512;
 
 /// What all plugins share.
 #[derive(Clone)]
@@ -53,14 +55,15 @@ pub struct ControllerSet {
     pub plugin: String,
     pub descriptor: Descriptor,
     pub settings: Arc<Settings>,
-    /// In the order of the descriptor's watches, and likewise its controllers.
-    pub views: Arc<[View]>,
+    pub views: Arc<Views>,
+    /// In the descriptor's order.
     pub controllers: Vec<Controller>,
+    pub mapping: Mapping,
     pub gate: Arc<Gate>,
     pub confinement: Arc<Confinement>,
     /// Its informers are on the account of this version of the plugin.
     pub environment: Environment,
-    /// Held while its members or its namespaces change.
+    /// Held while its members, its namespaces or its views change.
     aligning: Mutex<()>,
     other_host: OtherHost,
     /// Since when nothing else in this process has acted for its controllers.
@@ -113,6 +116,7 @@ impl ControllerSet {
             plugin: plugin.to_owned(),
             views,
             controllers: descriptor.controllers.iter().map(controller).collect(),
+            mapping: Mapping::new(&descriptor),
             members: Mutex::default(),
             aligning: Mutex::default(),
             other_host: OtherHost::default(),
@@ -148,13 +152,19 @@ impl ControllerSet {
         self.environment.leadership.since().map_or(took_over, |since| since.max(took_over))
     }
 
+    /// How many calls each controller may have in flight.
+    pub fn workers(&self) -> usize {
+        if self.descriptor.single { 1 } else { self.settings.workers }
+    }
+
     pub fn primary(&self, controller: &Controller) -> Option<&View> {
         controller.declared.primary.map(|position| &self.views[position])
     }
 
     /// Whether `key` has an object, or is the singleton's.
     pub fn exists(&self, controller: &Controller, key: &Key) -> bool {
-        self.primary(controller).map_or(key.as_str().is_empty(), |view| view.get(key).is_some())
+        let is_the_singleton = controller.declared.is_singleton() && key.as_str().is_empty();
+        self.primary(controller).map_or(is_the_singleton, |view| view.get(key).is_some())
     }
 
     /// As the gate opens. `first`: for the first time in this term, so that nothing is known of
@@ -172,6 +182,7 @@ impl ControllerSet {
     pub(crate) fn enqueue_all(&self, controller: &Controller, causes: Causes) {
         let keys: Vec<Key> = match self.primary(controller) {
             Some(view) => view.objects().iter().map(|object| object.key.clone()).collect(),
+            None if controller.declared.mapped => return,
             None => vec![Key::default()],
         };
         // Only the status of a Plugin object tells of it.
@@ -182,6 +193,19 @@ impl ControllerSet {
         for keys in keys.chunks(KEYS_AT_ONCE) {
             controller
                 .update(|tracker, now| keys.iter().for_each(|key| tracker.wake(key, causes, now)));
+        }
+    }
+
+    /// For an instance that replaces a lost one.
+    pub(crate) fn enqueue_again(&self) {
+        for controller in self.controllers.iter().filter(|it| !it.declared.mapped) {
+            let keys = self.primary(controller).map_or(vec![Key::default()], |view| {
+                view.objects().iter().map(|object| object.key.clone()).collect()
+            });
+            for keys in keys.chunks(KEYS_AT_ONCE) {
+                controller
+                    .update(|tracker, now| keys.iter().for_each(|key| tracker.revisit(key, now)));
+            }
         }
     }
 }

@@ -115,6 +115,10 @@ impl ControllerSet {
         }
         self.confinement.dismiss(namespaces);
         self.replay(namespaces, Cause::OutOfScope);
+        // A mapper has no word for that but a new start.
+        if self.descriptor.mapper {
+            self.mapping.start_over();
+        }
         owners.iter().for_each(|(controller, informer, owner)| {
             controller.report_out_of_scope(informer, owner)
         });

@@ -1,7 +1,5 @@
 //! A set's controllers and keys, as the status shows them.
 
-use std::collections::HashSet;
-
 use berth_model::history::{KeyReport, KeyState};
 use berth_model::key::Key;
 use berth_model::status::{ControllerStatus, Work};
@@ -22,7 +20,7 @@ impl ControllerSet {
                 name: controller.declared.name.clone(),
                 declared_by: None,
                 reason: reason.clone(),
-                workers: self.settings.workers,
+                workers: self.workers(),
                 running: tracker.running.len(),
                 queued: tracker.queue.due(now),
                 failing_keys,
@@ -42,7 +40,7 @@ impl ControllerSet {
     pub fn reports(&self, key: &str) -> Vec<(KeyReport, bool)> {
         let report = |controller: &Controller| {
             let name = &controller.declared.name;
-            let singleton = controller.declared.primary.is_none() && key == name;
+            let singleton = controller.declared.is_singleton() && key == name;
             let key = if singleton { Key::default() } else { Key::from(key) };
             let (tracker, now) = (controller.tracker.lock(), Instant::now());
             let (place, memory) = (tracker.queue.place_of(&key), tracker.keys.get(&key));
@@ -75,9 +73,12 @@ impl ControllerSet {
 
     /// For the set of a Plugin object: whether each key that it began with has had a turn.
     pub fn has_visited_all(&self) -> bool {
-        self.controllers
-            .iter()
-            .all(|it| it.tracker.lock().unvisited.as_ref().is_some_and(HashSet::is_empty))
+        self.controllers.iter().all(|it| match &it.tracker.lock().unvisited {
+            Some(unvisited) => {
+                unvisited.is_empty() && (!it.declared.mapped || self.mapping.is_told())
+            }
+            None => it.declared.mapped && self.mapping.is_told(),
+        })
     }
 
     /// How many cached objects hold its controllers' finalizers.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_kube::informer::{Object, Origin};
-use berth_model::descriptor::Debounce;
+use berth_model::descriptor::{Controller, Debounce};
 use berth_model::key::Key;
 use berth_model::status::Work;
 use berth_system::pace;
@@ -39,6 +39,7 @@ pub struct Tracker {
     /// The keys that were there when the gate first opened and have had no turn, if anyone asks.
     pub unvisited: Option<HashSet<Key>>,
     debounce: Option<Debounce>,
+    wakes_on_own_writes: bool,
     /// So that a probe need not look at all keys. The second has all that are slowed, and some that were.
     failing: HashSet<Key>,
     slowed: HashSet<Key>,
@@ -92,6 +93,10 @@ impl Tracker {
         Self { debounce, ..Self::default() }
     }
 
+    pub fn of(declared: &Controller) -> Self {
+        Self { wakes_on_own_writes: declared.wake_on_own_writes, ..Self::new(declared.debounce) }
+    }
+
     pub fn memory(&mut self, key: &Key) -> &mut Memory {
         self.keys.entry(key.clone()).or_default()
     }
@@ -130,7 +135,9 @@ impl Tracker {
     }
 
     fn trigger(&mut self, key: &Key, event: &Event<'_>, causes: Causes, now: Instant) -> bool {
-        if let Some(memory) = self.keys.get_mut(key).filter(|memory| !memory.writes.is_empty()) {
+        if !self.wakes_on_own_writes
+            && let Some(memory) = self.keys.get_mut(key).filter(|memory| !memory.writes.is_empty())
+        {
             let trigger = Trigger { source: event.source, change: event.change.clone(), causes };
             if memory.writes.filter(trigger).is_none() {
                 return false;
@@ -148,6 +155,19 @@ impl Tracker {
         } else {
             self.queue.add(key, causes, now);
         }
+    }
+
+    /// As at a start. A key that fails keeps its backoff, as it may be what caused this one.
+    pub fn revisit(&mut self, key: &Key, now: Instant) {
+        if !(self.failing.contains(key) && self.queue.place_of(key).is_some()) {
+            self.wake(key, Causes::INITIAL, now);
+        }
+    }
+
+    /// For a controller whose keys have no objects, and so no deletions that would end them.
+    pub fn forget_spent(&mut self, now: Instant) {
+        self.keys.retain(|key, memory| self.queue.place_of(key).is_some() || !memory.is_spent(now));
+        self.keys.shrink_to(2 * self.keys.len());
     }
 
     pub fn wake_readers(&mut self, read: Read<'_>, now: Instant) {
@@ -245,11 +265,12 @@ impl Tracker {
             Outcome::Aborted | Outcome::Skipped => {}
         }
         let earliest = memory.not_before.take().unwrap_or(now);
+        let chosen = memory.backoff.take();
         let mut again = match outcome {
             Outcome::Requeue(after) => Some((Causes::REQUEUE, earliest.max(now + *after))),
             Outcome::Error(_) => {
                 let backoff = pace::backoff(FIRST_BACKOFF, LONGEST_BACKOFF, memory.failures);
-                Some((*causes | Causes::REQUEUE, earliest.max(now + backoff)))
+                Some((*causes | Causes::REQUEUE, earliest.max(now + chosen.unwrap_or(backoff))))
             }
             Outcome::Aborted => Some((*causes, now)),
             Outcome::Done | Outcome::Terminal(_) | Outcome::Skipped => None,

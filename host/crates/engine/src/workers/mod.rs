@@ -12,8 +12,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::causes::Causes;
+use crate::clock::until;
 use crate::controller::Controller;
 use crate::job::Job;
+use crate::mapping::{self, Mapper};
 use crate::own_writes::Barrier;
 use crate::queue::Taken;
 use crate::set::ControllerSet;
@@ -61,6 +63,15 @@ impl Workers {
         };
         upkeep.spawn_on(vital("members", follow), io);
         Self { controllers, _upkeep: upkeep, stop }
+    }
+
+    /// Also has `mapper` called, and a single instance restarted. Call it before the gate opens.
+    pub fn with_mapper(mut self, set: &Arc<ControllerSet>, mapper: Arc<dyn Mapper>) -> Self {
+        if set.descriptor.mapper || set.descriptor.single {
+            let drive = mapping::drive(set.clone(), mapper, self.stop.clone());
+            self.controllers.spawn_on(vital("mapper", drive), &set.environment.guests);
+        }
+        self
     }
 
     /// Starts no more calls, and waits for those in flight.
@@ -112,7 +123,7 @@ async fn drive(
         }
         was_open = term.is_some();
         let mut timer = None;
-        while let Some(term) = term.filter(|_| calls.len() < set.settings.workers) {
+        while let Some(term) = term.filter(|_| calls.len() < set.workers()) {
             let mut tracker = controller.tracker.lock();
             let Some(next) = tracker.next(Instant::now()) else {
                 timer = tracker.queue.next_timer();
@@ -141,7 +152,12 @@ async fn drive(
                 set.enqueue_all(controller, Causes::RESYNC);
                 resync = next_resync();
             }
-            _ = expiry.tick(), if !was_open => drop_old_deletions(&set, controller),
+            _ = expiry.tick(), if !was_open || controller.declared.mapped => {
+                match controller.declared.mapped {
+                    true => controller.tracker.lock().forget_spent(Instant::now()),
+                    false => drop_old_deletions(&set, controller),
+                }
+            }
             () = changes.next() => {}
             () = until(timer) => {}
             () = controller.wakeup.notified(), if was_open => {}
@@ -188,13 +204,6 @@ async fn park(taken: Taken, barriers: Vec<Barrier>) -> (Taken, bool) {
         }
     };
     (taken, tokio::time::timeout(LONGEST_PARKING, all).await.is_err())
-}
-
-async fn until(time: Option<Instant>) {
-    match time {
-        Some(time) => tokio::time::sleep_until(time).await,
-        None => std::future::pending().await,
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::time::Duration;
 use berth_model::call::{CallError, StatusCause};
 use berth_model::status::Reason;
 use berth_model::text;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 /// A server may not make us wait longer than this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -29,6 +30,17 @@ pub struct Failure {
 struct Whole {
     message: String,
     causes: Vec<StatusCause>,
+    subject: Subject,
+}
+
+/// What a Status is about.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+struct Subject {
+    name: String,
+    group: String,
+    kind: String,
+    uid: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,7 +55,8 @@ struct Status {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Details {
-    name: String,
+    #[serde(flatten)]
+    subject: Subject,
     causes: Option<Vec<StatusCause>>,
     retry_after_seconds: Option<u64>,
 }
@@ -104,7 +117,7 @@ impl Failure {
         let standard = standard.unwrap_or("Unknown");
         let reason = match status.reason.as_str() {
             // The server names the object when it is the object that is missing.
-            _ if code == 404 && status.details.name.is_empty() => "KindNotServed".into(),
+            _ if code == 404 && status.details.subject.name.is_empty() => "KindNotServed".into(),
             "" => standard.replace(' ', ""),
             reason => text::clip(reason, 64).into_owned(),
         };
@@ -118,7 +131,26 @@ impl Failure {
         }
         let retry_after = retry_after.or(status.details.retry_after_seconds);
         let retry_after = retry_after.map(|s| Duration::from_secs(s).min(LONGEST_RETRY_AFTER));
-        Self { retry_after, ..Self::new(Some(code), &reason, "") }.saying(Whole { message, causes })
+        let whole = Whole { message, causes, subject: status.details.subject };
+        Self { retry_after, ..Self::new(Some(code), &reason, "") }.saying(whole)
+    }
+
+    /// As a server would send it to a client.
+    pub fn to_status(&self) -> Value {
+        let CallError { code, reason, message, causes } = self.clone().into();
+        let reason = match reason.as_str() {
+            "KindNotServed" => "NotFound",
+            "TooLarge" => "RequestEntityTooLarge",
+            "InternalServerError" | "UnprocessableEntity" => "",
+            reason => reason,
+        };
+        let mut details = json!(self.whole.as_ref().map(|whole| &whole.subject));
+        details["causes"] = json!(Some(causes).filter(|causes| !causes.is_empty()));
+        details["retryAfterSeconds"] = json!(self.retry_after.map(|wait| wait.as_secs()));
+        json!({
+            "apiVersion": "v1", "kind": "Status", "status": "Failure",
+            "code": code, "reason": reason, "message": message, "details": details,
+        })
     }
 
     fn saying(self, whole: Whole) -> Self {
@@ -161,8 +193,8 @@ impl Failure {
         whole.causes.iter_mut().for_each(|cause| cause.message = without_value(&cause.message));
         if !whole.message.contains(INVALID_VALUE) {
             if matches!(self.code, Some(400 | 500)) {
-                let message = "the server could not decode the Secret".into();
-                *whole = Whole { message, causes: Vec::new() };
+                whole.message = "the server could not decode the Secret".into();
+                whole.causes.clear();
             }
         } else if let Some((subject, _)) = whole.message.split_once(" is invalid: ")
             && !subject.contains(INVALID_VALUE)
@@ -215,8 +247,7 @@ fn without_value(message: &str) -> String {
 
 impl From<Failure> for CallError {
     fn from(Failure { code, reason, message, whole, .. }: Failure) -> Self {
-        let Whole { message, causes } =
-            whole.map_or(Whole { message, causes: Vec::new() }, |whole| *whole);
+        let (message, causes) = whole.map_or((message, Vec::new()), |it| (it.message, it.causes));
         Self { code: code.unwrap_or(502), reason, message, causes }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::Reach;
-use crate::kind::Kind;
+use crate::kind::{Kind, is_tunnel};
 use crate::{name, text};
 
 /// The most entries in any list of a descriptor.
@@ -30,9 +30,7 @@ pub fn reach(
 
 pub fn subresource(name: &str) -> Result<(), String> {
     dns_label("subresource", name)?;
-    // These lead past the API to a workload, where neither grants nor dry runs hold.
-    let is_tunnel = ["attach", "exec", "portforward", "proxy"].contains(&name);
-    require(!is_tunnel, format_args!("plugins cannot use {name}; see allow.http"))
+    require(!is_tunnel(name), format_args!("plugins cannot use {name}; see allow.http"))
 }
 
 /// Checks a list's items, and puts the place before an error.

@@ -1,6 +1,7 @@
 //! What a plugin declares: its watches, controllers, writes and webhooks.
 
 mod checks;
+mod mapping;
 mod webhooks;
 mod wire;
 
@@ -13,6 +14,7 @@ use super::crd::Crd;
 use super::field_selector::FieldSelector;
 use super::kind::Kind;
 use super::path::FieldPath;
+use super::protocol::Start;
 use super::rule::Rule;
 use super::selector::Selector;
 use super::webhook::{Conversion, Webhook};
@@ -29,8 +31,13 @@ pub struct Descriptor {
     pub controllers: Vec<Controller>,
     pub writes: Vec<Write>,
     pub rules: Vec<Rule>,
+    /// What its requests, and the watches that its reads start, may reach.
+    pub role: Vec<Rule>,
     pub handler: bool,
+    pub mapper: bool,
     pub reuse: bool,
+    /// One instance serves all its calls but those of webhooks. It implies `reuse`.
+    pub single: bool,
     pub crds: Vec<Crd>,
     pub webhooks: Vec<Webhook>,
     pub conversions: Vec<Conversion>,
@@ -67,6 +74,10 @@ pub struct Watch {
     /// Absent if every change counts.
     pub changes: Option<Changes>,
     pub indexes: Vec<(String, Index)>,
+    /// Its events go to the mapper.
+    pub mapped: bool,
+    /// The indexes whose values the mapper gives.
+    pub mapped_indexes: Vec<String>,
 }
 
 /// The changes that wake keys.
@@ -84,11 +95,14 @@ pub enum Index {
     Label(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Controller {
     pub name: String,
-    /// A position in `watches`, as `owns` holds too. Absent for a singleton.
+    /// A position in `watches`, as `owns` holds too. Absent for a singleton, and if it is `mapped`.
     pub primary: Option<usize>,
+    /// Its keys have no objects. They come from the mapper, and nothing else wakes them.
+    pub mapped: bool,
+    pub wake_on_own_writes: bool,
     pub owns: Vec<usize>,
     pub finalizer: Option<String>,
     pub previous: bool,
@@ -114,8 +128,10 @@ pub enum Verb {
     Get,
     List,
     Create,
+    Update,
     Patch,
     Delete,
+    DeleteCollection,
 }
 
 /// Names the field and the fault.
@@ -142,9 +158,21 @@ impl Declaration {
 }
 
 impl Watch {
+    /// The watch that a read of `kind` starts. `namespaces` count only if the kind has any.
+    pub fn started(kind: Kind, namespaced: bool, start: &Start) -> Result<Self, Error> {
+        wire::started(kind, namespaced, start).map_err(Error)
+    }
+
     /// Whether the gate waits for it.
     pub fn is_required(&self) -> bool {
         !self.optional && !self.reach.members
+    }
+}
+
+impl Controller {
+    /// Whether it has one key, which is empty.
+    pub fn is_singleton(&self) -> bool {
+        self.primary.is_none() && !self.mapped
     }
 }
 
@@ -155,7 +183,9 @@ impl Verb {
             Self::List => "list",
             Self::Create => "create",
             Self::Patch => "patch",
+            Self::Update => "update",
             Self::Delete => "delete",
+            Self::DeleteCollection => "deletecollection",
         }
     }
 }

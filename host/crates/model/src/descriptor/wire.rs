@@ -7,10 +7,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::checks::{distinct, dns_label, each, parse, reach, require, subresource};
-use super::{Changes, Debounce, Index, MAX_BYTES, Verb, webhooks};
+use super::{Changes, Debounce, Index, MAX_BYTES, Verb, mapping, webhooks};
 use crate::crd::{self, Crd};
 use crate::kind::Kind;
 use crate::path::FieldPath;
+use crate::protocol::Start;
 use crate::rule::{self, Rule};
 use crate::{json, name, text};
 
@@ -25,8 +26,11 @@ struct Descriptor {
     controllers: Vec<Controller>,
     writes: Vec<Write>,
     rules: Vec<Rule>,
+    role: Vec<Rule>,
     handler: bool,
+    mapper: bool,
     reuse: bool,
+    single: bool,
     crds: Vec<Value>,
     webhooks: Vec<webhooks::Webhook>,
     conversions: Vec<webhooks::Conversion>,
@@ -58,6 +62,7 @@ struct Watch {
     members: bool,
     changes: Option<Filter>,
     indexes: Vec<NamedIndex>,
+    mapped: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,13 +81,16 @@ struct NamedIndex {
     field: Option<String>,
     label: Option<String>,
     owner: bool,
+    mapped: bool,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Controller {
     name: String,
     primary: Option<String>,
+    mapped: bool,
+    wake_on_own_writes: bool,
     owns: Vec<String>,
     finalizer: Option<Finalizer>,
     previous: bool,
@@ -126,13 +134,17 @@ pub fn descriptor(plugin: &str, json: &str) -> Result<super::Descriptor, String>
     require(carried <= crd::MAX_BYTES, format_args!("crds: over {} MiB", crd::MAX_BYTES >> 20))?;
     let wire: Descriptor = decode(json, carried)?;
     rule::check(&wire.rules).map_err(|error| format!("rules: {error}"))?;
+    rule::check(&wire.role).map_err(|error| format!("role: {error}"))?;
     let short = |text: Option<String>| text.map(|text| text::clip(&text, 256).into_owned());
     let mut checked = super::Descriptor {
         version: short(wire.version),
         description: short(wire.description),
         rules: each("rules", wire.rules, Ok)?,
+        role: each("role", wire.role, Ok)?,
         handler: wire.handler,
-        reuse: wire.reuse,
+        mapper: wire.mapper,
+        reuse: wire.reuse || wire.single,
+        single: wire.single,
         crds: each("crds", wire.crds, Crd::all_in)?.concat(),
         ..Default::default()
     };
@@ -143,7 +155,8 @@ pub fn descriptor(plugin: &str, json: &str) -> Result<super::Descriptor, String>
     distinct("webhooks", checked.webhooks.iter().map(|webhook| &webhook.name))?;
     checked.conversions = each("conversions", wire.conversions, webhooks::conversion)?;
     distinct("conversions", Vec::from_iter(checked.conversions.iter().map(|it| it.crd())).iter())?;
-    let idle = checked.controllers.is_empty() && !checked.handler && !checked.has_webhooks();
+    let serves = checked.handler || checked.mapper || checked.has_webhooks();
+    let idle = checked.controllers.is_empty() && !serves;
     require(!idle, "it declares neither a controller nor a handler nor a webhook")?;
     Ok(checked)
 }
@@ -158,6 +171,7 @@ pub fn declaration(
     let mut descriptor = super::Descriptor {
         watches: base.watches.clone(),
         writes: base.writes.clone(),
+        role: base.role.clone(),
         ..Default::default()
     };
     extend(plugin, &mut descriptor, wire.watches, wire.controllers, wire.writes)?;
@@ -180,12 +194,14 @@ fn extend(
     controllers: Vec<Controller>,
     writes: Vec<Write>,
 ) -> Result<(), String> {
+    let inherited = into.watches.len();
     into.watches.extend(each("watches", watches, watch)?);
     distinct("watches", into.watches.iter().map(|watch| &watch.name))?;
     into.writes.extend(each("writes", writes, write)?);
     into.controllers =
         each("controllers", controllers, |wire| controller(plugin, wire, &into.watches))?;
     distinct("controllers", into.controllers.iter().map(|controller| &controller.name))?;
+    mapping::check(into, inherited)?;
     let finalizers = Vec::from_iter(into.controllers.iter().filter_map(|controller| {
         let kind = &into.watches[controller.primary?].reach.kind;
         Some(format!("{} on {}", controller.finalizer.as_ref()?, kind.qualified()))
@@ -203,6 +219,13 @@ fn watch(wire: Watch) -> Result<super::Watch, String> {
     let kind = Kind::new(&wire.api_version, &wire.kind, wire.resource.as_deref());
     let indexes = each("indexes", wire.indexes, index)?;
     distinct("indexes", indexes.iter().map(|(name, _)| name))?;
+    let (mut of_host, mut mapped_indexes) = (Vec::new(), Vec::new());
+    for (name, index) in indexes {
+        match index {
+            Some(index) => of_host.push((name, index)),
+            None => mapped_indexes.push(name),
+        }
+    }
     Ok(super::Watch {
         name: wire.name,
         reach: reach(kind, wire.cluster_scoped, wire.namespaces, wire.members)?,
@@ -211,7 +234,25 @@ fn watch(wire: Watch) -> Result<super::Watch, String> {
         metadata_only: wire.metadata_only,
         optional: wire.optional,
         changes: wire.changes.map(changes).transpose()?,
-        indexes,
+        indexes: of_host,
+        mapped: wire.mapped,
+        mapped_indexes,
+    })
+}
+
+pub fn started(kind: Kind, namespaced: bool, start: &Start) -> Result<super::Watch, String> {
+    watch(Watch {
+        name: kind.qualified(),
+        api_version: kind.api_version().into(),
+        kind: kind.kind().into(),
+        resource: Some(kind.resource().into()),
+        cluster_scoped: !namespaced,
+        namespaces: start.namespaces.clone().filter(|_| namespaced),
+        label_selector: start.label_selector.clone(),
+        field_selector: start.field_selector.clone(),
+        metadata_only: start.metadata_only,
+        optional: true,
+        ..Watch::default()
     })
 }
 
@@ -225,16 +266,20 @@ fn changes(wire: Filter) -> Result<Changes, String> {
     Ok(Changes { generation: wire.generation, labels: wire.labels, fields })
 }
 
-fn index(wire: NamedIndex) -> Result<(String, Index), String> {
+/// One that is mapped has no definition.
+fn index(wire: NamedIndex) -> Result<(String, Option<Index>), String> {
     require(!wire.name.is_empty(), "it needs a name")?;
+    let one = "it needs exactly one of field, label and owner, or else to be mapped";
     let index = match (wire.field, wire.label, wire.owner) {
+        (None, None, false) if wire.mapped => return Ok((wire.name, None)),
+        _ if wire.mapped => return Err(one.into()),
         (Some(path), None, false) => Index::Field(parse("field", &path)?),
         (None, Some(label), false) if name::is_qualified(&label) => Index::Label(label),
         (None, Some(label), false) => return Err(format!("{label:?} is not a valid label name")),
         (None, None, true) => Index::Field(FieldPath::of(&["metadata", "ownerReferences", "uid"])),
-        _ => return Err("it needs exactly one of field, label and owner".into()),
+        _ => return Err(one.into()),
     };
-    Ok((wire.name, index))
+    Ok((wire.name, Some(index)))
 }
 
 fn write(wire: Write) -> Result<super::Write, String> {
@@ -280,6 +325,8 @@ fn controller(
     Ok(super::Controller {
         name: wire.name,
         primary,
+        mapped: wire.mapped,
+        wake_on_own_writes: wire.wake_on_own_writes || wire.mapped,
         owns: each("owns", wire.owns, find)?,
         finalizer,
         previous: wire.previous,

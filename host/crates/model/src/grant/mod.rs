@@ -11,7 +11,7 @@ use super::settings::Settings;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Need<'a> {
     pub rule: Rule,
-    /// Absent for the descriptor's extra rules.
+    /// Absent for the descriptor's extra rules and its role.
     pub reach: Option<&'a Reach>,
 }
 
@@ -65,7 +65,8 @@ pub fn needs<'a>(descriptor: &'a Descriptor) -> Vec<Need<'a>> {
         let verbs = Vec::from_iter(write.verbs.iter().map(|verb| verb.as_str()));
         needs.push(need(&write.reach, write.subresource.as_deref(), &verbs, None));
     }
-    needs.extend(descriptor.rules.iter().map(|rule| Need { rule: rule.clone(), reach: None }));
+    let rules = descriptor.rules.iter().chain(&descriptor.role);
+    needs.extend(rules.map(|rule| Need { rule: rule.clone(), reach: None }));
     needs
 }
 

@@ -24,8 +24,18 @@ const MAX_SECRET_KEYS: usize = 64;
 /// The fields of the settings that each kind has. No field is in both, so a Plugin widens nothing.
 const OF_A_GRANT: [&str; 7] =
     ["keys", "allow", "namespaces", "namespaceSelector", "serviceAccount", "limits", "handler"];
-const OF_A_PLUGIN: [&str; 8] =
-    ["module", "config", "workers", "resync", "logLevel", "paused", "retire", "dryRun"];
+const OF_A_PLUGIN: [&str; 10] = [
+    "module",
+    "config",
+    "env",
+    "envFromConfig",
+    "workers",
+    "resync",
+    "logLevel",
+    "paused",
+    "retire",
+    "dryRun",
+];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{field}: {message}")]
@@ -108,10 +118,15 @@ pub fn granted(spec: &Value) -> Result<Settings, Invalid> {
 
 impl Spec {
     pub fn parse(spec: &Value) -> Result<Self, Invalid> {
-        let fields = pick(spec, &OF_A_PLUGIN, &["pullSecret", "configFrom"])?;
+        let mut fields = pick(spec, &OF_A_PLUGIN, &["pullSecret", "configFrom"])?;
+        // Variables may name these keys, whose sources are checked below.
+        let keys = spec["configFrom"].as_object().into_iter().flat_map(Map::keys);
+        let files = keys.take(MAX_SECRET_KEYS).map(|key| (key.clone(), json!({"file": "any"})));
+        fields.insert("configFrom".into(), Value::Object(files.collect()));
         let module = spec["module"].as_str().unwrap_or_default().parse();
         let (module, settings) =
             (module.map_err(|error| invalid("module", error))?, settings(fields)?);
+        let settings = Settings { config_from: BTreeMap::new(), ..settings };
         let pull_secret =
             spec["pullSecret"].as_str().filter(|it| name::is_dns_subdomain(it)).map(str::to_owned);
         if pull_secret.is_none() && !spec["pullSecret"].is_null() {
@@ -135,9 +150,6 @@ impl Spec {
             let found = SecretKey::deserialize(&source["secretKeyRef"]).ok();
             let is_alone = source.as_object().is_some_and(|fields| fields.len() == 1);
             match found.filter(|it| is_alone && name::is_dns_subdomain(&it.name)) {
-                _ if settings.config.contains_key(key) => {
-                    Err(invalid(&field, "config has this key too; remove one"))
-                }
                 Some(found) => Ok((key.clone(), found)),
                 None => Err(invalid(&field, "expected {secretKeyRef: {name: NAME, key: KEY}}")),
             }
@@ -149,11 +161,21 @@ impl Spec {
     /// All of the plugin's settings, under those that [`granted`] gave.
     pub fn under(&self, granted: &Settings) -> Settings {
         let Settings {
-            module, config, workers, resync, log_level, paused, retire, dry_run, ..
+            module,
+            config,
+            env,
+            workers,
+            resync,
+            log_level,
+            paused,
+            retire,
+            dry_run,
+            ..
         } = self.settings.clone();
         Settings {
             module,
             config,
+            env,
             workers,
             resync,
             log_level,

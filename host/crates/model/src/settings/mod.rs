@@ -1,5 +1,6 @@
 //! A plugin's settings: the content of `NAME.yaml`.
 
+mod env;
 mod http;
 mod level;
 mod namespace_selector;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+pub use self::env::Variable;
 pub use self::http::HttpGrant;
 pub use self::level::Level;
 use crate::file;
@@ -24,6 +26,9 @@ use crate::selector::Selector;
 
 /// The size of the largest settings file, which is also that of the largest ConfigMap.
 pub const MAX_BYTES: usize = 1 << 20;
+
+/// A module of this size has a runtime and libraries that the usual limits are too small for.
+pub const LARGE_MODULE: usize = 32 << 20;
 
 /// What the operator decides about one plugin.
 #[derive(Clone, PartialEq)]
@@ -40,6 +45,8 @@ pub struct Settings {
     pub config: Map<String, Value>,
     /// Further keys of the config, none of which is in `config`.
     pub config_from: BTreeMap<String, ConfigSource>,
+    /// Its environment variables. Never logged or served.
+    pub env: BTreeMap<String, Variable>,
     /// Sorted and without repeats. Empty means all namespaces.
     pub namespaces: Vec<String>,
     /// Confines it to the namespaces with such labels. Never empty, and never beside `namespaces`.
@@ -62,6 +69,8 @@ pub struct Settings {
     /// Whom API calls impersonate.
     pub service_account: Option<ServiceAccount>,
     pub limits: Limits,
+    /// What `limits` are for a module of [`LARGE_MODULE`] bytes or more.
+    pub large_limits: Limits,
     pub handler: Handler,
     pub allow: Allow,
 }
@@ -124,6 +133,12 @@ impl Settings {
         parse::settings(file, bytes)
     }
 
+    /// With the limits for a module of that many bytes.
+    pub fn suited_to(&self, module_bytes: usize) -> Self {
+        let limits = if module_bytes < LARGE_MODULE { self.limits } else { self.large_limits };
+        Self { limits, ..self.clone() }
+    }
+
     /// Absent if the module is a file.
     pub fn reference(&self) -> Option<Reference> {
         self.module.as_ref()?.parse().ok()
@@ -143,6 +158,13 @@ impl Settings {
     }
 }
 
+impl Limits {
+    /// The defaults for a large module.
+    fn large() -> Self {
+        Self { memory: 256 << 20, cpu: Duration::from_secs(10), ..Self::default() }
+    }
+}
+
 impl ServiceAccount {
     /// Its name as a user of the API.
     pub fn user(&self) -> String {
@@ -159,6 +181,7 @@ impl Default for Settings {
             sha256: None,
             config: Map::new(),
             config_from: BTreeMap::new(),
+            env: BTreeMap::new(),
             namespaces: Vec::new(),
             namespace_selector: None,
             workers: 4,
@@ -171,6 +194,7 @@ impl Default for Settings {
             failure_events: false,
             service_account: None,
             limits: Limits::default(),
+            large_limits: Limits::large(),
             handler: Handler::default(),
             allow: Allow::default(),
         }
@@ -186,6 +210,7 @@ impl fmt::Debug for Settings {
             .field("sha256", &self.sha256)
             .field("config", &format_args!("<hidden>"))
             .field("config_from", &self.config_from)
+            .field("env", &self.env.keys())
             .field("namespaces", &self.namespaces)
             .field("namespace_selector", &self.namespace_selector)
             .field("workers", &self.workers)

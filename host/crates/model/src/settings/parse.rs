@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::{
-    Allow, ConfigSource, Handler, HttpGrant, Limits, MAX_BYTES, ServiceAccount, Settings,
+    Allow, ConfigSource, Handler, HttpGrant, Limits, MAX_BYTES, ServiceAccount, Settings, env,
     namespace_selector,
 };
 use crate::file::Error;
@@ -43,6 +43,8 @@ struct Written {
     sha256: Option<String>,
     config: Option<Map<String, Value>>,
     config_from: Option<BTreeMap<String, ConfigSource>>,
+    env: Option<BTreeMap<String, Option<String>>>,
+    env_from_config: Option<BTreeMap<String, String>>,
     #[serde(default, deserialize_with = "null_as_empty")]
     namespaces: Option<Vec<String>>,
     #[serde(default, deserialize_with = "namespace_selector::Written::even_if_null")]
@@ -61,7 +63,7 @@ struct Written {
     allow: Option<WrittenAllow>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct WrittenLimits {
     memory: Option<String>,
@@ -121,14 +123,20 @@ impl Checker<'_> {
         let handler = written.handler.unwrap_or_default();
         let (selector, is_listed) = (written.namespace_selector, written.namespaces.is_some());
         let is_pulled = written.module.as_ref().is_some_and(|it| it.contains("://"));
+        let config_from = self.config_from(written.config_from.unwrap_or_default(), &config)?;
+        let is_key = |key: &str| config.contains_key(key) || config_from.contains_key(key);
+        let (texts, keys) = (written.env, written.env_from_config);
+        let env = env::check(texts.unwrap_or_default(), keys.unwrap_or_default(), is_key);
+        let limits = written.limits.unwrap_or_default();
         Ok(Settings {
+            env: env.map_err(|(field, remedy)| self.error(&field, remedy))?,
             keys: self.keys(written.keys.unwrap_or_default(), is_pulled)?,
             sources: None,
             failure_events: written.failure_events.unwrap_or_default(),
             namespace_selector: selector.map(|it| self.selector(it, is_listed)).transpose()?,
             module: self.scalar("module", written.module, module)?,
             sha256: self.scalar("sha256", written.sha256, digest)?,
-            config_from: self.config_from(written.config_from.unwrap_or_default(), &config)?,
+            config_from,
             config,
             namespaces: written.namespaces.map_or(Ok(Vec::new()), |it| self.namespaces(it))?,
             workers: self.scalar("workers", written.workers, workers)?.unwrap_or(default.workers),
@@ -139,7 +147,8 @@ impl Checker<'_> {
             retire: written.retire.unwrap_or_default(),
             dry_run: written.dry_run.unwrap_or_default(),
             service_account: self.scalar("serviceAccount", written.service_account, account)?,
-            limits: self.limits(written.limits.unwrap_or_default())?,
+            limits: self.limits(limits.clone(), Limits::default())?,
+            large_limits: self.limits(limits, Limits::large())?,
             handler: Handler {
                 public: handler.public.unwrap_or_default(),
                 serve_stale: handler.serve_stale.unwrap_or_default(),
@@ -200,8 +209,7 @@ impl Checker<'_> {
         selector.map_err(|error| self.error("namespaceSelector", error))
     }
 
-    fn limits(&self, written: WrittenLimits) -> Result<Limits, Error> {
-        let default = Limits::default();
+    fn limits(&self, written: WrittenLimits, default: Limits) -> Result<Limits, Error> {
         let time = |field, text| self.scalar(field, text, call_time);
         let writes = written.writes_per_second;
         let memory = self.scalar("limits.memory", written.memory, |it| size(it, MEMORY))?;

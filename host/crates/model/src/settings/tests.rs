@@ -13,6 +13,8 @@ namespaces: [team-b, team-a, team-b, 123, no]
 workers: 8
 resync: 1m30s
 logLevel: DEBUG
+env: {PORT: 8080, DEBUG: true, EMPTY: }
+envFromConfig: {TOKEN: token}
 optional: true
 paused: yes
 retire: true
@@ -42,7 +44,22 @@ fn refusal(text: &str) -> String {
 #[test]
 fn every_field_is_read() {
     let source = |file: &str| ConfigSource { file: file.into() };
+    let limits = Limits {
+        memory: 128_000_000,
+        cpu: Duration::from_millis(500),
+        timeout: Duration::from_secs(90),
+        writes_per_second: Some(0.5),
+        cache: Some(2 << 20),
+    };
+    let text = |name: &str, text: &str| (name.into(), Variable::Text(text.into()));
+    let token = ("TOKEN".into(), Variable::Config("token".into()));
     let expected = Settings {
+        env: BTreeMap::from([
+            text("PORT", "8080"),
+            text("DEBUG", "true"),
+            text("EMPTY", ""),
+            token,
+        ]),
         module: Some("other.wasm".into()),
         sha256: Some(format!("sha256:{}ab", "0".repeat(62))),
         config: Map::from_iter([
@@ -69,13 +86,8 @@ fn every_field_is_read() {
             namespace: "team-a".into(),
             name: "deployer".into(),
         }),
-        limits: Limits {
-            memory: 128_000_000,
-            cpu: Duration::from_millis(500),
-            timeout: Duration::from_secs(90),
-            writes_per_second: Some(0.5),
-            cache: Some(2 << 20),
-        },
+        limits,
+        large_limits: limits,
         handler: Handler { public: true, serve_stale: true },
         allow: Allow {
             webhooks: false,
@@ -240,4 +252,27 @@ fn config_values_reach_neither_errors_nor_debug_output() {
         assert!(!message.contains("hunter2"), "{message}");
     }
     assert!(!format!("{:?}", parse(FULL)).contains("hunter2"));
+}
+
+#[test]
+fn a_large_module_has_wider_limits_where_none_is_set() {
+    let limits = |text, bytes| parse(text).suited_to(bytes).limits;
+    assert_eq!(limits("", LARGE_MODULE - 1), Limits::default());
+    let Limits { memory, cpu, .. } = limits("limits: {memory: 64Mi}", LARGE_MODULE);
+    assert_eq!((memory, cpu), (64 << 20, Duration::from_secs(10)));
+    assert_eq!(limits("", LARGE_MODULE).memory, 256 << 20);
+}
+
+#[test]
+fn a_bad_variable_is_named_and_its_value_is_not() {
+    for (text, cause) in [
+        ("env: {A=hunter2: }", "write NAME: value"),
+        ("envFromConfig: {A: hunter2}", "envFromConfig.A: expected the name of a key"),
+        ("config: {k: v}\nenv: {A: hunter2}\nenvFromConfig: {A: k}", "env has this variable too"),
+        ("env: {A: \"hunter2\\0\"}", "env.A: a variable cannot hold NUL"),
+        (&format!("env: {{A: {}}}", "hunter2".repeat(5000)), "over 32 KiB"),
+    ] {
+        let refusal = refusal(text);
+        assert!(refusal.contains(cause) && !refusal.contains("hunter2"), "{refusal}");
+    }
 }

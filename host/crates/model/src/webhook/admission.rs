@@ -38,6 +38,7 @@ pub struct Request {
     pub object: Option<Box<RawValue>>,
     pub old_object: Option<Box<RawValue>>,
     pub dry_run: Option<bool>,
+    pub options: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -69,6 +70,18 @@ struct Answer {
     warnings: Vec<String>,
     object: Option<Value>,
     unchanged: Option<Value>,
+    status: Option<Status>,
+}
+
+/// What a denial's Status has beside its message and its causes, where the plugin chooses that.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Status {
+    code: u16,
+    reason: String,
+    group: String,
+    kind: String,
+    name: String,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -90,9 +103,10 @@ pub struct Verdict {
 
 #[derive(Debug, PartialEq)]
 pub struct Denial {
-    /// It repeats the causes.
+    /// It repeats the causes, unless there is a `status`.
     pub message: String,
     pub causes: Vec<StatusCause>,
+    pub status: Option<Status>,
 }
 
 impl Request {
@@ -137,6 +151,7 @@ impl Request {
         #[serde(rename_all = "camelCase")]
         struct Given<'a> {
             webhook: &'a str,
+            uid: &'a str,
             operation: Operation,
             namespace: &'a str,
             name: &'a str,
@@ -144,9 +159,11 @@ impl Request {
             old_object: Option<&'a RawValue>,
             user: &'a User,
             dry_run: bool,
+            options: Option<&'a RawValue>,
         }
         let given = Given {
             webhook: &webhook.name,
+            uid: &self.uid,
             operation: self.operation,
             namespace: if webhook.reach.cluster_scoped { "" } else { &self.namespace },
             name: &self.name,
@@ -154,6 +171,7 @@ impl Request {
             old_object: self.old_object.as_deref(),
             user: &self.user_info,
             dry_run: self.dry_run == Some(true),
+            options: self.options.as_deref(),
         };
         serde_json::to_string(&given).expect("plain data serialises")
     }
@@ -167,7 +185,7 @@ impl Request {
         shown: impl Fn(&str) -> String,
     ) -> Result<Verdict, String> {
         let invalid = |error: &str| format!("its answer is invalid: {error}");
-        let Answer { result, message, mut causes, warnings, object, unchanged } =
+        let Answer { result, message, mut causes, warnings, object, unchanged, mut status } =
             json::decode(answer).map_err(|error| invalid(&error))?;
         let message = message.filter(|it| !it.is_empty());
         let warnings = warnings.iter().take(MAX_ITEMS).map(|it| shown(it)).collect();
@@ -178,6 +196,7 @@ impl Request {
                 Err(invalid("only a mutating webhook that allows may give an object"))
             }
             (Outcome::Allow, _) if !causes.is_empty() => Err(invalid("causes are only for deny")),
+            (Outcome::Allow, _) if status.is_some() => Err(invalid("status is only for deny")),
             (Outcome::Allow, None) => Ok(Verdict { warnings, ..Verdict::default() }),
             (Outcome::Allow, Some(object)) => {
                 let patch =
@@ -191,12 +210,17 @@ impl Request {
                         if reason.is_empty() { "FieldValueInvalid" } else { reason.as_str() };
                     (*reason, *message, *field) = (shown(known), shown(message), shown(field));
                 }
-                let listed = causes.iter().map(|it| match it.field.as_str() {
+                if let Some(Status { code, reason, group, kind, name }) = &mut status {
+                    *code = if (400..600).contains(code) { *code } else { 400 };
+                    [reason, group, kind, name].into_iter().for_each(|it| *it = shown(it));
+                }
+                let listed = causes.iter().filter(|_| status.is_none());
+                let listed = listed.map(|it| match it.field.as_str() {
                     "" => it.message.clone(),
                     field => format!("{field}: {}", it.message),
                 });
                 let parts = Vec::from_iter(message.map(|it| shown(&it)).into_iter().chain(listed));
-                let denial = Some(Denial { message: parts.join("; "), causes });
+                let denial = Some(Denial { message: parts.join("; "), causes, status });
                 Ok(Verdict { denial, warnings, patch: Patch::default() })
             }
         }
@@ -229,12 +253,22 @@ impl Request {
             response["patchType"] = "JSONPatch".into();
             response["patch"] = BASE64_STANDARD.encode(json!(verdict.patch).to_string()).into();
         }
-        if let Some(Denial { message, causes }) = &verdict.denial {
-            response["status"] = match causes.as_slice() {
-                [] => json!({"code": 403, "reason": "Forbidden", "message": message}),
-                _ => json!({"code": 422, "reason": "Invalid", "message": message, "details": {
-                    "group": self.resource.group, "kind": kind, "name": self.name, "causes": causes,
-                }}),
+        if let Some(Denial { message, causes, status }) = &verdict.denial {
+            response["status"] = match (status, causes.as_slice()) {
+                (Some(Status { code, reason, group, kind, name }), _) => {
+                    let mut status = json!({"code": code, "reason": reason, "message": message});
+                    if !kind.is_empty() || !causes.is_empty() {
+                        status["details"] =
+                            json!({"group": group, "kind": kind, "name": name, "causes": causes});
+                    }
+                    status
+                }
+                (None, []) => json!({"code": 403, "reason": "Forbidden", "message": message}),
+                (None, _) => {
+                    json!({"code": 422, "reason": "Invalid", "message": message, "details": {
+                        "group": self.resource.group, "kind": kind, "name": self.name, "causes": causes,
+                    }})
+                }
             };
         }
         json!({"apiVersion": API_VERSION, "kind": KIND, "response": response}).to_string()

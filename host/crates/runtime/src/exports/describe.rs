@@ -58,8 +58,8 @@ pub async fn describe(
 ) -> Result<Descriptor, Error> {
     let log = Log::new(plugin, settings.log_level, config.clone(), Arc::default());
     let host = Arc::new(Describing { config: config.clone(), log });
-    let run =
-        Runner::new(module.clone(), settings.limits, false).describe(config.json(), host).await;
+    let runner = Runner::new(module.clone(), settings.limits, false).with_env(config.env());
+    let run = runner.describe(config.json(), host).await;
     let shown = |text: String| config.shown(&text, MAX_MESSAGE);
     let answer = run.result.map_err(|trap| Error::Trapped(shown(trap.to_string())))?;
     let json = answer.map_err(|message| Error::Config(shown(message)))?;
@@ -76,6 +76,9 @@ pub async fn describe(
     }
     if !descriptor.conversions.is_empty() && !module.has_conversion() {
         return Err(Error::MissingExport { declared: "conversions", interface: "conversion" });
+    }
+    if descriptor.mapper && !module.has_mapper() {
+        return Err(Error::MissingExport { declared: "a mapper", interface: "mapper" });
     }
     Ok(descriptor)
 }

@@ -4,6 +4,7 @@ pub mod admit;
 pub mod convert;
 pub mod describe;
 pub mod handle;
+pub mod map;
 pub mod reconcile;
 
 use berth_sandbox::{Cause, Trap};

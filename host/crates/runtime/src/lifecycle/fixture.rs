@@ -200,6 +200,16 @@ impl Guest for FakeGuest {
         unreachable!("it declares no webhook")
     }
 
+    async fn map(
+        &self,
+        _: &str,
+        _: &[String],
+        _: Arc<dyn berth_sandbox::Host>,
+        _: Option<&dyn Interceptor>,
+    ) -> Run<String> {
+        unreachable!("it declares no mapper")
+    }
+
     async fn convert(
         &self,
         _: &Plugin,

@@ -147,6 +147,7 @@ fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mu
         informers.add(context, status.optional || status.state == PluginState::Paused);
     status.finalizers_remaining =
         settings.retire.then(|| sets(context).map(|(_, set)| set.finalizers_held()).sum());
+    status.unmapped = set.mapping.failures(&set.descriptor);
     status.cache_bytes = set.environment.informers.bytes();
     status.namespaces = settings.namespace_selector.as_ref().map(|_| set.confinement.admitted());
     for (declared_by, set) in sets(context) {

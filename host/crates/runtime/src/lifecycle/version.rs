@@ -45,8 +45,9 @@ impl Version {
         upkeep.spawn(vital("events", async move {
             tokio::join!(plugin.events.deliver(&plugin.set), remind(&plugin));
         }));
+        let set = &context.plugin.set;
         Self {
-            workers: Workers::start(&context.plugin.set, context.reconciler()),
+            workers: Workers::start(set, context.reconciler()).with_mapper(set, context.clone()),
             context,
             release,
             began,

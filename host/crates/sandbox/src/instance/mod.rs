@@ -23,6 +23,9 @@ use super::{Cause, MAX_VALUE_BYTES, Trap};
 /// The most streams, timers and other handles that a guest may hold.
 pub const MAX_HANDLES: usize = 10_000;
 
+/// Names and values of variables.
+pub type Environment = Arc<[(String, String)]>;
+
 /// A store, and what is instantiated in it by its first call.
 pub struct Instance {
     store: Store<State>,
@@ -36,6 +39,7 @@ pub struct State {
     pub current: Current,
     /// Made when first used, which most Rust plugins never do.
     pub wasi: Option<Box<Wasi>>,
+    env: Environment,
     /// Of the last error that this call was given.
     pub causes: Vec<StatusCause>,
     /// Of this call; seeded when first used.
@@ -47,11 +51,17 @@ pub struct State {
 }
 
 impl Instance {
-    pub fn new(engine: &wasmtime::Engine, claim: Claim, memory_limit: u64) -> Self {
+    pub fn new(
+        engine: &wasmtime::Engine,
+        claim: Claim,
+        memory_limit: u64,
+        env: Environment,
+    ) -> Self {
         let claim = Arc::new(claim);
         let state = State {
             current: Current::default(),
             wasi: None,
+            env,
             causes: Vec::new(),
             random: None,
             claim: claim.clone(),

@@ -1,4 +1,4 @@
-//! WASI 0.2 with the call's clock, its random stream and its log, and nothing else.
+//! WASI 0.2 with the call's clock, its random stream, its log and its variables, and nothing else.
 
 use std::cell::Cell;
 use std::io;
@@ -39,10 +39,11 @@ pub fn add_to(linker: &mut Linker<State>) -> Result<()> {
 }
 
 impl Wasi {
-    fn new(current: &Current) -> Box<Self> {
+    fn new(current: &Current, env: &[(String, String)]) -> Box<Self> {
         let context = WasiCtx::builder()
             // Libraries take a program's name for granted: klog, which k8s.io/api needs, for one.
             .arg("plugin")
+            .envs(env)
             .stdout(Printer(current.clone(), Stream::Out))
             .stderr(Printer(current.clone(), Stream::Err))
             .wall_clock(WallClock(current.clone()))
@@ -59,7 +60,7 @@ impl Wasi {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(&self.current));
+        let wasi = self.wasi.get_or_insert_with(|| Wasi::new(&self.current, &self.env));
         WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.table }
     }
 }

@@ -85,6 +85,28 @@ impl Cluster {
         self.ask(kind, |answer| answer.recall(kind).is_some(), |answer| answer.find(kind)).await
     }
 
+    /// The kind that is served as the resource of `given`, and whether it is namespaced.
+    pub async fn kind_of(&self, given: &Kind) -> Result<(Kind, bool), Failure> {
+        let find = |answer: &Answer| {
+            let resources = answer.resources.as_ref().map_err(Failure::clone)?;
+            let found = resources.iter().find(|it| it.name == given.resource()).and_then(|it| {
+                Some((
+                    Kind::new(given.api_version(), &it.kind, Some(&it.name)).ok()?,
+                    it.namespaced,
+                ))
+            });
+            found.ok_or_else(|| {
+                let (resource, api_version) = (given.resource(), given.api_version());
+                Failure::not_served(format!(
+                    "the server has no resource {resource} in {api_version}"
+                ))
+            })
+        };
+        let believed =
+            |it: &Answer| it.at.elapsed() < if find(it).is_ok() { HIT_AGE } else { MISS_AGE };
+        self.ask(given, believed, find).await
+    }
+
     /// Whether the server says, as of now, that it has `kind` but not this subresource of it.
     pub async fn lacks_subresource(&self, kind: &Kind, subresource: &str) -> bool {
         let name = format!("{}/{subresource}", kind.resource());

@@ -61,7 +61,7 @@ impl Reconcilers for Caller {
 impl Reconciler for Caller {
     async fn reconcile(self: Arc<Self>, job: Arc<Job>) {
         let is_small = Arc::ptr_eq(&job.set, &self.context.plugin.set)
-            && job.set.controllers.len() * job.set.settings.workers <= FEW_WORKERS;
+            && job.set.controllers.len() * job.set.workers() <= FEW_WORKERS;
         let mut start = if is_small { None } else { self.context.starts.acquire().await.ok() };
         let mut call = pin!(self.call(job));
         poll_fn(|context| {
@@ -92,7 +92,8 @@ impl Caller {
             declarations.stop_others();
         }
         // A new object of its name has its turn next, and records its own.
-        if !job.exists() || (job.ticket.deletion.is_some() && outcome != Outcome::Skipped) {
+        let has_gone = !job.exists() && !job.controller().declared.mapped;
+        if has_gone || (job.ticket.deletion.is_some() && outcome != Outcome::Skipped) {
             Sampler::of(scope).into_iter().for_each(|key| plugin.metrics.lock().forget(key));
         }
         self.context.traps.note(&job, &outcome, ran.has_trapped);
@@ -177,7 +178,10 @@ impl Caller {
         let message = || shown(answer.message.as_deref().unwrap_or("the plugin gave no message"));
         let after = Duration::from_millis(answer.after_ms.unwrap_or(0)).min(LONGEST_REQUEUE);
         let outcome = match answer.result {
-            Verdict::Error => Outcome::Error(message()),
+            Verdict::Error => {
+                answer.after_ms.inspect(|_| job.retry_after(after));
+                Outcome::Error(message())
+            }
             // No change to an object outside the selectors is seen, so none would end the wait.
             Verdict::Terminal if subject.gone && subject.finalizing => Outcome::Error(message()),
             Verdict::Terminal => Outcome::Terminal(message()),

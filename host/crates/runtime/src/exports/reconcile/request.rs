@@ -72,14 +72,7 @@ mod tests {
 
     #[test]
     fn the_state_of_the_object_chooses_the_function() {
-        let observer = Controller {
-            name: "c".into(),
-            primary: Some(0),
-            owns: Vec::new(),
-            finalizer: None,
-            previous: false,
-            debounce: None,
-        };
+        let observer = Controller { primary: Some(0), ..Controller::default() };
         let parent = Controller { owns: vec![1], ..observer.clone() };
         let singleton = Controller { primary: None, ..parent.clone() };
         let live = Some(Object::example(json!({"name": "a"})));

@@ -1,0 +1,68 @@
+//! Deleting all objects that match selectors.
+
+use berth_kube::cluster::Request;
+use berth_kube::informer::{Form, Page};
+use berth_model::call::{CallError, Refusal, Reply};
+use berth_model::descriptor::Verb;
+use berth_model::protocol::{Propagation, Target};
+use berth_model::settings::Level;
+use http::Method;
+use serde_json::json;
+
+use super::{Version, Writer};
+use crate::access;
+use crate::address::Address;
+use crate::steps::Note;
+use crate::transport::{Answer, surface};
+
+impl Writer {
+    pub async fn delete_collection(
+        &self,
+        target: Target,
+        note: &mut Note,
+    ) -> Result<Reply, Refusal> {
+        let address =
+            access::address(&self.scope, &target, &[Verb::DeleteCollection], note).await?;
+        let [labels, fields] =
+            [target.label_selector, target.field_selector].map(Option::unwrap_or_default);
+        // One that config happened to leave empty must not select everything.
+        if labels.trim().is_empty() && fields.trim().is_empty() {
+            let remedy = "for all objects, give the fieldSelector metadata.name!=";
+            Err(CallError::bad_request(format!("delete-collection needs a selector; {remedy}")))?;
+        }
+        note.subject = format!("{address}* {labels} {fields}").trim_end().to_owned();
+        let options = json!({
+            "apiVersion": "v1", "kind": "DeleteOptions",
+            "propagationPolicy": target.propagation.unwrap_or(Propagation::Background),
+            "dryRun": self.scope.is_dry_run().then_some(["All"]),
+        });
+        let request = address.collection(Method::DELETE).metadata_list();
+        let request = request.query("labelSelector", labels).query("fieldSelector", fields);
+        surface(self.send_to_collection(&address, request.json(&options)).await?)?;
+        Ok(Reply::Nothing)
+    }
+
+    /// The answer lists the objects as they were, and so cannot stand in for any in the call's reads.
+    pub(crate) async fn send_to_collection(
+        &self,
+        address: &Address,
+        request: Request,
+    ) -> Result<Answer, Refusal> {
+        self.throttle.wait(&self.scope).await;
+        let answer = self.transport.send(address, request).await?;
+        let Ok((_, body)) = &answer else { return Ok(answer) };
+        let page = Page::parse(body, Form { kind: Some(&address.kind), metadata_only: true });
+        self.scope.usage().writes += u64::from(!self.scope.is_dry_run());
+        for object in page.iter().flat_map(|page| &page.items) {
+            let address = Address { key: object.key.clone(), ..address.clone() };
+            if self.scope.is_dry_run() {
+                self.scope.usage().dry_run_changes += 1;
+                self.scope.log(Level::Info, &format!("dry run: would delete {address}"), "");
+            } else {
+                let outdated = Version { uid: object.uid.clone(), resource_version: "".into() };
+                self.versions.lock().insert(address.id(), outdated);
+            }
+        }
+        Ok(answer)
+    }
+}
