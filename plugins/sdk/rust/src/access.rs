@@ -60,9 +60,19 @@ impl Access {
         self.verb("patch")
     }
 
+    /// Allows updates.
+    pub fn update(self) -> Self {
+        self.verb("update")
+    }
+
     /// Allows deletes.
     pub fn delete(self) -> Self {
         self.verb("delete")
+    }
+
+    /// Allows deletes of all that a selector matches.
+    pub fn delete_collection(self) -> Self {
+        self.verb("deletecollection")
     }
 
     /// Allows live gets. Cache reads need a [`Watch`] instead.

@@ -106,8 +106,8 @@ impl<T> Api<T> {
         if kind.is_cluster_scoped() { api } else { api.namespace(namespace) }
     }
 
-    /// Works in this namespace. Without one, or with an empty one, an apply or a create takes the
-    /// body's, and a list covers all.
+    /// Works in this namespace. Without one, or with an empty one, an apply, a create or an update
+    /// takes the body's, and a list covers all.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.options.namespace = Some(namespace.into()).filter(|name| !name.is_empty());
         self
@@ -169,13 +169,13 @@ impl<T> Api<T> {
         self
     }
 
-    /// Narrows a live list by a label selector.
+    /// Narrows a live list or a [`delete_collection`](Self::delete_collection) by a label selector.
     pub fn labels(mut self, selector: impl Into<String>) -> Self {
         self.options.label_selector = Some(selector.into());
         self
     }
 
-    /// Narrows a live list by a field selector.
+    /// Narrows a live list or a [`delete_collection`](Self::delete_collection) by a field selector.
     pub fn fields(mut self, selector: impl Into<String>) -> Self {
         self.options.field_selector = Some(selector.into());
         self
@@ -211,6 +211,13 @@ impl<T> Api<T> {
         host::keep(&encode(&Target { subresource: None, ..self.options.plain(Some(name)) }))
     }
 
+    /// Replaces an object that was read, or fails with `Conflict` if it has changed since. The body
+    /// needs its `uid` and `resourceVersion`. Fields that the body's type lacks are dropped.
+    pub fn update(&self, object: &impl Serialize) -> Result<Raw<T>> {
+        let body = self.options.complete(serialize(object)?)?;
+        host::update(&encode(&self.options.plain(None)), &body).map(Raw::new)
+    }
+
     /// Changes an object by a JSON merge patch, in which `null` removes a field.
     pub fn patch(&self, name: &str, patch: &impl Serialize) -> Result<Raw<T>> {
         self.options.patch(name, "merge", &serialize(patch)?).map(Raw::new)
@@ -232,6 +239,13 @@ impl<T> Api<T> {
         host::delete(&encode(&Target { propagation, ..self.options.guarded(Some(name)) }))
     }
 
+    /// Deletes all objects in the namespace that match [`labels`](Self::labels) and
+    /// [`fields`](Self::fields), children or not. It needs one of the two.
+    pub fn delete_collection(&self) -> Result<()> {
+        let propagation = self.options.propagation;
+        host::delete_collection(&encode(&Target { propagation, ..self.options.selected() }))
+    }
+
     /// Asks the API server for an object. Unlike a cache read, this subscribes to nothing.
     pub fn live_get(&self, name: &str) -> Result<Option<T>>
     where
@@ -243,8 +257,7 @@ impl<T> Api<T> {
 
     /// Asks the API server for a list. Unlike a cache read, this subscribes to nothing.
     pub fn live_list(&self) -> Items<T> {
-        let Target { label_selector, field_selector, .. } = self.options.clone();
-        let mut target = Target { label_selector, field_selector, ..self.options.plain(None) };
+        let mut target = self.options.selected();
         Items::new(Box::new(move |next| {
             target.next = next;
             host::live_list(&encode(&target))
@@ -272,6 +285,11 @@ impl Target {
     fn guarded(&self, name: Option<&str>) -> Target {
         let (uid, resource_version) = (self.uid.clone(), self.resource_version.clone());
         Target { uid, resource_version, ..self.plain(name) }
+    }
+
+    fn selected(&self) -> Target {
+        let Target { label_selector, field_selector, .. } = self.clone();
+        Target { label_selector, field_selector, ..self.plain(None) }
     }
 
     fn for_create(&self) -> Target {

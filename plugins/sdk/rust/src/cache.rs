@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::decode::{self, encode};
 use crate::items::Page;
 use crate::kind::Kind;
-use crate::{Items, Raw, Resource, Result, host};
+use crate::{Items, Raw, Resource, Result, Watch, host, mapper};
 
 /// Reads the plugin's watch of `T`'s kind.
 ///
@@ -31,8 +31,8 @@ pub fn cache<T: Resource>() -> Cache<T> {
 /// A view of one watch's objects. [`cache`] makes one.
 ///
 /// In a reconcile every read is a subscription, a miss too: the key is called again when the
-/// answer may have changed. A watch that is undeclared or not synced gives an error, never an
-/// empty answer.
+/// answer may have changed. A watch that is not synced gives an error, never an empty answer. So
+/// does one that is undeclared, unless the plugin's [role](crate::Plugin::role) lets it start.
 #[must_use]
 pub struct Cache<T> {
     query: Query,
@@ -118,8 +118,29 @@ impl<T> Cache<T> {
 
     /// The objects that one of the watch's [indexes](crate::Watch::index) holds under `value`.
     pub fn by_index(&self, index: &str, value: &str) -> Items<T> {
-        let (index, value) = (Some(index.into()), Some(value.into()));
-        pages(Query { index, value, ..self.query.clone() }, host::cache_by_index)
+        let function = mapper::index_function(|watch| self.query.reads(watch), index);
+        let (index, value) = (Some(index.into()), value.to_owned());
+        let query = Query { index, value: Some(value.clone()), ..self.query.clone() };
+        pages(query, move |query| {
+            let mut page = host::cache_by_index(query)?;
+            // Berth gives all that may have the value.
+            page.items.retain(|json| function.as_ref().is_none_or(|it| it.may_give(json, &value)));
+            Ok(page)
+        })
+    }
+}
+
+impl Query {
+    fn reads(&self, watch: &Watch) -> bool {
+        let kind = watch.kind.type_meta();
+        match &self.watch {
+            Some(_) => self.watch == watch.name,
+            None => {
+                self.member.is_none()
+                    && self.api_version == Some(kind.api_version)
+                    && self.kind == Some(kind.kind)
+            }
+        }
     }
 }
 
@@ -129,7 +150,7 @@ impl<T> Clone for Cache<T> {
     }
 }
 
-fn pages<T>(mut query: Query, fetch: fn(&str) -> Result<Page>) -> Items<T> {
+fn pages<T>(mut query: Query, fetch: impl Fn(&str) -> Result<Page> + 'static) -> Items<T> {
     Items::new(Box::new(move |next| {
         query.next = next;
         fetch(&encode(&query))

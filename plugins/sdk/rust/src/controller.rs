@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use crate::context::Function;
+use crate::mapper::Keys;
 use crate::{Access, Action, Context, Resource, Result, ResultExt, Watch};
 
 type Step = Box<dyn Fn(&Context) -> Result<Action>>;
@@ -32,9 +33,11 @@ pub(crate) struct Bound {
     pub primary: Option<Watch>,
     pub owns: Vec<Watch>,
     pub reads: Vec<Watch>,
+    pub maps: Vec<(Watch, Keys)>,
     pub access: Vec<Access>,
     pub status: bool,
     pub previous: bool,
+    pub own_writes: bool,
     pub debounce: Option<(Duration, Duration)>,
     /// Whose name the finalizer bears, in the descriptor's word, and its function.
     pub finalizer: Option<(&'static str, Step)>,
@@ -122,9 +125,11 @@ impl<T> Controller<T> {
             primary,
             owns: Vec::new(),
             reads: Vec::new(),
+            maps: Vec::new(),
             access: Vec::new(),
             status: false,
             previous: false,
+            own_writes: false,
             debounce: None,
             finalizer: None,
             reconcile,
@@ -153,6 +158,32 @@ impl<T> Controller<T> {
     /// As [`reads`](Self::reads), for a watch with selectors, indexes or filters.
     pub fn reads_watch(mut self, watch: Watch) -> Self {
         self.bound.reads.push(watch);
+        self
+    }
+
+    /// Watches `Other`'s kind, and wakes the keys that `keys` gives for an object that has changed,
+    /// both as it was and as it is. A key is a namespace and a name. Use it only for what no read
+    /// subscribes to. A [template](crate::Plugin::template)'s controller cannot have one.
+    pub fn maps<Other: Resource + DeserializeOwned>(
+        self,
+        keys: impl Fn(Other) -> Result<Vec<(String, String)>> + 'static,
+    ) -> Self {
+        self.maps_watch(Watch::of::<Other>(), keys)
+    }
+
+    /// As [`maps`](Self::maps), for a narrower watch that is neither optional nor for members.
+    pub fn maps_watch<Other: DeserializeOwned>(
+        mut self,
+        watch: Watch,
+        keys: impl Fn(Other) -> Result<Vec<(String, String)>> + 'static,
+    ) -> Self {
+        self.bound.maps.push((watch, Box::new(move |json| keys(crate::decode::object(json)?))));
+        self
+    }
+
+    /// Has a key's own writes wake it, as those of others do.
+    pub fn wakes_on_own_writes(mut self) -> Self {
+        self.bound.own_writes = true;
         self
     }
 

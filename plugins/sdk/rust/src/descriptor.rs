@@ -9,7 +9,7 @@ use crate::{Access, Watch};
 /// The part that a descriptor and a run-time declaration share.
 #[derive(Default, Serialize)]
 pub(crate) struct Needs {
-    watches: Vec<Watch>,
+    pub watches: Vec<Watch>,
     controllers: Vec<Entry>,
     writes: Vec<Access>,
     /// Keeps a declaration's watch names apart from the descriptor's and from each other's.
@@ -21,6 +21,7 @@ pub(crate) struct Needs {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Entry {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,6 +32,8 @@ struct Entry {
     finalizer: Option<&'static str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     previous: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    wake_on_own_writes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     debounce: Option<Debounce>,
 }
@@ -54,6 +57,7 @@ impl Needs {
             owns: controller.owns.iter().map(|watch| self.add_watch(watch)).collect(),
             finalizer: controller.finalizer.as_ref().map(|(whose, _)| *whose),
             previous: controller.previous,
+            wake_on_own_writes: controller.own_writes,
             debounce: controller.debounce.map(|(quiet, longest)| Debounce {
                 quiet_ms: milliseconds(quiet),
                 longest_ms: milliseconds(longest),
@@ -62,6 +66,10 @@ impl Needs {
         self.controllers.push(entry);
         for watch in &controller.reads {
             self.add_watch(watch);
+        }
+        for (watch, _) in &controller.maps {
+            let position = self.position_of(watch);
+            self.watches[position].mapped = true;
         }
         for watch in &controller.owns {
             self.add_access(&Access::to_watched(watch).apply().delete());
@@ -80,13 +88,18 @@ impl Needs {
 
     /// Gives the watch's name. Equal watches are one.
     pub fn add_watch(&mut self, watch: &Watch) -> String {
-        if let Some(index) = self.given.iter().position(|given| given == watch) {
-            return self.watches[index].name.clone().unwrap_or_default();
+        let position = self.position_of(watch);
+        self.watches[position].name.clone().unwrap_or_default()
+    }
+
+    fn position_of(&mut self, watch: &Watch) -> usize {
+        if let Some(position) = self.given.iter().position(|given| given == watch) {
+            return position;
         }
         let name = watch.name.clone().unwrap_or_else(|| self.free_name(watch));
         self.given.push(watch.clone());
-        self.watches.push(watch.clone().named(&name));
-        name
+        self.watches.push(watch.clone().named(name));
+        self.watches.len() - 1
     }
 
     fn free_name(&self, watch: &Watch) -> String {

@@ -35,7 +35,8 @@
 //! }
 //! ```
 //!
-//! Every call runs in a fresh instance, so a plugin keeps no state between calls.
+//! Every call runs in a fresh instance, so a plugin keeps no state between calls, unless it asks
+//! for a [single](Plugin::single) one. This target has no environment variables: use [`config`].
 //!
 //! | To | Use |
 //! |---|---|
@@ -57,6 +58,7 @@ mod api;
 #[cfg(all(feature = "arena", any(target_arch = "wasm32", test)))]
 mod arena;
 mod cache;
+mod computed;
 mod conditions;
 mod context;
 mod controller;
@@ -76,6 +78,7 @@ mod items;
 mod k8s;
 mod kind;
 mod log;
+mod mapper;
 mod metric;
 mod object;
 mod plugin;
@@ -124,5 +127,5 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::log::log;
-    pub use crate::plugin::{admit, convert, describe, handle, reconcile};
+    pub use crate::plugin::{admit, convert, describe, handle, map_events, reconcile};
 }

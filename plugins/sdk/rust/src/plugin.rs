@@ -10,6 +10,7 @@ use crate::conversion::{self, AnyConversion};
 use crate::decode::{self, encode};
 use crate::descriptor::Needs;
 use crate::http::{self, Message};
+use crate::mapper::{self, Map};
 use crate::{
     Access, Action, Context, Controller, Conversion, Crd, Error, Result, Value, Watch, Webhook,
     action, runtime,
@@ -48,6 +49,8 @@ pub struct Plugin {
     watches: Vec<Watch>,
     access: Vec<Access>,
     rules: Vec<Rule>,
+    role: Vec<Rule>,
+    single: bool,
     crds: Vec<Crd>,
     handler: Option<Handler>,
     pub(crate) templates: Templates,
@@ -61,6 +64,17 @@ struct Rule {
     verbs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     resource_names: Vec<String>,
+}
+
+impl Rule {
+    fn new(api_group: &str, resource: &str, names: &[&str], verbs: &[&str]) -> Self {
+        Self {
+            resource_names: names.iter().map(|name| name.to_string()).collect(),
+            api_groups: [api_group.into()],
+            resources: [resource.into()],
+            verbs: verbs.iter().map(|verb| verb.to_string()).collect(),
+        }
+    }
 }
 
 /// The functions that make run-time controllers from their parameters, by name.
@@ -159,12 +173,21 @@ impl Plugin {
         names: &[&str],
         verbs: &[&str],
     ) -> Self {
-        self.rules.push(Rule {
-            resource_names: names.iter().map(|name| name.to_string()).collect(),
-            api_groups: [api_group.into()],
-            resources: [resource.into()],
-            verbs: verbs.iter().map(|verb| verb.to_string()).collect(),
-        });
+        self.rules.push(Rule::new(api_group, resource, names, verbs));
+        self
+    }
+
+    /// Adds a rule to the plugin's role. With `list` and `watch`, the first [`cache`](crate::cache)
+    /// read of a kind that has no watch starts one, and waits for its list.
+    pub fn role(mut self, api_group: &str, resource: &str, verbs: &[&str]) -> Self {
+        self.role.push(Rule::new(api_group, resource, &[], verbs));
+        self
+    }
+
+    /// Has one instance serve all calls but those of webhooks, in turn, so that statics last. A
+    /// panic, a reload or a change of leader loses them, and every key is then called again.
+    pub fn single(mut self) -> Self {
+        self.single = true;
         self
     }
 
@@ -193,6 +216,12 @@ impl Plugin {
             rules: &'a [Rule],
             #[serde(skip_serializing_if = "std::ops::Not::not")]
             handler: bool,
+            #[serde(skip_serializing_if = "<[_]>::is_empty")]
+            role: &'a [Rule],
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            mapper: bool,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            single: bool,
             #[serde(skip_serializing_if = "Vec::is_empty")]
             crds: Vec<Value>,
             #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -201,22 +230,50 @@ impl Plugin {
             conversions: Vec<Value>,
         }
 
+        let (needs, webhooks) = self.needs();
+        encode(&Descriptor {
+            version: self.version.as_deref(),
+            description: self.description.as_deref(),
+            mapper: needs.watches.iter().any(|watch| watch.mapped),
+            needs,
+            rules: &self.rules,
+            role: &self.role,
+            single: self.single,
+            handler: self.handler.is_some(),
+            crds: self.crds.iter().map(Crd::entry).collect(),
+            webhooks,
+            conversions: self.conversions.iter().map(|conversion| conversion.declare()).collect(),
+        })
+    }
+
+    /// With the entries of the webhooks.
+    fn needs(&self) -> (Needs, Vec<Value>) {
         let mut needs = Needs::default();
         self.controllers.iter().for_each(|controller| needs.add_controller(controller));
         self.watches.iter().for_each(|watch| drop(needs.add_watch(watch)));
         self.access.iter().for_each(|access| needs.add_access(access));
         // These come last, so that a new webhook renames no watch.
         let webhooks = self.webhooks.iter().map(|webhook| webhook.declare(&mut needs)).collect();
-        encode(&Descriptor {
-            version: self.version.as_deref(),
-            description: self.description.as_deref(),
-            needs,
-            rules: &self.rules,
-            handler: self.handler.is_some(),
-            crds: self.crds.iter().map(Crd::entry).collect(),
-            webhooks,
-            conversions: self.conversions.iter().map(|conversion| conversion.declare()).collect(),
-        })
+        (needs, webhooks)
+    }
+
+    /// The plugin, for a call that may read caches.
+    fn for_call(describe: fn() -> Result<Self>) -> Result<Self> {
+        let plugin = describe()?;
+        if crate::computed::is_used() {
+            mapper::remember(plugin.needs().0.watches);
+        }
+        Ok(plugin)
+    }
+
+    fn map_events(&self, request: &str, objects: &[String]) -> Result<String> {
+        let (mut needs, mut maps) = (self.needs().0, Vec::new());
+        for Bound { name: controller, maps: its, .. } in &self.controllers {
+            for (watch, keys) in its {
+                maps.push(Map { watch: needs.add_watch(watch), controller, keys });
+            }
+        }
+        mapper::answer(&needs.watches, &maps, request, objects)
     }
 
     fn reconcile(self, request: &str) -> Result<Action> {
@@ -244,12 +301,18 @@ pub fn describe(plugin: fn() -> Result<Plugin>, config: String) -> Result<String
 
 /// The `reconcile` export.
 pub fn reconcile(plugin: fn() -> Result<Plugin>, request: &str) -> String {
-    action::answer(plugin().and_then(|plugin| plugin.reconcile(request)))
+    action::answer(Plugin::for_call(plugin).and_then(|plugin| plugin.reconcile(request)))
+}
+
+/// The `map-events` export. Its answer has no way to fail as a whole, so a panic does that.
+pub fn map_events(plugin: fn() -> Result<Plugin>, request: &str, objects: &[String]) -> String {
+    let answer = Plugin::for_call(plugin).and_then(|plugin| plugin.map_events(request, objects));
+    answer.unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// The `admit` export.
 pub fn admit(plugin: fn() -> Result<Plugin>, request: &str) -> String {
-    let answer = plugin().and_then(|plugin| {
+    let answer = Plugin::for_call(plugin).and_then(|plugin| {
         let name = decode::word(request, &["webhook"]).unwrap_or_default();
         let webhook = plugin.webhooks.iter().find(|webhook| webhook.name() == name);
         webhook.ok_or_else(|| Error::new(format!("no webhook is named {name}")))?.admit(request)
@@ -268,7 +331,7 @@ pub fn convert(plugin: fn() -> Result<Plugin>, request: &str) -> String {
 
 /// The `handle` export, from one head and body to another.
 pub fn handle(plugin: fn() -> Result<Plugin>, head: String, body: Vec<u8>) -> (String, Vec<u8>) {
-    let response = plugin().and_then(|plugin| {
+    let response = Plugin::for_call(plugin).and_then(|plugin| {
         let handler = plugin.handler.ok_or_else(|| Error::new("the plugin has no handler"))?;
         handler(Message { head, body })
     });

@@ -1,7 +1,9 @@
 //! What a plugin watches.
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use crate::computed::Values;
 use crate::{Kind, Resource};
 
 /// A set of objects that Berth keeps cached. The plugin is called only while it is complete.
@@ -38,6 +40,8 @@ pub struct Watch {
     changes: Option<Changes>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     indexes: Vec<Index>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) mapped: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -57,6 +61,8 @@ struct Index {
     label: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     owner: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mapped: Option<Values>,
 }
 
 impl Watch {
@@ -78,6 +84,7 @@ impl Watch {
             members: false,
             changes: None,
             indexes: Vec::new(),
+            mapped: false,
         }
     }
 
@@ -164,6 +171,29 @@ impl Watch {
     /// Indexes objects by the UIDs of their owners.
     pub fn index_owner(self, name: impl Into<String>) -> Self {
         self.with(Index { name: name.into(), owner: true, ..Index::default() })
+    }
+
+    /// Indexes objects by what a function gives, which must depend on the object alone. One that
+    /// cannot be decoded as `T` is under every value.
+    ///
+    /// It costs more than [`index`](Self::index): a look-up subscribes as a list does. The watch can
+    /// have no `on_` filter, and be neither optional, nor for members, nor a template's.
+    pub fn index_with<T: DeserializeOwned>(
+        mut self,
+        name: impl Into<String>,
+        values: impl Fn(T) -> Vec<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.mapped = true;
+        self.with(Index {
+            name: name.into(),
+            mapped: Some(Values::new(values)),
+            ..Index::default()
+        })
+    }
+
+    /// The names and functions of the indexes that have one.
+    pub(crate) fn computed(&self) -> impl Iterator<Item = (&str, &Values)> {
+        self.indexes.iter().filter_map(|index| Some((index.name.as_str(), index.mapped.as_ref()?)))
     }
 
     fn with(mut self, index: Index) -> Self {

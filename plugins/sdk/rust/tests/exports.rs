@@ -128,3 +128,51 @@ fn a_handler_s_error_stays_out_of_the_response() {
     assert_eq!(handle(r#"{"size": 3}"#).1, b"3");
     assert_eq!(handle("{}"), (r#"{"status":500}"#.into(), Vec::new()));
 }
+
+/// Each Foo is indexed by its size, and wakes the key that is named so.
+fn mapping() -> Result<Plugin> {
+    let sized = || Watch::of::<Foo>().index_with("size", |it: Foo| vec![it.size.to_string()]);
+    let controller = Controller::watching("pods", Watch::of::<Pod>(), |_: Value, _| after(1))
+        .reads_watch(sized())
+        .maps_watch(sized(), |it: Foo| Ok(vec![("a".into(), it.size.to_string())]))
+        .wakes_on_own_writes()
+        .access(Access::to::<Pod>().update().delete_collection());
+    Ok(Plugin::new().controller(controller).single().role("", "nodes", &["list", "watch"]))
+}
+
+#[test]
+fn a_watch_that_is_read_and_mapped_is_declared_once() {
+    assert_eq!(
+        exports::describe(mapping, "{}".into()).unwrap().parse::<Value>().unwrap(),
+        json!({
+            "watches": [
+                {"name": "pod", "apiVersion": "v1", "kind": "Pod"},
+                {"name": "foo.example.com", "apiVersion": "example.com/v1", "kind": "Foo",
+                 "mapped": true, "indexes": [{"name": "size", "mapped": true}]},
+            ],
+            "controllers": [{"name": "pods", "primary": "pod", "wakeOnOwnWrites": true}],
+            "writes": [{"apiVersion": "v1", "kind": "Pod", "verbs": ["update", "deletecollection"]}],
+            "role": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}],
+            "mapper": true,
+            "single": true,
+        })
+    );
+}
+
+#[test]
+fn both_sides_of_a_change_are_mapped_and_an_odd_object_fails_alone() {
+    let objects = [r#"{"size": 1}"#, r#"{"size": 2}"#, "{}"].map(String::from);
+    let answer = |leading: bool| -> Value {
+        let request = json!({"leading": leading, "events": [
+            {"watch": "foo.example.com", "cause": "added", "object": 2, "previous": null},
+            {"watch": "foo.example.com", "cause": "modified", "object": 1, "previous": 0},
+        ]});
+        exports::map_events(mapping, &request.to_string(), &objects).parse().unwrap()
+    };
+    let key = |name| json!({"controller": "pods", "namespace": "a", "name": name, "event": 1});
+    let (leader, standby) = (answer(true), answer(false));
+    assert_eq!((&leader["keys"], &standby["keys"]), (&json!([key("1"), key("2")]), &json!([])));
+    assert_eq!(standby["indexes"], json!([{"event": 1, "index": "size", "values": ["2"]}]));
+    let errors = leader["errors"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(errors.iter().map(|it| &it["event"])), [0]);
+}

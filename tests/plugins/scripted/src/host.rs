@@ -17,15 +17,21 @@ mod bindings {
     export!(Exports);
 }
 
-/// Berth's own interface has no sleep, so this takes the part of WASI that has.
+/// Berth's own interface has no sleep and no environment, so this takes the parts of WASI that have.
 #[allow(unsafe_code, reason = "generated code")]
-mod sleeper {
+mod system {
     wit_bindgen::generate!({
         generate_all,
         inline: "
             package berth:scripted;
-            world sleeper {
+            world system {
                 import wasi:clocks/monotonic-clock@0.2.0;
+                import wasi:cli/environment@0.2.0;
+            }
+            package wasi:cli@0.2.0 {
+                interface environment {
+                    get-environment: func() -> list<tuple<string, string>>;
+                }
             }
             package wasi:io@0.2.0 {
                 interface poll {
@@ -56,7 +62,7 @@ pub fn random_hex(bytes: u32) -> String {
 
 pub fn sleep(milliseconds: u64) {
     let nanoseconds = milliseconds.saturating_mul(1_000_000);
-    sleeper::wasi::clocks::monotonic_clock::subscribe_duration(nanoseconds).block();
+    system::wasi::clocks::monotonic_clock::subscribe_duration(nanoseconds).block();
 }
 
 /// Gives `{"ok": true, "value": ...}` or `{"ok": false, "error": ...}`.
@@ -88,7 +94,14 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
         Action::Apply => parse(api::apply(&json, &text(body))?),
         Action::Patch => parse(api::patch(&json, &text(body))?),
         Action::Create => parse(api::create(&json, &text(body))?),
+        Action::Update => parse(api::update(&json, &text(body))?),
         Action::Delete => api::delete(&json)?.into(),
+        Action::DeleteCollection => api::delete_collection(&json)?.into(),
+        Action::Request => {
+            let mut answer = from_message(api::request(&to_message(args, body))?);
+            answer["body"] = parse(text(&answer["body"]));
+            answer
+        }
         Action::SetStatus => api::set_status(&json)?.into(),
         Action::Keep => api::keep(&json)?.into(),
         Action::Get => api::get(&json)?.map(parse).into(),
@@ -108,6 +121,7 @@ fn attempt(action: Action, args: &Value, body: &Value) -> Result<Value, Error> {
         Action::Now => runtime::now().into(),
         Action::Random => random_hex(number as u32).into(),
         Action::Config => parse(config()),
+        Action::Env => system::wasi::cli::environment::get_environment().into_iter().collect(),
         Action::Readiness => parse(runtime::readiness(&json)?),
         Action::Declare => parse(runtime::declare(&json)?),
         Action::Sleep => {
@@ -206,5 +220,12 @@ impl exports::conversion::Guest for Exports {
     fn convert(request: String) -> String {
         report_panics();
         text(&run::convert(parse(request)))
+    }
+}
+
+impl exports::mapper::Guest for Exports {
+    fn map_events(request: String, objects: Vec<String>) -> String {
+        report_panics();
+        text(&run::map(parse(request), &Vec::from_iter(objects.into_iter().map(parse))))
     }
 }

@@ -1,5 +1,7 @@
 //! Chooses a script and runs its steps.
 
+use std::sync::OnceLock;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,6 +11,9 @@ use crate::template::{fill, text};
 
 const ANNOTATION: &str = "berth.dev/script";
 const POLL_MS: u64 = 25;
+
+/// The name of this instance's first call.
+static INSTANCE: OnceLock<String> = OnceLock::new();
 
 pub fn describe(raw: Value) -> Result<Value, String> {
     let config = Config::deserialize(&raw).map_err(|error| format!("bad script: {error}"))?;
@@ -68,11 +73,37 @@ pub fn convert(request: Value) -> Value {
     run.finish(json!({"objects": objects}))
 }
 
+pub fn map(mut request: Value, objects: &[Value]) -> Value {
+    for event in request["events"].as_array_mut().into_iter().flatten() {
+        for side in ["object", "previous"] {
+            event[side] = event[side].as_u64().map(|at| objects[at as usize].clone()).into();
+        }
+    }
+    let (config, mut run) = start(&request);
+    let (mut keys, mut indexes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    for (at, event) in request["events"].as_array().into_iter().flatten().enumerate() {
+        for name in ["watch", "cause", "object", "previous"] {
+            run.variables[name] = event[name].clone();
+        }
+        let answer = run.steps(&config.mapper).unwrap_or_else(|message| {
+            errors.push(json!({"event": at, "message": message}));
+            None
+        });
+        for (list, name) in [(&mut keys, "keys"), (&mut indexes, "indexes")] {
+            for mut item in answer.iter().filter_map(|it| it[name].as_array()).flatten().cloned() {
+                item["event"] = at.into();
+                list.push(item);
+            }
+        }
+    }
+    run.finish(json!({"keys": keys, "indexes": indexes, "errors": errors}))
+}
+
 fn start(request: &Value) -> (Config, Run) {
     let raw = host::parse(host::config());
     let config = Config::deserialize(&raw).expect("describe accepted this config");
     let run = Run::new(request.clone(), raw, config.quiet);
-    run.log("scripted call", json!({"request": request}));
+    run.log("scripted call", json!({"request": request, "instance": run.variables["instance"]}));
     (config, run)
 }
 
@@ -86,7 +117,9 @@ impl Run {
         let mut variables = request.clone();
         variables["request"] = request;
         variables["config"] = config;
-        variables["call"] = host::random_hex(4).into();
+        let call = host::random_hex(4);
+        variables["instance"] = INSTANCE.get_or_init(|| call.clone()).as_str().into();
+        variables["call"] = call.into();
         Self { variables, quiet }
     }
 

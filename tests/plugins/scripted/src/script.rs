@@ -18,6 +18,7 @@ pub struct Config {
     pub handler: Vec<Step>,
     pub webhooks: BTreeMap<String, Vec<Step>>,
     pub conversion: Vec<Step>,
+    pub mapper: Vec<Step>,
     pub quiet: bool,
 }
 
@@ -60,8 +61,14 @@ pub enum Action {
     Patch,
     #[serde(rename = "api.create")]
     Create,
+    #[serde(rename = "api.update")]
+    Update,
     #[serde(rename = "api.delete")]
     Delete,
+    #[serde(rename = "api.delete-collection")]
+    DeleteCollection,
+    #[serde(rename = "api.request")]
+    Request,
     #[serde(rename = "api.set-status")]
     SetStatus,
     #[serde(rename = "api.keep")]
@@ -79,6 +86,7 @@ pub enum Action {
     Now,
     Random,
     Config,
+    Env,
     Readiness,
     Declare,
     Sleep,

@@ -27,7 +27,9 @@ needs_berth! {
     apply(&str, &str) -> String;
     patch(&str, &str) -> String;
     create(&str, &str) -> String;
+    update(&str, &str) -> String;
     delete(&str) -> ();
+    delete_collection(&str) -> ();
     keep(&str) -> ();
     set_status(&str) -> ();
     live_get(&str) -> Option<String>;

@@ -57,8 +57,16 @@ pub(crate) fn create(target: &str, object: &str) -> Result<String> {
     api::create(target, object).map_err(api_error)
 }
 
+pub(crate) fn update(target: &str, object: &str) -> Result<String> {
+    api::update(target, object).map_err(api_error)
+}
+
 pub(crate) fn delete(target: &str) -> Result<()> {
     api::delete(target).map_err(api_error)
+}
+
+pub(crate) fn delete_collection(target: &str) -> Result<()> {
+    api::delete_collection(target).map_err(api_error)
 }
 
 pub(crate) fn keep(target: &str) -> Result<()> {
@@ -151,5 +159,11 @@ impl exports::admission::Guest for Exports {
 impl exports::conversion::Guest for Exports {
     fn convert(request: String) -> String {
         plugin::convert(start, &request)
+    }
+}
+
+impl exports::mapper::Guest for Exports {
+    fn map_events(request: String, objects: Vec<String>) -> String {
+        plugin::map_events(start, &request, &objects)
     }
 }
