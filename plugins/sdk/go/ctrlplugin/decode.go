@@ -1,0 +1,121 @@
+package ctrlplugin
+
+import (
+	"fmt"
+	"sync"
+
+	jsoniter "github.com/json-iterator/go"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// memoBytes is the JSON in each of the memo's two halves.
+const memoBytes = 256 << 10
+
+// quick is several times as fast as apimachinery's decoder, and client-go links it anyway.
+var quick = jsoniter.Config{CaseSensitive: true}.Froze()
+
+// A memo holds the objects that were decoded last, as a copy costs far less than decoding. It is
+// asked by an object's whole JSON, so it is never out of date.
+type memo struct {
+	mutex        sync.Mutex
+	newer, older map[memoKey]client.Object
+	size         int
+}
+
+type memoKey struct {
+	informer *informer
+	text     string
+}
+
+func (m *memo) find(informer *informer, text []byte) (_ client.Object, isOld bool) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if object := m.newer[memoKey{informer, string(text)}]; object != nil {
+		return object, false
+	}
+	return m.older[memoKey{informer, string(text)}], true
+}
+
+func (m *memo) keep(informer *informer, text []byte, object client.Object) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.size += len(text); m.newer == nil || m.size > memoBytes {
+		m.newer, m.older, m.size = map[memoKey]client.Object{}, m.newer, len(text)
+	}
+	m.newer[memoKey{informer, string(text)}] = object
+}
+
+// shared gives the object, and says whether the memo holds it, so that it must not be changed.
+func (i *informer) shared(text []byte, isHot bool) (object client.Object, isShared bool, err error) {
+	object, isOld := i.cache.memo.find(i, text)
+	if isShared = object != nil; !isShared {
+		if object, err = i.decode(text); err != nil {
+			return nil, false, err
+		}
+	}
+	if isHot && isOld && len(text) <= memoBytes {
+		i.cache.memo.keep(i, text, object)
+		isShared = true
+	}
+	return object, isShared, nil
+}
+
+// own gives an object that the caller may change.
+func (i *informer) own(object client.Object, isShared bool) runtime.Object {
+	var owned runtime.Object = object
+	if isShared {
+		owned = object.DeepCopyObject()
+	}
+	owned.GetObjectKind().SetGroupVersionKind(i.kind)
+	return owned
+}
+
+func (i *informer) decode(text []byte) (object client.Object, err error) {
+	switch i.form {
+	case unstructuredForm:
+		content := new(unstructured.Unstructured)
+		object, err = content, kjson.Unmarshal(text, &content.Object)
+	case metadataForm:
+		object = new(metav1.PartialObjectMetadata)
+		err = unmarshal(text, object)
+		object.GetObjectKind().SetGroupVersionKind(i.kind)
+	default:
+		if object, err = newTyped(i.cache.options.Scheme, i.kind); err == nil {
+			err = unmarshal(text, object)
+		}
+	}
+	if err != nil {
+		metadata := quick.Get(text, "metadata")
+		key := client.ObjectKey{Namespace: metadata.Get("namespace").ToString(), Name: metadata.Get("name").ToString()}
+		return nil, fmt.Errorf("cannot decode the %s %s: %w", i.kind.Kind, key, err)
+	}
+	if i.transform == nil {
+		return object, nil
+	}
+	transformed, err := i.transform(object)
+	if object, isObject := transformed.(client.Object); isObject || err != nil {
+		return object, err
+	}
+	return nil, fmt.Errorf("the transform of %s gives %T, which is no object", i.kind.Kind, transformed)
+}
+
+// unmarshal leaves the last word to apimachinery, whose errors do not quote the object.
+func unmarshal(text []byte, into any) error {
+	if quick.Unmarshal(text, into) == nil {
+		return nil
+	}
+	return kjson.Unmarshal(text, into)
+}
+
+func newTyped(scheme *runtime.Scheme, kind schema.GroupVersionKind) (client.Object, error) {
+	made, err := scheme.New(kind)
+	if object, isObject := made.(client.Object); isObject || err != nil {
+		return object, err
+	}
+	return nil, fmt.Errorf("%T has no metadata", made)
+}

@@ -1,0 +1,126 @@
+package ctrlplugin
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"berth.dev/berth/internal/bridge"
+)
+
+const (
+	// tickMs is how long timers and goroutines wait for a call when nothing happens.
+	tickMs = 1000
+	// roomForKeys is half of what an answer may have.
+	roomForKeys = 4 << 20
+)
+
+type event struct {
+	Watch, Cause string
+	Object       int
+	Previous     *int
+}
+
+type filing struct {
+	Event  int      `json:"event"`
+	Index  string   `json:"index"`
+	Values []string `json:"values"`
+}
+
+type eventError struct {
+	Event   int    `json:"event"`
+	Message string `json:"message"`
+}
+
+type mapAnswer struct {
+	Keys    []wake       `json:"keys,omitempty"`
+	Indexes []filing     `json:"indexes,omitempty"`
+	Errors  []eventError `json:"errors,omitempty"`
+	AgainMs int          `json:"againMs,omitempty"`
+}
+
+// MapEvents gives each event to the index functions and the event handlers.
+func (in *instance) MapEvents(text string, objects [][]byte) string {
+	var request struct {
+		Leading bool
+		Events  []event
+	}
+	if err := in.begin(text, &request); err != nil {
+		panic(bridge.Explain(err))
+	}
+	if request.Leading {
+		in.start()
+	}
+	var answer mapAnswer
+	for at, event := range request.Events {
+		in.wakes.blame(&at)
+		in.faults.take()
+		err := in.mapEvent(at, event, objects, request.Leading, &answer)
+		refusal, outage := in.faults.take()
+		if err := cmp.Or(err, refusal, outage); err != nil {
+			answer.Errors = append(answer.Errors, eventError{at, bridge.Explain(err)})
+		}
+	}
+	in.wakes.blame(nil)
+	if request.Leading && !in.Stateless {
+		in.metrics.publish(asSingle)
+		answer.AgainMs = tickMs
+	}
+	settle()
+	var hasMore bool
+	if answer.Keys, hasMore = in.wakes.take(roomForKeys); hasMore {
+		answer.AgainMs = 1
+	}
+	return encode(answer)
+}
+
+func (in *instance) mapEvent(at int, event event, objects [][]byte, isLeading bool, answer *mapAnswer) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			slog.Error(err.Error(), "stack", string(debug.Stack()))
+		}
+	}()
+	informer := in.cache.declared(event.Watch)
+	if informer == nil {
+		return fmt.Errorf("Setup has not asked for the watch %q this time", event.Watch)
+	}
+	// What has just changed is about to be read, and is the next event's previous object.
+	isHot := event.Cause == "added" || event.Cause == "modified"
+	object, _, err := informer.shared(objects[event.Object], isHot)
+	if err != nil {
+		return err
+	}
+	if event.Cause != "deleted" {
+		for _, index := range informer.indexes {
+			if values := index.values(object); len(values) > 0 {
+				answer.Indexes = append(answer.Indexes, filing{at, index.field, values})
+			}
+		}
+	}
+	handlers := informer.currentHandlers()
+	if !isLeading || len(handlers) == 0 {
+		return nil
+	}
+	var previous client.Object = object
+	if event.Previous != nil {
+		// One that cannot be decoded was never seen, so its mended state is new.
+		if previous, _, err = informer.shared(objects[*event.Previous], false); err != nil {
+			event.Cause = "added"
+		}
+	}
+	for _, handler := range handlers {
+		switch event.Cause {
+		case "initial", "added":
+			handler.OnAdd(object, event.Cause == "initial")
+		case "deleted":
+			handler.OnDelete(object)
+		default:
+			handler.OnUpdate(previous, object)
+		}
+	}
+	return nil
+}
