@@ -9,6 +9,7 @@ mod handlers;
 mod harness;
 mod informers;
 mod leader;
+mod mapping;
 mod observer;
 mod operate;
 mod outbound;

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use berth_model::history::{CallRecord, KeyReport, KeyState};
+use berth_model::status::PluginStatus;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -44,7 +45,8 @@ pub fn run(Args { plugin, key, options }: Args) -> ExitCode {
         }
         let List { items } = serde_json::from_value(json)
             .map_err(|error| Error::Foreign { url: options.url, cause: error.to_string() })?;
-        remote::print(&render(Screen::for_stdout(), &plugin, &items, Timestamp::now()))
+        let text = render(Screen::for_stdout(), &plugin, &items, Timestamp::now());
+        remote::print(&(text + &unmapped(&remote, &plugin, Screen::for_stdout()).await))
     })
 }
 
@@ -62,7 +64,21 @@ async fn fetch(remote: &Remote, plugin: &str, key: &str) -> Result<Value, Error>
         }
         _ => "the key of an object in a namespace is NAMESPACE/NAME",
     };
-    Err(Error::NotFound(format!("plugin {plugin:?} knows no key {key:?}; {hint}")))
+    let unmapped = unmapped(remote, plugin, Screen::new(false)).await;
+    let message = format!("plugin {plugin:?} knows no key {key:?}; {hint}\n{unmapped}");
+    Err(Error::NotFound(message.trim_end().to_owned()))
+}
+
+/// The objects that the plugin's mapper fails on, any of which may be why a key was not woken.
+async fn unmapped(remote: &Remote, plugin: &str, mut screen: Screen) -> String {
+    let status: PluginStatus = remote.get(&["plugins", plugin], &[]).await.unwrap_or_default();
+    if !status.unmapped.is_empty() {
+        screen.line([]);
+        screen.line([Warning.of("Its mapper fails on these, so their changes may wake no key:")]);
+        let rows = status.unmapped.iter().map(|(object, it)| [Plain.of(object), Plain.of(it)]);
+        screen.table(2, rows.collect());
+    }
+    screen.into_text()
 }
 
 fn render(mut screen: Screen, plugin: &str, reports: &[KeyReport], now: Timestamp) -> String {

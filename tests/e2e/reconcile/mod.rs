@@ -3,6 +3,7 @@
 mod applies;
 mod children;
 mod deletion;
+mod environment;
 mod errors;
 mod finalizers;
 mod ingress;
@@ -14,10 +15,11 @@ mod queue;
 mod reads;
 mod reloader;
 mod replicator;
-mod script;
+pub mod script;
 mod selectors;
 mod services;
 mod status;
+mod updates;
 mod writes;
 
 use berth_tests::*;

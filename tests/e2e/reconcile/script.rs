@@ -31,6 +31,8 @@ pub struct Call {
     pub results: Value,
     /// When it began, in milliseconds.
     pub at: u64,
+    /// The name of the instance that served it.
+    pub instance: Value,
 }
 
 impl Script {
@@ -64,6 +66,18 @@ impl Script {
     /// Adds an entry to one of the descriptor's lists.
     pub fn declare(mut self, list: &str, entry: Value) -> Self {
         self.0["config"]["descriptor"][list].as_array_mut().unwrap().push(entry);
+        self
+    }
+
+    /// Sets a field of the descriptor.
+    pub fn describing(mut self, field: &str, value: Value) -> Self {
+        self.0["config"]["descriptor"][field] = value;
+        self
+    }
+
+    /// Sets a field of the config, such as the steps of the mapper.
+    pub fn config(mut self, field: &str, value: Value) -> Self {
+        self.0["config"][field] = value;
         self
     }
 
@@ -138,6 +152,11 @@ impl Call {
         &self.request["causes"]
     }
 
+    /// The reason of the error that a step has met, or `null`.
+    pub fn reason(&self, step: &str) -> &Value {
+        &self.results[step]["error"]["reason"]
+    }
+
     pub fn data(&self) -> &Value {
         &self.request["object"]["data"]
     }
@@ -167,6 +186,11 @@ pub fn target(name: &str) -> Value {
 pub fn with(mut object: Value, more: Value) -> Value {
     object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     object
+}
+
+/// A step whose result is kept under `name`, even if it fails.
+pub fn attempt(name: &str, action: &str, args: Value, body: Value) -> Value {
+    json!({"do": action, "as": name, "args": args, "body": body, "mayFail": true})
 }
 
 pub fn latch() -> Value {
@@ -203,7 +227,8 @@ pub fn calls_of(host: &Host, plugin: &str) -> Vec<Call> {
         let id = fields["call"].to_string();
         if line["message"] == "scripted call" {
             let (request, at) = (fields["request"].clone(), fields["now"].as_u64().unwrap());
-            open.insert(id, Call { request, at, results: json!({}) });
+            let instance = fields["instance"].clone();
+            open.insert(id, Call { request, at, instance, results: json!({}) });
         } else if line["message"] == "scripted answer" {
             calls.extend(open.remove(&id));
         } else if let Some((call, name)) = open.get_mut(&id).zip(fields["as"].as_str()) {

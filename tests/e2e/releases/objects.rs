@@ -162,6 +162,8 @@ async fn config_follows_a_secret_and_a_key_that_keeps_failing_gets_an_event() {
     wanted["spec"]["config"].as_object_mut().unwrap().remove("stamp");
     wanted["spec"]["configFrom"] =
         json!({"stamp": {"secretKeyRef": {"name": "words", "key": "word"}}});
+    wanted["spec"]["env"] = json!({"PREFIX": "is-"});
+    wanted["spec"]["envFromConfig"] = json!({"WORD": "stamp"});
     cluster.create(wanted).await;
     wait_for_reason(&cluster, "stamper", "InvalidSettings", "the Secret words: it does not exist")
         .await;
@@ -173,7 +175,9 @@ async fn config_follows_a_secret_and_a_key_that_keeps_failing_gets_an_event() {
     }
 
     wait_active(&cluster, "stamper").await;
-    let script = json!([{"do": "answer", "args": {"result": "error", "message": "refused ${config.stamp}"}}]);
+    let message = "refused ${config.stamp}, ${last.value.PREFIX}${last.value.WORD}";
+    let script =
+        json!([{"do": "env"}, {"do": "answer", "args": {"result": "error", "message": message}}]);
     let name = offer(&cluster, "stamper").await;
     let failing = cluster
         .patch(
@@ -184,7 +188,7 @@ async fn config_follows_a_secret_and_a_key_that_keeps_failing_gets_an_event() {
         .await;
     assert_eq!(
         cluster.wait_for_event(&failing, "ReconcileFailed").await["message"],
-        "refused (hidden)"
+        "refused (hidden), is-(hidden)"
     );
     let plugin = cluster.wait_for(PLUGINS, "stamper", |it| it["status"]["failingKeys"] == 1).await;
     assert_eq!(ready(&plugin)["status"], "True");

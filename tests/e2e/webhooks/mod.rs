@@ -7,6 +7,7 @@ mod limits;
 mod registration;
 mod releases;
 mod reporting;
+mod role;
 
 use std::cell::Cell;
 

@@ -130,6 +130,7 @@ impl Relay {
         if verb == Verb::Update || asked.content_type == APPLY {
             body = self.keep_from_creating(&address, asked, body).await?;
         }
+        let is_held = verb == Verb::DeleteCollection && waits_for_dependants(head, &body);
         if !body.is_empty() {
             request = request.body(asked.content_type, body);
         }
@@ -141,7 +142,7 @@ impl Relay {
         }
         let effect = match verb {
             Verb::DeleteCollection => {
-                return self.writer.send_to_collection(&address, request).await;
+                return self.writer.send_to_collection(&address, request, is_held).await;
             }
             Verb::Delete => Effect::Deleted,
             _ => Effect::Unknown,
@@ -214,4 +215,11 @@ impl Relay {
             if asked.content_type == APPLY { apply::encode(&object) } else { object.to_string() };
         Ok(text.into_bytes())
     }
+}
+
+/// Whether a deletion's options have the garbage collector hold its objects.
+fn waits_for_dependants(head: &Head, body: &[u8]) -> bool {
+    let options = serde_json::from_slice(body).unwrap_or_else(|_| json!(head.query));
+    matches!(options["propagationPolicy"].as_str(), Some("Foreground" | "Orphan"))
+        || [json!(true), json!("true")].contains(&options["orphanDependents"])
 }

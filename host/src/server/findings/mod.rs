@@ -188,6 +188,10 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
         let remedy = "Grant that ServiceAccount list and watch on what the plugin watches, and let \
                       the host impersonate it.";
         findings.push(finding(reason, plugin.message.as_ref(), remedy));
+    } else if reason.starts_with("waiting for its instance") && plugin.message.is_some() {
+        let remedy = "Its single instance fails as it starts: mend what the message names, or raise \
+                      that limit in its settings. It tries again by itself.";
+        findings.push(finding(reason, plugin.message.as_ref(), remedy));
     }
     if let Some(error) = plugin.candidate.as_ref().and_then(|it| it.error.as_ref())
         && plugin.state != PluginState::Failed
@@ -218,6 +222,13 @@ fn of_plugin(plugin: &PluginStatus) -> Vec<Finding> {
         let remedy = "Another controller may be undoing its writes: compare the managers in \
                       `kubectl get --show-managed-fields -o yaml`.";
         findings.push(finding("Slowed", Some(&message), remedy).only_a_warning(true));
+    }
+    if let Some((object, error)) = plugin.unmapped.first_key_value() {
+        let others = if plugin.unmapped.len() > 1 { " and others" } else { "" };
+        let message = format!("its mapper fails on {object}{others}: {error}");
+        let remedy = "Until it succeeds, changes to them may wake no key. Mend the objects or the \
+                      plugin; it tries again by itself.";
+        findings.push(finding("Unmapped", Some(&message), remedy).only_a_warning(true));
     }
     if let Some(child) = &plugin.other_host {
         let message = format!("another host has written {child} under this plugin's name");

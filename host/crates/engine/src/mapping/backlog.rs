@@ -70,6 +70,8 @@ pub struct Backlog {
     /// Events that were in a batch that failed as a whole.
     suspects: HashSet<u64>,
     aside: BTreeMap<Place, SetAside>,
+    /// The errors of those that were set aside, and are among the events again.
+    retried: BTreeMap<Place, String>,
     /// By the position of each watch that has some.
     indexes: HashMap<usize, Indexes>,
     is_indexed: bool,
@@ -171,6 +173,7 @@ impl Backlog {
         for event in aside.chain(std::mem::take(&mut self.events)) {
             self.keep_if_deletion(event);
         }
+        self.retried.clear();
         self.indexes.values_mut().for_each(|indexes| *indexes = Indexes::default());
         (self.is_following, self.is_indexed, self.changes) = (false, false, (0, 0));
         self.epoch += 1;
@@ -248,6 +251,9 @@ impl Backlog {
             if !self.suspects.is_empty() {
                 self.suspects.remove(&event.id());
             }
+            if event.failures > 0 {
+                self.retried.remove(&event.place());
+            }
             match answer {
                 Err(error) => {
                     failed.insert(event.place());
@@ -283,6 +289,7 @@ impl Backlog {
     }
 
     fn set_aside(&mut self, mut event: Event, error: String, now: Instant) {
+        self.retried.remove(&event.place());
         if let Some(aside) = self.aside.get_mut(&event.place()) {
             if event.occasion == Occasion::Change {
                 aside.event.absorb(event);
@@ -308,7 +315,7 @@ impl Backlog {
     pub fn retry(&mut self, now: Instant) -> bool {
         let mut has_given_up = false;
         let due = Vec::from_iter(self.aside.extract_if(.., |_, it| it.due <= now));
-        for (_, SetAside { mut event, has_changed, .. }) in due {
+        for (place, SetAside { mut event, has_changed, error, .. }) in due {
             if event.new.is_none() && event.failures >= DELETION_ATTEMPTS {
                 self.file(&event, &[]);
                 has_given_up = true;
@@ -322,6 +329,7 @@ impl Backlog {
                 has_given_up |= event.occasion == Occasion::Change;
                 event.old = None;
             }
+            self.retried.insert(place, error);
             self.push(Event { occasion: Occasion::Change, ..event });
         }
         has_given_up
@@ -331,9 +339,10 @@ impl Backlog {
         self.aside.values().map(|aside| aside.due).min()
     }
 
-    /// What is set aside, each with its watch's position and its error.
+    /// What has failed and not succeeded since, each with its watch's position and its error.
     pub fn failing(&self) -> impl Iterator<Item = (usize, &Key, &str)> {
-        self.aside.iter().map(|((watch, key), aside)| (*watch, key, aside.error.as_str()))
+        let aside = self.aside.iter().map(|(place, aside)| (place, &aside.error));
+        aside.chain(&self.retried).map(|((watch, key), error)| (*watch, key, error.as_str()))
     }
 
     /// Absent if any object could have the value.

@@ -22,6 +22,8 @@ const LARGEST_BATCH: usize = 256;
 const BATCH_TIME: Duration = Duration::from_millis(50);
 /// The first and the longest wait after calls that have failed as a whole.
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
+/// After a call that one object has failed, the longest wait is this many times as long as the call.
+const REST: u32 = 4;
 /// A mapper is not called while a controller has this many keys.
 const MAX_KEYS: usize = 500_000;
 
@@ -250,7 +252,12 @@ impl Driver {
                 }
                 set.gate.set_starting(|it| it.map(|it| Starting { failure: Some(error), ..it }));
                 (self.failures, self.batch_size) = (self.failures.saturating_add(1), 1);
-                self.not_before = Some(now + pace::backoff(BACKOFF.0, BACKOFF.1, self.failures));
+                // That object now has a backoff of its own, and a run of such must not stall the rest.
+                let longest = match batch.events.len() == 1 && !set.descriptor.single {
+                    true => (REST * began.elapsed()).clamp(BACKOFF.0, BACKOFF.1),
+                    false => BACKOFF.1,
+                };
+                self.not_before = Some(now + pace::backoff(BACKOFF.0, longest, self.failures));
                 return Next::Now;
             }
         };

@@ -167,8 +167,9 @@ fn an_object_that_traps_is_set_aside_until_it_is_mended() {
     world.write("b", Some("blue"));
     assert_eq!(world.candidates("blue").unwrap(), ["b"]);
     world.wait(1);
+    assert_eq!(world.backlog.failing().count(), 1, "it is shown while it is tried again");
     assert_eq!(story(&world.drain(true)), ["Change b ->blue"]);
-    assert_eq!(world.backlog.next_retry(), None);
+    assert_eq!((world.backlog.next_retry(), world.backlog.failing().count()), (None, 0));
 }
 
 #[test]
@@ -208,5 +209,6 @@ fn whatever_fails_the_mapper_ends_up_with_the_store_and_no_index_misses_an_objec
             assert_eq!(world.told.get(name), Some(&object.resource_version), "seed {seed}");
         }
         assert_eq!(world.candidates("red"), Some(world.having("red")), "seed {seed}");
+        assert_eq!(world.backlog.failing().count(), 0, "seed {seed}");
     }
 }

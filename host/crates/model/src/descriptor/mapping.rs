@@ -3,7 +3,7 @@
 use super::checks::{each, require};
 use super::{Controller, Descriptor, Watch};
 
-const NO_MAPPER: &str = "it is mapped; declare \"mapper\": true, in describe";
+const NO_MAPPER: &str = "it is mapped; declare it in describe, beside \"mapper\": true";
 
 /// Checks the controllers, and the watches from the position `first` on.
 pub fn check(descriptor: &Descriptor, first: usize) -> Result<(), String> {
