@@ -115,6 +115,15 @@ impl Command {
         self
     }
 
+    /// Has Go use the caches and the settings of the user who runs the tests, as its home is new.
+    pub fn with_go_caches(self) -> Self {
+        const NAMES: [&str; 3] = ["GOCACHE", "GOMODCACHE", "GOENV"];
+        let go =
+            std::process::Command::new(tools_dir().join("bin/go")).arg("env").args(NAMES).output();
+        let values = String::from_utf8(go.expect("`make tools` installs Go").stdout).unwrap();
+        NAMES.into_iter().zip(values.lines()).fold(self, |it, (name, value)| it.env(name, value))
+    }
+
     pub fn stdin(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.stdin = input.into();
         self

@@ -6,7 +6,10 @@ use std::process::ExitCode;
 use crate::project::{Error, Project};
 
 const EXAMPLES: &str = "\
-It exits with 1 if the code does not build, and with 2 if a tool or the project is missing.
+In a controller-runtime operator that has a main package for ctrlplugin, the first build also writes
+berth-sdk/, and adds it to go.mod.
+
+It exits with 1 if the code does not build, and with 2 if a tool is missing or the project is unfit.
 
 Examples:
   berth build

@@ -14,8 +14,8 @@ use super::{Unusable, least_rights};
 use crate::project::Project;
 
 const EXAMPLES: &str = "\
-Without --plugins it runs the project that you are in: it applies crd.yaml and sample.yaml, and
-rebuilds and reloads on save.
+Without --plugins it runs the project that you are in: it applies crd.yaml and sample.yaml, or an
+operator's config/crd/bases and config/samples, and rebuilds and reloads on save.
 
 It needs etcd, kube-apiserver and kube-controller-manager, on PATH or in $KUBEBUILDER_ASSETS.
 

@@ -9,7 +9,8 @@ use crate::project::{self, LANGUAGES, Language};
 
 const EXAMPLES: &str = "\
 Examples:
-  berth new greeter";
+  berth new greeter
+  berth new greeter --lang controller-runtime";
 
 /// Make a plugin project, with a reconciler, a test and its own copy of the SDK
 #[derive(Debug, clap::Args)]

@@ -33,27 +33,35 @@ pub fn create(directory: &Path, language: &Language) -> Result<(), Error> {
     Ok(())
 }
 
-fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {
+pub(super) fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {
     path.parent().map(std::fs::create_dir_all).transpose()?;
     io::Write::write_all(&mut std::fs::File::create_new(path)?, content)
 }
 
+fn kit(directory: String) -> impl Iterator<Item = (&'static Path, &'static [u8])> {
+    KITS.iter().filter_map(move |(path, content)| {
+        let path = path.strip_prefix(&directory)?;
+        Some((Path::new(path.strip_suffix(".in").unwrap_or(path)), *content))
+    })
+}
+
+/// By their paths within the SDK.
+pub(super) fn sdk_files(
+    language: &Language,
+) -> impl Iterator<Item = (&'static Path, &'static [u8])> {
+    let all = kit(format!("sdk/{}/", language.kit));
+    all.filter(|(path, _)| !language.omitted.iter().any(|part| path.starts_with(part)))
+}
+
 fn files(name: &str, language: &Language) -> BTreeMap<PathBuf, Vec<u8>> {
-    let kit = |part: &str| {
-        let prefix = format!("{part}/{}/", language.name);
-        KITS.iter().filter_map(move |(path, content)| {
-            let path = path.strip_prefix(&prefix)?;
-            Some((Path::new(path.strip_suffix(".in").unwrap_or(path)), *content))
-        })
-    };
     let ignored = language.generated.iter().map(|entry| format!("/{entry}\n"));
     let ignored = ignored.collect::<String>() + "/*.wasm\n/recordings\n/*.kubeconfig\n";
 
-    let template = kit("templates").map(|(path, content)| {
+    let template = kit(format!("templates/{}/", language.name)).map(|(path, content)| {
         (path.to_owned(), String::from_utf8_lossy(content).replace(PLACEHOLDER, name).into_bytes())
     });
-    let sdk =
-        kit("sdk").map(|(path, content)| (Path::new(language.sdk).join(path), content.into()));
+    let sdk = sdk_files(language)
+        .map(|(path, content)| (Path::new(language.sdk).join(path), content.into()));
     template.chain(sdk).chain([(".gitignore".into(), ignored.into_bytes())]).collect()
 }
 

@@ -1,18 +1,16 @@
 //! Keeping a development host's plugin directory and cluster in line with a project.
 
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use berth_kube::cluster::Cluster;
+use berth_system::directory;
 
-use super::watch::Stamps;
+use super::watch::{Stamps, is_yaml};
 use super::{Error, Project, replace};
 use crate::install;
 use crate::wait::manifest::{self, Manifest};
-
-/// Applied in this order.
-const MANIFESTS: [&str; 2] = ["crd.yaml", "sample.yaml"];
 
 impl Project {
     /// Builds into `plugins` now, and after every save. It ends only if the first build lacks a
@@ -54,16 +52,25 @@ impl Project {
 
     /// Applies the project's CRDs and samples now, and whenever they are saved.
     pub async fn keep_applied(&self, cluster: &Cluster) -> Infallible {
-        let files = MANIFESTS.map(|name| self.root.join(name));
-        let mut stamps = Stamps::of(files.clone());
+        let look = || Stamps::of(self.manifests());
+        let mut stamps = look();
         loop {
-            for file in files.iter().filter(|file| file.exists()) {
-                if let Err(error) = apply_file(cluster, file).await {
+            for file in self.manifests() {
+                if let Err(error) = apply_file(cluster, &file).await {
                     tracing::error!(error, "not applied; mend it and save");
                 }
             }
-            stamps.changed(|| Stamps::of(files.clone())).await;
+            stamps.changed(look).await;
         }
+    }
+
+    fn manifests(&self) -> Vec<PathBuf> {
+        let places = self.language.applied.iter().map(|it| self.root.join(it));
+        let files = places.flat_map(|it| directory::files(&it).unwrap_or_else(|_| vec![it]));
+        let is_manifest = |file: &PathBuf| {
+            is_yaml(file) && file.exists() && file.file_stem() != Some("kustomization".as_ref())
+        };
+        files.filter(is_manifest).collect()
     }
 }
 

@@ -10,12 +10,14 @@ pub(super) const WIT: &str = "berth-sdk/wit";
 /// The world of the SDKs for Python and TypeScript.
 pub(super) const WORLD: &str = "interpreted";
 
+pub(super) const APPLIED: &[&str] = &["crd.yaml", "sample.yaml"];
+
 /// Builds a project, and gives the module.
 pub(super) type Build = for<'a> fn(&'a Project) -> BoxFuture<'a, Result<Vec<u8>, Error>>;
 
 #[derive(Debug)]
 pub struct Language {
-    /// The value of `--lang`, and the directory in `kits/sdk` and `kits/templates`.
+    /// The value of `--lang`, and the directory in `kits/templates`.
     pub name: &'static str,
     /// The file that marks a project's root.
     pub(super) manifest: &'static str,
@@ -23,10 +25,15 @@ pub struct Language {
     pub(super) recognise: fn(&str) -> Option<String>,
     /// The directory in a new project that gets the SDK.
     pub(super) sdk: &'static str,
+    /// The SDK's directory in `kits/sdk`, and the parts of it that a project does not get.
+    pub(super) kit: &'static str,
+    pub(super) omitted: &'static [&'static str],
     /// The extensions of the files that a build reads.
     pub(super) sources: &'static [&'static str],
     /// What a build leaves in the project's root. Git and `berth dev` ignore it.
     pub(super) generated: &'static [&'static str],
+    /// The manifests that `berth dev` applies, in this order: files, or directories of them.
+    pub(super) applied: &'static [&'static str],
     pub(super) build: Build,
 }
 

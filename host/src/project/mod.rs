@@ -4,6 +4,7 @@ mod create;
 mod develop;
 mod go;
 mod language;
+mod operator;
 mod python;
 mod rust;
 mod tool;
@@ -20,7 +21,7 @@ pub use language::Language;
 
 /// The first is the default.
 pub const LANGUAGES: &[&Language] =
-    &[&rust::RUST, &go::GO, &python::PYTHON, &typescript::TYPESCRIPT];
+    &[&rust::RUST, &go::GO, &python::PYTHON, &typescript::TYPESCRIPT, &operator::OPERATOR];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -32,6 +33,9 @@ pub enum Error {
     NoProject(PathBuf),
     #[error("{what} is missing; {remedy}")]
     Missing { what: &'static str, remedy: &'static str },
+    /// The project cannot be built as it is laid out.
+    #[error("{0}")]
+    Unfit(String),
     #[error("the build failed: {0}")]
     Build(String),
     #[error("cannot {action} {}: {source}", path.display())]

@@ -1,6 +1,6 @@
 //! Plugins in Python. componentize-py packs them with an interpreter that has already imported them.
 
-use super::language::{SDK, WIT, WORLD, toml_name};
+use super::language::{APPLIED, SDK, WIT, WORLD, toml_name};
 use super::tool::{self, Tool};
 use super::{Error, Language, Project};
 
@@ -15,8 +15,11 @@ pub const PYTHON: Language = Language {
     manifest: "pyproject.toml",
     recognise: |manifest| toml_name(manifest, "[project]").filter(|_| manifest.contains(SDK)),
     sdk: SDK,
+    kit: "python",
+    omitted: &[],
     sources: &["py", "txt", "wit"],
     generated: &[".venv", ".mypy_cache", "**/__pycache__"],
+    applied: APPLIED,
     build: |project| Box::pin(build(project)),
 };
 

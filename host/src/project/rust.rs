@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::language::toml_name;
+use super::language::{APPLIED, toml_name};
 use super::tool::Tool;
 use super::{Error, Language, Project};
 
@@ -22,8 +22,11 @@ pub const RUST: Language = Language {
         toml_name(manifest, "[package]").filter(|_| is_plugin)
     },
     sdk: "berth-sdk",
+    kit: "rust",
+    omitted: &[],
     sources: &["rs", "toml", "wit"],
     generated: &["target"],
+    applied: APPLIED,
     build: |project| Box::pin(build(project)),
 };
 

@@ -47,8 +47,17 @@ pub(super) fn look_first_in(command: &mut Command, directory: PathBuf) {
 
 /// Runs a command that lacks only the file to write a module to, and gives that module.
 pub(super) async fn module_from(tool: &Tool, command: &mut Command) -> Result<Vec<u8>, Error> {
+    module_with(tool, command, &[]).await
+}
+
+/// The same for a command whose `last` arguments follow that file.
+pub(super) async fn module_with(
+    tool: &Tool,
+    command: &mut Command,
+    last: &[&str],
+) -> Result<Vec<u8>, Error> {
     let scratch = tempfile::tempdir().map_err(Error::file("write in", &std::env::temp_dir()))?;
     let module = scratch.path().join("module.wasm");
-    tool.run(command.arg(&module)).await?;
+    tool.run(command.arg(&module).args(last)).await?;
     std::fs::read(&module).map_err(Error::file("read", &module))
 }

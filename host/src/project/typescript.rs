@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::language::{SDK, WIT, WORLD};
+use super::language::{APPLIED, SDK, WIT, WORLD};
 use super::tool::{self, Tool};
 use super::{Error, Language, Project};
 
@@ -17,8 +17,11 @@ pub const TYPESCRIPT: Language = Language {
     manifest: "package.json",
     recognise,
     sdk: SDK,
+    kit: "ts",
+    omitted: &[],
     sources: &["ts", "js", "json", "wit"],
     generated: &["node_modules"],
+    applied: APPLIED,
     build: |project| Box::pin(build(project)),
 };
 

@@ -36,11 +36,17 @@ impl Stamps {
     }
 }
 
+pub fn is_yaml(file: &Path) -> bool {
+    file.extension().is_some_and(|it| it == "yaml" || it == "yml")
+}
+
 impl Project {
     /// The files that a build reads.
     pub fn sources(&self) -> Stamps {
         let mut files = Vec::new();
         self.collect(&self.root, &mut files);
+        let others = ["settings.yaml", "tests", "config/samples"].map(|it| self.root.join(it));
+        files.retain(|file| !is_yaml(file) || !others.iter().any(|it| file.starts_with(it)));
         Stamps::of(files)
     }
 

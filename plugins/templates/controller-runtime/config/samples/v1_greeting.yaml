@@ -1,0 +1,1 @@
+../../../rust/sample.yaml

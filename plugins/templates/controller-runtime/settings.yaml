@@ -1,0 +1,3 @@
+# What a Deployment would give the operator as environment variables.
+env:
+  SALUTATION: Hello

@@ -1,0 +1,3 @@
+//! Tests that build controller-runtime operators, which takes minutes.
+
+mod template;
