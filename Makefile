@@ -16,12 +16,16 @@ PROFILE ?= test
 host = $(CURDIR)/dist/$(subst release,bin,$1)/berth
 export BERTH_TEST_BIN := $(call host,$(PROFILE))
 
+SITES := tests/operators/sites
+# As hack/lint.sh compiles controller-runtime, so that it is compiled once.
+UNOPTIMISED := -gcflags='all=-N -l'
+
 # Commands that name the whole workspace have the same features, and so share one build.
 TEST := cargo test --locked --workspace
 BENCH := BERTH_TEST_BIN="$(call host,release)" cargo test --locked --release
 
-.PHONY: build host-dev host-test host-release plugins plugins-go demo lint toolchain tools package manifests
-.PHONY: test test-all test-unit test-sdks test-monitoring test-e2e test-install test-languages
+.PHONY: build host-dev host-test host-release plugins plugins-go sites demo lint toolchain tools package manifests
+.PHONY: test test-all test-unit test-sdks test-monitoring test-e2e test-install test-languages test-operators
 .PHONY: bench bench-languages bench-targets bench-micro soak fuzz
 .NOTPARALLEL:
 
@@ -47,6 +51,13 @@ plugins-go: host-$(GO_PROFILE) tools
 	cd plugins/tenant && "$(call host,$(GO_PROFILE))" build
 	@$(call place,plugins/tenant/tenant.wasm,dist/plugins/tenant.wasm)
 
+# The tests' controller-runtime operator, as a process and as a plugin. No test waits as long as that takes to compile.
+sites: host-$(PROFILE) tools
+	go build -C $(SITES) $(UNOPTIMISED) -o "$(CURDIR)/dist/operators/sites" ./cmd
+	"$(BERTH_TEST_BIN)" build $(SITES)
+	@$(call place,$(SITES)/sites.wasm,dist/test-plugins/sites.wasm)
+	"$(BERTH_TEST_BIN)" inspect --cache-dir target/compile-cache $(SITES)/sites.wasm >/dev/null
+
 package: build
 	hack/package.sh dist/bin/berth dist/plugins dist
 
@@ -62,9 +73,9 @@ demo: host-$(DEMO_PROFILE)
 
 test: test-unit test-sdks test-monitoring test-e2e
 
-# With what .ci/run has no time for: the optimised host, the languages, and each way to install.
+# With what .ci/run has no time for: the optimised host, the languages, published operators, and each way to install.
 test-all:
-	$(MAKE) lint test test-languages test-install PROFILE=release
+	$(MAKE) lint test test-languages test-operators test-install PROFILE=release
 
 # CRATE=capabilities builds and tests that crate alone. ONLY=prune runs the tests with that in their names.
 test-unit: toolchain tools
@@ -78,6 +89,7 @@ endif
 # The unit tests of the SDKs for Go, Python and TypeScript.
 test-sdks: tools
 	cd plugins/sdk/go && go test -trimpath .
+	go test -C $(SITES) $(UNOPTIMISED) berth.dev/berth/ctrlplugin
 	cd plugins/sdk/python && python3 -B -m unittest discover --start-directory tests
 	cd plugins/sdk/ts && node --test
 
@@ -86,7 +98,7 @@ test-monitoring: tools
 
 # ONLY=sync:: runs the tests whose names hold that text.
 test-e2e: host-$(PROFILE) plugins tools
-	$(MAKE) --assume-old=host-$(PROFILE) plugins-go PROFILE=$(PROFILE)
+	$(MAKE) --assume-old=host-$(PROFILE) plugins-go sites PROFILE=$(PROFILE)
 	$(TEST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
 
 # Plugins in Go, Python and TypeScript, whose builds take minutes.

@@ -17,7 +17,8 @@ lint_go() {
   (cd plugins/tenant && vet .)
   (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
   # vet compiles all dependencies, and they need no optimising.
-  (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' .)
+  (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' ./...)
+  (cd tests/operators/sites && go vet -gcflags='all=-N -l' ./... berth.dev/berth/ctrlplugin)
 }
 
 # From empty caches this takes minutes, so it runs beside the rest.

@@ -12,6 +12,7 @@ mod leader;
 mod mapping;
 mod observer;
 mod operate;
+mod operators;
 mod outbound;
 mod reconcile;
 mod releases;

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"structs"
 	"sync"
+	"unicode/utf8"
 	"unsafe"
 )
 
@@ -107,7 +108,13 @@ func outcome[A interface{ lift() T }, T any](call func(reply unsafe.Pointer)) (v
 func importErrorDetails(reply unsafe.Pointer)
 
 // valid mends a string, since the host ends a call that passes it anything but UTF-8.
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func valid(text string) string {
+	// This check is several times as fast as the one in ToValidUTF8.
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
 
 // unchecked passes a list of bytes, which has the form of a string.
 func unchecked(list []byte) string { return unsafe.String(unsafe.SliceData(list), len(list)) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"berth.dev/berth/ctrlplugin"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
 
@@ -24,6 +25,7 @@ var (
 )
 
 func init() {
+	utilruntime.Must(errors.Join(webv1.AddToScheme(scheme.Scheme), webv2.AddToScheme(scheme.Scheme)))
 	ctrlplugin.Register(ctrlplugin.Operator{
 		Scheme: scheme.Scheme, Role: role, Webhooks: webhooks, CRDs: crds, Setup: setup,
 		Options: ctrl.Options{Cache: controller.CacheOptions()},
@@ -32,8 +34,6 @@ func init() {
 
 func setup(mgr ctrl.Manager) error {
 	return errors.Join(
-		webv1.AddToScheme(mgr.GetScheme()),
-		webv2.AddToScheme(mgr.GetScheme()),
 		(&controller.SiteReconciler{Client: mgr.GetClient()}).SetupWithManager(mgr),
 		(&controller.CheckReconciler{Client: mgr.GetClient()}).SetupWithManager(mgr),
 		webhookv1.SetupSiteWebhookWithManager(mgr),

@@ -16,7 +16,7 @@ import (
 // memoBytes is the JSON in each of the memo's two halves.
 const memoBytes = 256 << 10
 
-// quick is several times as fast as apimachinery's decoder, and client-go links it anyway.
+// quick is over twice as fast as apimachinery's decoder, and client-go links it anyway.
 var quick = jsoniter.Config{CaseSensitive: true}.Froze()
 
 // A memo holds the objects that were decoded last, as a copy costs far less than decoding. It is

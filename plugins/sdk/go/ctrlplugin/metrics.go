@@ -3,7 +3,6 @@ package ctrlplugin
 import (
 	"log/slog"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -78,7 +77,7 @@ func (p *publisher) publish(how cadence) {
 				delete(before, id)
 				p.told[id] = now
 				isNew := !isKnown && !how.isPartial
-				if isNew || now.Value != then.Value || !slices.Equal(now.counts, then.counts) {
+				if isNew || now.Value != then.Value || now.count() != then.count() {
 					p.warn(now.Name, bridge.Host.Metric(encode(now.since(then))))
 				}
 			}
@@ -103,10 +102,17 @@ func (p *publisher) warn(what string, err error) {
 	}
 }
 
+// count is of a histogram's observations.
+func (s sample) count() uint64 {
+	if len(s.counts) == 0 {
+		return 0
+	}
+	return s.counts[len(s.counts)-1]
+}
+
 // since gives what the host must add to the earlier sample, which is empty for a new series.
 func (s sample) since(then sample) sample {
-	last := len(s.counts) - 1
-	isReset := len(then.counts) != len(s.counts) || (last >= 0 && s.counts[last] < then.counts[last]) || (last < 0 && s.Value < then.Value)
+	isReset := len(then.counts) != len(s.counts) || s.count() < then.count() || (s.Type == "counter" && s.Value < then.Value)
 	if isReset || s.Type == "gauge" {
 		then = sample{counts: make([]uint64, len(s.counts))}
 	}
@@ -114,7 +120,7 @@ func (s sample) since(then sample) sample {
 	var below uint64
 	for at, count := range s.counts {
 		var bound any
-		if at < last {
+		if at < len(s.bounds) {
 			bound = s.bounds[at]
 		}
 		added := max(count-min(count, then.counts[at]), below)
