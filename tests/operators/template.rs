@@ -6,7 +6,7 @@ use std::path::Path;
 use berth_tests::*;
 
 /// Runs a command that may have to compile controller-runtime.
-async fn patiently(command: Command) -> Output {
+pub async fn patiently(command: Command) -> Output {
     let process = command.spawn();
     eventually_within(seconds(1800), "the build", async || process.exit_status().is_some()).await;
     process.wait().await
@@ -15,6 +15,22 @@ async fn patiently(command: Command) -> Output {
 fn berth_in(project: &Path, args: &[&str]) -> Command {
     let cache = repository().join("target/compile-cache");
     berth(args).current_dir(project).with_go_caches().env("BERTH_CACHE_DIR", cache)
+}
+
+async fn copy_sites(copy: &Path) {
+    let sites = repository().join("tests/operators/sites");
+    Command::new("cp").arg("-RL").arg(sites).arg(copy).run().await.success();
+    fs::remove_file(copy.join("sites.wasm")).ok();
+}
+
+/// Copies the tests' operator, but for the SDK and its lines in go.mod.
+pub async fn without_berth(copy: &Path) {
+    copy_sites(copy).await;
+    fs::remove_dir_all(copy.join("berth-sdk")).unwrap();
+    let drops = ["berth.dev/berth", "berth.dev/berth/ctrlplugin"]
+        .map(|it| [format!("-droprequire={it}"), format!("-dropreplace={it}")]);
+    let edit = tool("go").with_go_caches().args(["mod", "edit"]).args(drops.concat());
+    edit.current_dir(copy).run().await.success();
 }
 
 #[tokio::test]
@@ -47,16 +63,8 @@ async fn the_template_passes_its_cases_and_runs_under_berth_dev() {
 async fn a_project_that_knows_nothing_of_berth_builds_the_same_module() {
     let scratch = Scratch::new("berth-test-").unwrap();
     let [with, without] = ["with", "without"].map(|it| scratch.path().join(it));
-    for copy in [&with, &without] {
-        let sites = repository().join("tests/operators/sites");
-        Command::new("cp").arg("-RL").arg(sites).arg(copy).run().await.success();
-        fs::remove_file(copy.join("sites.wasm")).ok();
-    }
-    fs::remove_dir_all(without.join("berth-sdk")).unwrap();
-    let drops = ["berth.dev/berth", "berth.dev/berth/ctrlplugin"]
-        .map(|it| [format!("-droprequire={it}"), format!("-dropreplace={it}")]);
-    let edit = tool("go").with_go_caches().args(["mod", "edit"]).args(drops.concat());
-    edit.current_dir(&without).run().await.success();
+    copy_sites(&with).await;
+    without_berth(&without).await;
 
     let mut modules = Vec::new();
     for (project, changes) in [(&without, 5), (&without, 0), (&with, 0)] {
