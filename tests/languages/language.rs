@@ -46,6 +46,18 @@ impl Language {
         )
     }
 
+    /// A host with the probes that have a mapper, and with the variable `GREETING`.
+    pub async fn mapping(&self, cluster: &Cluster) -> HostBuilder {
+        self.compile(cluster).await;
+        let settings = json!({"config": {"mapping": true}, "env": {"GREETING": "grüß dich"}});
+        self.host(cluster, "probe", settings)
+    }
+
+    /// Whether its runtime has environment variables.
+    pub fn has_environment(&self) -> bool {
+        matches!(self.name, "go" | "python")
+    }
+
     /// A host that serves webhooks, with the probes that this config chooses.
     pub async fn webhooks(&self, cluster: &Cluster, config: Value, allow: Value) -> HostBuilder {
         self.compile(cluster).await;

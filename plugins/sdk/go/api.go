@@ -58,8 +58,8 @@ func (k Kind[T]) Children(cx *Context) API[T] {
 	return api
 }
 
-// Namespace works in this namespace. Without one, an apply or a create takes the body's, and a
-// list covers all.
+// Namespace works in this namespace. Without one, an apply, a create or an update takes the body's,
+// and a list covers all.
 func (a API[T]) Namespace(namespace string) API[T] {
 	a.options.Namespace = namespace
 	return a
@@ -121,13 +121,13 @@ func (a API[T]) Propagation(propagation string) API[T] {
 	return a
 }
 
-// Labels narrows a live list by a label selector.
+// Labels narrows a live list or a DeleteCollection by a label selector.
 func (a API[T]) Labels(selector string) API[T] {
 	a.options.LabelSelector = selector
 	return a
 }
 
-// Fields narrows a live list by a field selector.
+// Fields narrows a live list or a DeleteCollection by a field selector.
 func (a API[T]) Fields(selector string) API[T] {
 	a.options.FieldSelector = selector
 	return a
@@ -162,6 +162,13 @@ func (a API[T]) Keep(name string) error {
 	return failure(hostAPIKeep(encode(a.Subresource("").plain(name))))
 }
 
+// Update replaces an object that was read, or fails with Conflict if it has changed since. The body
+// needs its uid and resourceVersion. Fields that the body's type lacks are dropped.
+func (a API[T]) Update(object any) (*T, error) {
+	a.options.Child, a.options.OwnerReference = false, false
+	return a.put(hostAPIUpdate, a.plain(""), object)
+}
+
 // Patch changes an object by a JSON merge patch, in which null removes a field.
 func (a API[T]) Patch(name string, patch any) (*T, error) {
 	return a.patch(name, "merge", patch)
@@ -184,6 +191,14 @@ func (a API[T]) Delete(name string) error {
 	return failure(hostAPIDelete(encode(to)))
 }
 
+// DeleteCollection deletes all objects in the namespace that match [API.Labels] and [API.Fields],
+// children or not. It needs one of the two.
+func (a API[T]) DeleteCollection() error {
+	to := a.selected()
+	to.Propagation = a.options.Propagation
+	return failure(hostAPIDeleteCollection(encode(to)))
+}
+
 // LiveGet asks the API server for an object, and gives nil if there is none. Unlike a cache read,
 // it subscribes to nothing.
 func (a API[T]) LiveGet(name string) (*T, error) {
@@ -193,8 +208,8 @@ func (a API[T]) LiveGet(name string) (*T, error) {
 // LiveList asks the API server for a list. Unlike a cache read, it subscribes to nothing.
 func (a API[T]) LiveList() iter.Seq2[*T, error] {
 	return items[T](func(next string) (page, error) {
-		to := a.plain("")
-		to.LabelSelector, to.FieldSelector, to.Continue = a.options.LabelSelector, a.options.FieldSelector, next
+		to := a.selected()
+		to.Continue = next
 		return hostAPIList(encode(to))
 	})
 }
@@ -202,6 +217,12 @@ func (a API[T]) LiveList() iter.Seq2[*T, error] {
 func (a API[T]) plain(name string) target {
 	o := a.options
 	return target{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: o.Namespace, Name: name, Subresource: o.Subresource, Member: o.Member}
+}
+
+func (a API[T]) selected() target {
+	to := a.plain("")
+	to.LabelSelector, to.FieldSelector = a.options.LabelSelector, a.options.FieldSelector
+	return to
 }
 
 func (a API[T]) guarded(name string) target {

@@ -1,11 +1,15 @@
 package berth
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // A Cache is a view of one watch's objects. Its methods give narrower copies.
 //
 // Every read is a subscription, a miss too: the key is called again when the answer may have
-// changed. A watch that is undeclared or not synced gives an error, never an empty answer.
+// changed. A watch that is not synced gives an error, never an empty answer. So does one that is
+// undeclared, unless the plugin's Role lets it start.
 type Cache[T any] struct {
 	query query
 }
@@ -66,7 +70,15 @@ func (c Cache[T]) List() iter.Seq2[*T, error] {
 // ByIndex is [Cache.List] for the objects that one of the watch's indexes holds under value.
 func (c Cache[T]) ByIndex(index, value string) iter.Seq2[*T, error] {
 	c.query.Index, c.query.Value = &index, &value
-	return c.pages(hostCacheByIndex)
+	values := indexFuncFor(c.query)
+	return c.pages(func(query string) (page, error) {
+		page, err := hostCacheByIndex(query)
+		if values != nil {
+			// Berth gives all that may have the value.
+			page.items = slices.DeleteFunc(page.items, func(item []byte) bool { return values.lacks(item, value) })
+		}
+		return page, err
+	})
 }
 
 func (c Cache[T]) pages(fetch func(query string) (page, error)) iter.Seq2[*T, error] {

@@ -32,6 +32,10 @@ type Controller[T any] struct {
 	Owns []Watched
 	// Reads are further watches for [Kind.Cache]. A change wakes the keys that read it.
 	Reads []Watched
+	// Maps are watches whose objects name the keys that they wake.
+	Maps []AnyMap
+	// WakesOnOwnWrites has a key's own writes wake it, as those of others do.
+	WakesOnOwnWrites bool
 	// Access allows further requests through [Kind.API].
 	Access []Access
 	// WritesStatus allows [Context.SetStatus].
@@ -50,6 +54,8 @@ type Singleton struct {
 	Reads     []Watched
 	Access    []Access
 	Debounce  Debounce
+
+	WakesOnOwnWrites bool
 }
 
 // Debounce calls a key only once its changes have stopped for Quiet, or Longest after the first.
@@ -67,6 +73,8 @@ type bound struct {
 	name             string
 	primary          Watched
 	owns, reads      []Watched
+	maps             []AnyMap
+	ownWrites        bool
 	access           []Access
 	finalizer        string
 	status, previous bool
@@ -78,7 +86,10 @@ func (s Singleton) bind() bound {
 	if s.Reconcile == nil {
 		panic(fmt.Sprintf("the singleton %q needs a Reconcile", s.Name))
 	}
-	return bound{name: s.Name, owns: s.Owns, reads: s.Reads, access: s.Access, debounce: s.Debounce, run: s.Reconcile}
+	return bound{
+		name: s.Name, owns: s.Owns, reads: s.Reads, access: s.Access, debounce: s.Debounce,
+		ownWrites: s.WakesOnOwnWrites, run: s.Reconcile,
+	}
 }
 
 func (c Controller[T]) bind() bound {
@@ -95,7 +106,7 @@ func (c Controller[T]) bind() bound {
 	return bound{
 		name: c.Name, primary: c.Primary, owns: c.Owns, reads: c.Reads, access: c.Access,
 		finalizer: finalizer, status: c.WritesStatus, previous: c.KeepsPrevious,
-		debounce: c.Debounce, run: c.run,
+		debounce: c.Debounce, maps: c.Maps, ownWrites: c.WakesOnOwnWrites, run: c.run,
 	}
 }
 

@@ -14,7 +14,10 @@ type descriptor struct {
 	Webhooks    []any    `json:"webhooks,omitempty"`
 	Conversions []any    `json:"conversions,omitempty"`
 	Rules       []Rule   `json:"rules,omitempty"`
+	Role        []Rule   `json:"role,omitempty"`
 	CRDs        []string `json:"crds,omitempty"`
+	Mapper      bool     `json:"mapper,omitempty"`
+	Single      bool     `json:"single,omitempty"`
 	Handler     bool     `json:"handler,omitempty"`
 	Reuse       bool     `json:"reuse"`
 }
@@ -34,6 +37,17 @@ type needs struct {
 type watchEntry struct {
 	kind
 	Watch
+	// Indexes stands in for the watch's own.
+	Indexes []indexEntry `json:"indexes,omitempty"`
+	Mapped  bool         `json:"mapped,omitempty"`
+
+	// maps are those that controllers have for this watch.
+	maps []boundMap
+}
+
+type indexEntry struct {
+	Index
+	Mapped bool `json:"mapped,omitempty"`
 }
 
 type writeEntry struct {
@@ -47,6 +61,7 @@ type controllerEntry struct {
 	Owns      []string      `json:"owns,omitempty"`
 	Finalizer string        `json:"finalizer,omitempty"`
 	Previous  bool          `json:"previous,omitempty"`
+	OwnWrites bool          `json:"wakeOnOwnWrites,omitempty"`
 	Debounce  debounceEntry `json:"debounce,omitzero"`
 }
 
@@ -59,6 +74,7 @@ func newDescriptor(plugin Plugin) *descriptor {
 	d := &descriptor{
 		Version: plugin.Version, Description: plugin.Description, needs: needs{names: map[string]string{}},
 		Rules: plugin.Rules, CRDs: plugin.CRDs, Handler: plugin.Handler != nil,
+		Role: plugin.Role, Single: plugin.Single,
 		// Starting the runtime and running every init function costs far more than a call.
 		Reuse: true,
 	}
@@ -72,6 +88,13 @@ func newDescriptor(plugin Plugin) *descriptor {
 		d.addAccess(access)
 	}
 	return d
+}
+
+func wholeDescriptor(plugin Plugin) (*descriptor, error) {
+	d := newDescriptor(plugin)
+	err := d.addHooks(plugin)
+	d.Mapper = slices.ContainsFunc(d.Watches, func(watch watchEntry) bool { return watch.Mapped })
+	return d, err
 }
 
 // addHooks comes last, so that a new webhook renames no watch.
@@ -95,7 +118,7 @@ func (d *descriptor) addHooks(plugin Plugin) error {
 
 func (d *needs) addController(c bound) {
 	entry := controllerEntry{
-		Name: c.name, Finalizer: c.finalizer, Previous: c.previous,
+		Name: c.name, Finalizer: c.finalizer, Previous: c.previous, OwnWrites: c.ownWrites,
 		Debounce: debounceEntry{milliseconds(c.debounce.Quiet), milliseconds(c.debounce.Longest)},
 	}
 	if c.primary != nil {
@@ -108,6 +131,11 @@ func (d *needs) addController(c bound) {
 	}
 	for _, read := range c.reads {
 		d.addWatch(read.watch())
+	}
+	for _, each := range c.maps {
+		watch, keys := each.bind()
+		mapped := d.named(d.addWatch(watch))
+		mapped.Mapped, mapped.maps = true, append(mapped.maps, boundMap{c.name, keys})
 	}
 	if c.status {
 		watch := c.primary.watch()
@@ -124,7 +152,11 @@ func (d *needs) addWatch(watch Watch) string {
 	if watch.Kind == nil {
 		panic("a berth.Watch needs a Kind")
 	}
-	entry := watchEntry{watch.Kind.kind(), watch}
+	entry := watchEntry{kind: watch.Kind.kind(), Watch: watch}
+	for _, index := range watch.Indexes {
+		entry.Indexes = append(entry.Indexes, indexEntry{index, index.values != nil})
+		entry.Mapped = entry.Mapped || index.values != nil
+	}
 	given := encode(entry)
 	if name, known := d.names[given]; known {
 		return name
@@ -135,6 +167,11 @@ func (d *needs) addWatch(watch Watch) string {
 	d.names[given] = entry.Name
 	d.Watches = append(d.Watches, entry)
 	return entry.Name
+}
+
+// named gives a watch that has been added.
+func (d *needs) named(name string) *watchEntry {
+	return &d.Watches[slices.IndexFunc(d.Watches, func(watch watchEntry) bool { return watch.Name == name })]
 }
 
 func (d *needs) freeName(of watchEntry) string {

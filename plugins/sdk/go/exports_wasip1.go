@@ -28,7 +28,7 @@ type own struct{ config string }
 
 func (o own) Describe() (string, error)                       { return describe(o.config) }
 func (own) Reconcile(request string) string                   { return reconcile(request) }
-func (own) MapEvents(request string, objects [][]byte) string { return "{}" }
+func (own) MapEvents(request string, objects [][]byte) string { return mapEvents(request, objects) }
 func (own) Admit(request string) string                       { return admit(request) }
 func (own) Convert(request string) string                     { return convert(request) }
 

@@ -3,10 +3,10 @@
 // A plugin is a main package whose init function calls [Register]. Its main function is empty,
 // and never runs. `berth build` makes the module.
 //
-// Log through log/slog, call out through net/http's default client, and take the time and random
-// bytes from the standard library. A panic fails the key with the panic's message, and its trace
-// goes to the log. Berth may give later calls to the same instance or to another, so keep nothing
-// in package variables that matters.
+// Log through log/slog, call out through net/http's default client, and take the time, random bytes
+// and the settings' env from the standard library. A panic fails the key with the panic's message,
+// and its trace goes to the log. Unless the plugin is Single, Berth may give later calls to the same
+// instance or to another, so keep nothing in package variables that matters.
 package berth
 
 import (
@@ -33,6 +33,13 @@ type Plugin struct {
 	Watches []Watched
 	Access  []Access
 	Rules   []Rule
+	// Role lets the first [Kind.Cache] read of a kind that has no watch start one, and wait for its
+	// list. That takes the verbs list and watch.
+	Role []Rule
+	// Single has one instance serve all calls but those of webhooks, in turn, so that package
+	// variables last. A panic, a reload or a change of leader loses them, and every key is then
+	// called again.
+	Single bool
 	// Templates make the controllers that are declared at run time.
 	Templates []AnyTemplate
 }
@@ -71,7 +78,14 @@ func currentPlugin() (Plugin, error) {
 	if registered == nil {
 		return Plugin{}, errors.New("no plugin is registered; call berth.Register from init, not from main")
 	}
-	return registered()
+	plugin, err := registered()
+	indexed = nil
+	if err == nil && hasIndexFuncs {
+		var all *descriptor
+		all, err = wholeDescriptor(plugin)
+		indexed = all.Watches
+	}
+	return plugin, err
 }
 
 func describe(config string) (string, error) {
@@ -81,8 +95,8 @@ func describe(config string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	descriptor := newDescriptor(plugin)
-	if err := descriptor.addHooks(plugin); err != nil {
+	descriptor, err := wholeDescriptor(plugin)
+	if err != nil {
 		return "", err
 	}
 	return encode(descriptor), nil

@@ -55,7 +55,8 @@ type Changes struct {
 	Fields []string `json:"fields,omitempty"`
 }
 
-// An Index is for [Cache.ByIndex]. It has a name, and one of the other fields.
+// An Index is for [Cache.ByIndex]. It has a name and one of the other fields, or is made by
+// [IndexFunc].
 type Index struct {
 	Name string `json:"name"`
 	// Field is a path. It passes through arrays: spec.containers.image gives every image.
@@ -64,6 +65,9 @@ type Index struct {
 	Label string `json:"label,omitempty"`
 	// Owner indexes objects by the UIDs of their owners.
 	Owner bool `json:"owner,omitempty"`
+
+	// values is a pointer so that an Index can be compared.
+	values *indexFunc
 }
 
 // Access lists the requests that a plugin will make about one kind through [Kind.API]. Berth
@@ -71,7 +75,8 @@ type Index struct {
 type Access struct {
 	// Kind is required.
 	Kind AnyKind `json:"-"`
-	// Verbs are of create, patch, delete, get and list. An apply takes create and patch.
+	// Verbs are of create, update, patch, delete, deletecollection, get and list. An apply takes
+	// create and patch.
 	Verbs []string `json:"verbs"`
 	// Subresource makes the entry cover that subresource alone.
 	Subresource string `json:"subresource,omitempty"`
@@ -81,8 +86,8 @@ type Access struct {
 	Members bool `json:"members,omitempty"`
 }
 
-// A Rule is a right that the API server will demand beyond the requests themselves, such as bind
-// on clusterroles. It allows no request.
+// A Rule is a right in RBAC. A plugin's Rules are those that the API server will demand beyond the
+// requests themselves, such as bind on clusterroles. They allow no request.
 type Rule struct {
 	APIGroups     []string `json:"apiGroups"`
 	Resources     []string `json:"resources"`

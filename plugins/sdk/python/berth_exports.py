@@ -40,3 +40,8 @@ class Admission:
 class Conversion:
     def convert(self, request: str) -> str:
         return _plugin.convert(_describe, request)
+
+
+class Mapper:
+    def map_events(self, request: str, objects: list[str]) -> str:
+        return _plugin.map_events(_describe, request, objects)

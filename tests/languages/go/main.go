@@ -35,7 +35,7 @@ func main() {}
 func describe() (berth.Plugin, error) {
 	var config struct {
 		Probes, Reach, Admission, Namespace, Conversion string
-		Optional                                        bool
+		Optional, Mapping                               bool
 	}
 	if berth.Config(&config) != nil {
 		return berth.Plugin{}, errors.New("probes must name a namespace")
@@ -45,6 +45,9 @@ func describe() (berth.Plugin, error) {
 	}
 	if config.Conversion != "" {
 		return conversionPlugin(config.Conversion, config.Optional), nil
+	}
+	if config.Mapping {
+		return mappingPlugin(), nil
 	}
 	if config.Reach != "" {
 		return reachPlugin(config.Reach), nil

@@ -5,16 +5,16 @@ loads the plugin or its config changes, and at the start of every call. It must 
 same answer for the same `config()`, and read nothing from the cluster.
 
 Objects are plain dicts; give a `Kind` a TypedDict to have them type-checked. Log through
-`logging`, and call out through `urllib.request.urlopen`. An exception fails the key with its
-message. Berth may give later calls to the same instance or to another, so keep nothing in globals
-that matters.
+`logging`, and call out through `urllib.request.urlopen`. During a call, `os.environ` has the
+settings' `env`. An exception fails the key with its message. Unless the plugin is `single`, Berth
+may give later calls to the same instance or to another, so keep nothing in globals that matters.
 """
 
 from ._admission import AdmissionRequest, Allow, Deny, Mutator, User, Validator
 from ._api import Api, Children, api
 from ._cache import Cache, Member, cache, members
 from ._context import Condition, Context, Gate
-from ._controller import Controller, Debounce, Result, Singleton
+from ._controller import Controller, Debounce, Map, Result, Singleton
 from ._conversion import Conversion, Spoke
 from ._errors import ApiError, StatusCause, TerminalError
 from ._plugin import Plugin, config
@@ -42,6 +42,7 @@ __all__ = [
     "Histogram",
     "Index",
     "Kind",
+    "Map",
     "Member",
     "Mutator",
     "Plugin",

@@ -53,6 +53,10 @@ class Api(Generic[T]):
         """Creates an object, or fails with `AlreadyExists`."""
         return self._write("create", self._target(**self._parentage), {**self._kind, **body})
 
+    def update(self, body: Mapping[str, Any]) -> T:
+        """Replaces an object that was read, or fails with `Conflict` if it has changed since."""
+        return self._write("update", self._target(), {**self._kind, **body})
+
     def patch(
         self,
         name: str,
@@ -79,6 +83,19 @@ class Api(Generic[T]):
             name=name, propagation=propagation, uid=uid, resourceVersion=resource_version
         )
         _host.call("api", "delete", _host.encode(target))
+
+    def delete_collection(
+        self,
+        *,
+        label_selector: str | None = None,
+        field_selector: str | None = None,
+        propagation: Literal["Background", "Foreground", "Orphan"] | None = None,
+    ) -> None:
+        """Deletes all objects in the namespace that match, children or not. It needs a selector."""
+        target = self._target(
+            labelSelector=label_selector, fieldSelector=field_selector, propagation=propagation
+        )
+        _host.call("api", "delete_collection", _host.encode(target))
 
     def live_get(self, name: str) -> T | None:
         """Asks the API server for an object. Unlike a cache read, this subscribes to nothing."""
@@ -124,8 +141,8 @@ def api(
 ) -> Api[T]:
     """Makes requests about a kind. A controller must have declared the `Access`.
 
-    Without a namespace, or with an empty one, an apply or a create takes the body's, and a list
-    covers all.
+    Without a namespace, or with an empty one, an apply, a create or an update takes the body's,
+    and a list covers all.
     """
     return Api(
         kind, {"namespace": namespace or None, "subresource": subresource, "member": member}, {}

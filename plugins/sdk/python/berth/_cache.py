@@ -1,18 +1,23 @@
 """Reads of the declared watches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, cast
 
-from . import _host
-from ._watch import Kind, T, Watch, as_watch
+from . import _host, _mapper
+from ._descriptor import Needs
+from ._watch import Index, Kind, T, Watch, as_watch
+
+# Gives what the plugin of this call declares.
+declared: Callable[[], Needs] = Needs
 
 
 class Cache(Generic[T]):
     """A view of one watch's objects. `cache` makes one.
 
     Every read is a subscription, a miss too: the key is called again when the answer may have
-    changed. A watch that is undeclared or not synced raises, and never gives an empty answer.
+    changed. A watch that is not synced raises, and never gives an empty answer. So does one that
+    is undeclared, unless the plugin's `role` lets it start.
     """
 
     def __init__(self, query: dict[str, str | None]) -> None:
@@ -30,7 +35,20 @@ class Cache(Generic[T]):
     def by_index(self, index: str, value: str, *, label_selector: str | None = None) -> Iterator[T]:
         """As `list`, for the objects that one of the watch's indexes holds under `value`."""
         query = {**self._query, "index": index, "value": value, "labelSelector": label_selector}
-        return _host.items("cache", "by_index", query)
+        items = _host.items("cache", "by_index", query)
+        if (computed := self._computed(index)) is None:
+            return items
+        # Berth gives all that may have the value.
+        return (item for item in items if value in _mapper.values(computed, item))
+
+    def _computed(self, name: str) -> Index | None:
+        query = self._query
+        for watch, index in declared().indexes():
+            is_of_kind = all(query.get(it) == watch.get(it) for it in ("apiVersion", "kind"))
+            is_read = query.get("watch") == watch["name"] or (is_of_kind and not query["member"])
+            if is_read and index.name == name and index.values:
+                return index
+        return None
 
 
 def cache(

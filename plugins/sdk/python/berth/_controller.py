@@ -32,6 +32,19 @@ class Debounce:
 
 
 @dataclass
+class Map(Generic[T]):
+    """Wakes the keys that a function gives for an object that has changed, as it was and as it is.
+
+    Use it only for what no read subscribes to. A template's controller cannot have one.
+    """
+
+    watch: Kind[T] | Watch[T]
+    """It can be neither `optional` nor for `members`."""
+    keys: Callable[[T], Sequence[tuple[str, str]]]
+    """Each key is a namespace and a name."""
+
+
+@dataclass
 class _Common:
     name: str
     """A DNS label. Children are marked with it, so a renamed controller no longer knows them."""
@@ -43,6 +56,8 @@ class _Common:
     access: Sequence[Access] = ()
     """Further requests through `api`."""
     debounce: Debounce | None = None
+    wakes_on_own_writes: bool = False
+    """Has a key's own writes wake it, as those of others do."""
 
 
 @dataclass
@@ -78,6 +93,8 @@ class Controller(_Common, Generic[T]):
     """Allows `Context.set_status`."""
     keeps_previous: bool = False
     """Fills `Context.previous`."""
+    maps: Sequence[Map[Any]] = ()
+    """Watches whose objects name the keys that they wake."""
 
 
 def run(

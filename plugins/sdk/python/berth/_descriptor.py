@@ -5,9 +5,9 @@ from datetime import timedelta
 from typing import Any
 
 from ._admission import Mutator, Validator
-from ._controller import Controller, Singleton, milliseconds
+from ._controller import Controller, Map, Singleton, milliseconds
 from ._host import given
-from ._watch import Access, Kind, Watch, as_watch
+from ._watch import Access, Index, Kind, Watch, as_watch
 
 
 class Needs:
@@ -19,6 +19,8 @@ class Needs:
         self.writes: list[dict[str, Any]] = []
         # For each of `watches`, the watch as it was given.
         self._given: list[Watch[Any]] = []
+        # Each with the names of its watch and its controller.
+        self.maps: list[tuple[str, str, Map[Any]]] = []
 
     def add_controller(self, controller: Controller[Any] | Singleton) -> None:
         entry: dict[str, Any] = {"name": controller.name}
@@ -46,6 +48,12 @@ class Needs:
             self.add_access(access)
         for watch in map(as_watch, controller.reads):
             self.add_watch(watch)
+        for each in controller.maps if isinstance(controller, Controller) else ():
+            watch = as_watch(each.watch)
+            self.maps.append((self.add_watch(watch), controller.name, each))
+            self.watches[self._given.index(watch)]["mapped"] = True
+        if controller.wakes_on_own_writes:
+            entry["wakeOnOwnWrites"] = True
         for access in controller.access:
             self.add_access(access)
         self.controllers.append(entry)
@@ -92,11 +100,17 @@ class Needs:
                 "optional": watch.optional,
                 "members": watch.members or None,
                 "changes": watch.changes and asdict(watch.changes),
-                "indexes": [given(asdict(index)) for index in watch.indexes],
+                "indexes": [_index(index) for index in watch.indexes],
+                "mapped": any(index.values for index in watch.indexes) or None,
             }
             self._given.append(watch)
             self.watches.append(given(entry))
         return str(self.watches[self._given.index(watch)]["name"])
+
+    def indexes(self) -> list[tuple[dict[str, Any], Index]]:
+        """Each index, with the entry of its watch."""
+        pairs = zip(self.watches, self._given, strict=True)
+        return [(entry, index) for entry, watch in pairs for index in watch.indexes]
 
     def _free_name(self, watch: Watch[Any]) -> str:
         group = watch.kind.api_version.rpartition("/")[0]
@@ -120,6 +134,11 @@ class Needs:
         if same is None:
             self.writes.append(same := entry)
         same["verbs"] = list(dict.fromkeys([*same["verbs"], *access.verbs]))
+
+
+def _index(index: Index) -> dict[str, Any]:
+    entry = {"name": index.name, "field": index.field, "label": index.label, "owner": index.owner}
+    return given({**entry, "mapped": index.values is not None or None})
 
 
 def _kind(kind: Kind[Any]) -> dict[str, Any]:

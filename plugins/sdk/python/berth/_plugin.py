@@ -3,11 +3,11 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from wsgiref.types import WSGIApplication
 
-from . import _host, _log, _serve
+from . import _cache, _host, _log, _mapper, _serve
 from ._admission import Mutator, Validator, judge
 from ._context import Context
 from ._controller import Controller, Result, Singleton, milliseconds, run
@@ -36,6 +36,13 @@ class Plugin:
     access: Sequence[Access] = ()
     """These two are those that no controller declares, such as the handler's."""
     rules: Sequence[Rule] = ()
+    """What the API server will demand beyond the requests, such as `bind` on a role."""
+    role: Sequence[Rule] = ()
+    """Lets the first `cache` read of a kind that has no watch start one, and wait for its list.
+    That takes the verbs `list` and `watch`."""
+    single: bool = False
+    """Has one instance serve all calls but those of webhooks, in turn, so that globals last. A
+    trap, a reload or a change of leader loses them, and every key is then called again."""
     templates: Mapping[str, Callable[[Any], Controller[Any] | Singleton]] = field(
         default_factory=dict
     )
@@ -60,14 +67,7 @@ def describe(make: Callable[[], Plugin], text: str) -> str:
         plugin = make()
     finally:
         _described.pop()
-    needs = Needs()
-    for controller in plugin.controllers:
-        needs.add_controller(controller)
-    for watched in plugin.watches:
-        needs.add_watch(as_watch(watched))
-    for access in plugin.access:
-        needs.add_access(access)
-    webhooks = [needs.add_webhook(webhook) for webhook in plugin.webhooks]
+    needs, webhooks = _needs(plugin)
     descriptor = {
         "version": plugin.version,
         "description": plugin.description,
@@ -76,11 +76,33 @@ def describe(make: Callable[[], Plugin], text: str) -> str:
         "webhooks": webhooks or None,
         "conversions": [_conversion(each) for each in plugin.conversions] or None,
         "rules": [_rule(rule) for rule in plugin.rules] or None,
+        "role": [_rule(rule) for rule in plugin.role] or None,
+        "mapper": any("mapped" in watch for watch in needs.watches) or None,
+        "single": plugin.single or None,
         "handler": plugin.handler is not None or None,
         # A fresh interpreter costs far more than a call.
         "reuse": True,
     }
     return _host.encode(_host.given(descriptor))
+
+
+def _needs(plugin: Plugin) -> tuple[Needs, list[dict[str, Any]]]:
+    """With the entries of the webhooks."""
+    needs = Needs()
+    for controller in plugin.controllers:
+        needs.add_controller(controller)
+    for watched in plugin.watches:
+        needs.add_watch(as_watch(watched))
+    for access in plugin.access:
+        needs.add_access(access)
+    return needs, [needs.add_webhook(webhook) for webhook in plugin.webhooks]
+
+
+def _for_call(make: Callable[[], Plugin]) -> Plugin:
+    """The plugin, for a call that may read caches."""
+    plugin = make()
+    _cache.declared = cache(lambda: _needs(plugin)[0])
+    return plugin
 
 
 def _conversion(conversion: Conversion[Any]) -> dict[str, Any]:
@@ -117,7 +139,7 @@ def _declaration(plugin: Plugin, name: str, template: str, value: object) -> dic
 
 def handle(make: Callable[[], Plugin], head: str, body: bytes) -> tuple[object, bytes]:
     try:
-        if (handler := make().handler) is None:
+        if (handler := _for_call(make).handler) is None:
             raise TerminalError("the plugin has no handler")
         return _serve.call(handler, json.loads(head), body)
     except Exception as error:  # noqa: BLE001 - the caller is told nothing of it
@@ -128,7 +150,7 @@ def handle(make: Callable[[], Plugin], head: str, body: bytes) -> tuple[object, 
 def admit(make: Callable[[], Plugin], text: str) -> str:
     try:
         request = json.loads(text)
-        webhook = {each.name: each for each in make().webhooks}[request["webhook"]]
+        webhook = {each.name: each for each in _for_call(make).webhooks}[request["webhook"]]
         return _host.encode(judge(webhook, request))
     except Exception as error:  # noqa: BLE001 - the failure policy decides
         return _host.encode({"result": "error", "message": explain(error)})
@@ -153,6 +175,11 @@ def convert(make: Callable[[], Plugin], text: str) -> str:
         return _host.encode({"error": about + explain(error)})
 
 
+def map_events(make: Callable[[], Plugin], text: str, objects: list[str]) -> str:
+    _for_call(make)
+    return _host.encode(_mapper.answer(_cache.declared(), json.loads(text), objects, explain))
+
+
 def _about(metadata: dict[str, Any]) -> str:
     """Begins a message, so that it says which object of a list has failed."""
     key = "/".join(filter(None, [metadata.get("namespace"), metadata.get("name")]))
@@ -161,7 +188,7 @@ def _about(metadata: dict[str, Any]) -> str:
 
 def reconcile(make: Callable[[], Plugin], text: str) -> str:
     try:
-        request, plugin = json.loads(text), make()
+        request, plugin = json.loads(text), _for_call(make)
         name = request["controller"]
         if made_of := request.get("parameters"):
             controller = _made(plugin, name, made_of["template"], made_of["value"])

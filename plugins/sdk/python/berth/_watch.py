@@ -1,6 +1,7 @@
 """Kinds, and what a plugin watches and writes of them."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -45,6 +46,10 @@ class Index:
     """The name of a label."""
     owner: bool = False
     """Indexes objects by the UIDs of their owners."""
+    values: Callable[[Any], Sequence[str]] | None = dataclasses.field(default=None, compare=False)
+    """Gives an object's values, from the object alone. It costs more than a field: a look-up
+    subscribes as a list does. The watch can have no `changes`, and be neither `optional`, nor for
+    `members`, nor a template's."""
 
 
 @dataclass
@@ -74,7 +79,9 @@ class Access:
     """The requests that a plugin will make about a kind through `api`. Berth refuses all others."""
 
     kind: Kind[Any]
-    verbs: Sequence[Literal["create", "patch", "delete", "get", "list"]]
+    verbs: Sequence[
+        Literal["create", "update", "patch", "delete", "deletecollection", "get", "list"]
+    ]
     """An apply takes `create` and `patch`."""
     _: KW_ONLY
     subresource: str | None = None
@@ -87,7 +94,7 @@ class Access:
 
 @dataclass(kw_only=True)
 class Rule:
-    """A right that the API server will demand beyond the requests, such as `bind` on a role."""
+    """A right in RBAC, for a plugin's `rules` or its `role`."""
 
     api_groups: Sequence[str]
     resources: Sequence[str]

@@ -1,6 +1,6 @@
 // Requests to an API server.
 
-import * as host from "berth:plugin/api@1.3.0";
+import * as host from "berth:plugin/api@1.4.0";
 import { call, items, optional } from "./host.ts";
 import type { Kind } from "./watch.ts";
 
@@ -30,6 +30,8 @@ export interface Api<T> {
   ): T;
   /** Creates an object, or fails with `AlreadyExists`. */
   create(body: Body): T;
+  /** Replaces an object that was read, or fails with `Conflict` if it has changed since. */
+  update(body: Body): T;
   /** Changes an object, by default by a merge patch, in which `null` removes a field. */
   patch(
     name: string,
@@ -41,6 +43,12 @@ export interface Api<T> {
     name: string,
     options?: Preconditions & { propagation?: "Background" | "Foreground" | "Orphan" },
   ): void;
+  /** Deletes all objects in the namespace that match, children or not. It needs a selector. */
+  deleteCollection(options: {
+    labelSelector?: string;
+    fieldSelector?: string;
+    propagation?: "Background" | "Foreground" | "Orphan";
+  }): void;
   /** Asks the API server for an object. Unlike a cache read, this subscribes to nothing. */
   liveGet(name: string): T | undefined;
   /** Asks the API server for a list. Unlike a cache read, this subscribes to nothing. */
@@ -61,7 +69,7 @@ export interface Children<T> extends Api<T> {
 
 /**
  * Makes requests about a kind. A controller must have declared the `Access`. Without a namespace,
- * or with an empty one, an apply or a create takes the body's, and a list covers all.
+ * or with an empty one, an apply, a create or an update takes the body's, and a list covers all.
  */
 export function api<T>(
   kind: Kind<T>,
@@ -97,9 +105,11 @@ function requests<T>(of: Kind<T>, place: object, parentage: object): Api<T> {
       return JSON.parse(call(host.apply, { ...rest, ...forChild, ...made }, { ...kind, ...body }));
     },
     create: (body) => JSON.parse(call(host.create, made, { ...kind, ...body })),
+    update: (body) => JSON.parse(call(host.update, target, { ...kind, ...body })),
     patch: (name, patch, options) =>
       JSON.parse(call(host.patch, { ...options, ...target, name }, patch)),
     delete: (name, options) => void call(host.delete, { ...options, ...target, name }),
+    deleteCollection: (options) => void call(host.deleteCollection, { ...options, ...target }),
     liveGet: (name) => optional(call(host.get, { ...target, name })),
     liveList: (options) => items(host.list, { ...options, ...target }),
   };

@@ -1,14 +1,17 @@
 // Reads of the declared watches.
 
-import * as host from "berth:plugin/cache@1.3.0";
+import * as host from "berth:plugin/cache@1.4.0";
+import type { Mapped } from "./descriptor.ts";
 import { call, items, optional } from "./host.ts";
+import { indexFunction } from "./mapper.ts";
 import { asWatch, type Watched } from "./watch.ts";
 
 /**
  * A view of one watch's objects.
  *
  * Every read is a subscription, a miss too: the key is called again when the answer may have
- * changed. A watch that is undeclared or not synced throws, and never gives an empty answer.
+ * changed. A watch that is not synced throws, and never gives an empty answer. So does one that is
+ * undeclared, unless the plugin's `role` lets it start.
  */
 export interface Cache<T> {
   get(name: string): T | undefined;
@@ -30,10 +33,20 @@ export function cache<T>(
   const { name: watch, kind } = asWatch(watched);
   const which = watch ? { watch } : { apiVersion: kind.apiVersion, kind: kind.kind };
   const query = { ...which, namespace: namespace || undefined, member: options?.member };
+  const isRead = ({ name, watch: { kind: its } }: Mapped) =>
+    watch
+      ? name === watch
+      : !query.member && its.apiVersion === kind.apiVersion && its.kind === kind.kind;
   return {
     get: (name) => optional(call(host.get, { ...query, name })),
     list: (options) => items(host.list, { ...options, ...query }),
-    byIndex: (index, value, options) => items(host.byIndex, { ...options, ...query, index, value }),
+    *byIndex(index, value, options) {
+      const values = indexFunction(isRead, index);
+      for (const item of items<T>(host.byIndex, { ...options, ...query, index, value })) {
+        // For a function, Berth gives all that may have the value.
+        if (values?.(item).includes(value) ?? true) yield item;
+      }
+    },
   };
 }
 

@@ -1,7 +1,7 @@
 // What a reconcile knows about its call, and what it can do for its key.
 
-import { setStatus } from "berth:plugin/api@1.3.0";
-import { declare } from "berth:plugin/runtime@1.3.0";
+import { setStatus } from "berth:plugin/api@1.4.0";
+import { declare } from "berth:plugin/runtime@1.4.0";
 import { type Children, children } from "./api.ts";
 import { ApiError, TerminalError } from "./errors.ts";
 import { call } from "./host.ts";

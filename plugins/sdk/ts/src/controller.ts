@@ -17,6 +17,16 @@ export interface Result {
 // biome-ignore lint/suspicious/noConfusingVoidType: a function with no `return` must fit
 type Outcome = Result | void | Promise<Result | void>;
 
+/**
+ * Wakes the keys that a function gives for an object that has changed, both as it was and as it is.
+ * Use it only for what no read subscribes to. A template's controller cannot have one.
+ */
+export interface Mapping<T = unknown> {
+  /** It can be neither `optional` nor for `members`. */
+  watch: Watched<T>;
+  keys(object: T): { namespace?: string; name: string }[];
+}
+
 interface Common {
   /** A DNS label. Children are marked with it, so a renamed controller no longer knows them. */
   name: string;
@@ -28,6 +38,8 @@ interface Common {
   access?: Access[];
   /** Calls a key once its changes have stopped for `quietMs`, or `longestMs` after the first. */
   debounce?: { quietMs: number; longestMs: number };
+  /** Has a key's own writes wake it, as those of others do. */
+  wakesOnOwnWrites?: boolean;
 }
 
 export interface Singleton extends Common {
@@ -58,6 +70,8 @@ export interface Controller<T> extends Common {
   writesStatus?: boolean;
   /** Fills `Context.previous`. */
   keepsPrevious?: boolean;
+  /** Watches whose objects name the keys that they wake. */
+  maps?: Mapping[];
 }
 
 /** The key of what only the SDK may use. */
@@ -66,6 +80,7 @@ export const bound = Symbol("bound");
 /** A controller whose type is hidden in its function. */
 export interface Bound extends Common {
   primary?: Watched;
+  maps?: Mapping[];
   finalizer?: "plugin" | "controller";
   writesStatus?: boolean;
   keepsPrevious?: boolean;

@@ -1,7 +1,7 @@
 // Derives the watches and writes that a plugin needs, in the form that the host takes.
 
 import type { BoundWebhook } from "./admission.ts";
-import type { Bound } from "./controller.ts";
+import type { Bound, Mapping } from "./controller.ts";
 import { type Access, asWatch, type Kind, type Watch, type Watched } from "./watch.ts";
 
 /** The same text for equal values, in whatever order their fields were written. */
@@ -13,6 +13,13 @@ function identity(value: unknown): string {
   );
 }
 
+/** A watch under its final name, and the functions that its events go to. */
+export interface Mapped {
+  name: string;
+  watch: Watch;
+  maps: { controller: string; mapping: Mapping }[];
+}
+
 /** `prefix` keeps a declaration's watch names apart from the descriptor's and from each other's. */
 export function needs(
   controllers: Bound[],
@@ -22,20 +29,16 @@ export function needs(
     webhooks,
     prefix = "",
   }: { watches?: Watched[]; access?: Access[]; webhooks?: BoundWebhook[]; prefix?: string },
-): object {
-  const watches = new Map<string, Omit<Watch, "kind"> & Kind & { name: string }>();
+): { entries: object; mapped: Mapped[] } {
+  const watches = new Map<string, Mapped>();
   const writes = new Map<string, Omit<Access, "kind"> & Kind>();
 
   /** Gives the watch's name. Equal watches are one. */
   function addWatch(watch: Watch): string {
     const key = identity(watch);
-    const entry = watches.get(key) ?? {
-      ...watch,
-      ...watch.kind,
-      name: watch.name ?? freeName(watch),
-    };
-    watches.set(key, entry);
-    return entry.name;
+    const known = watches.get(key) ?? { name: watch.name ?? freeName(watch), watch, maps: [] };
+    watches.set(key, known);
+    return known.name;
   }
 
   function freeName({ kind: { apiVersion, kind }, members }: Watch): string {
@@ -68,8 +71,14 @@ export function needs(
       return addWatch(owned);
     });
     for (const read of controller.reads ?? []) addWatch(asWatch(read));
+    for (const mapping of controller.maps ?? []) {
+      const mapped = asWatch(mapping.watch);
+      addWatch(mapped);
+      watches.get(identity(mapped))?.maps.push({ controller: name, mapping });
+    }
     for (const access of controller.access ?? []) addAccess(access);
-    return { name, primary, owns, finalizer, previous, debounce };
+    const wakeOnOwnWrites = controller.wakesOnOwnWrites;
+    return { name, primary, owns, finalizer, previous, debounce, wakeOnOwnWrites };
   });
   for (const watched of more) addWatch(asWatch(watched));
   for (const each of access) addAccess(each);
@@ -79,9 +88,22 @@ export function needs(
     reads: [...new Set(reads.map(asWatch).map(addWatch))],
   }));
   return {
-    watches: [...watches.values()],
-    controllers: entries,
-    writes: [...writes.values()],
-    webhooks: hooks?.length ? hooks : undefined,
+    entries: {
+      watches: Array.from(watches.values(), watchEntry),
+      controllers: entries,
+      writes: [...writes.values()],
+      webhooks: hooks?.length ? hooks : undefined,
+    },
+    mapped: [...watches.values()].filter(isMapped),
   };
+}
+
+function isMapped({ watch, maps }: Mapped): boolean {
+  return maps.length > 0 || (watch.indexes ?? []).some((index) => "values" in index);
+}
+
+function watchEntry(known: Mapped): object {
+  const { name, watch } = known;
+  const indexes = watch.indexes?.map((it) => ("values" in it ? { ...it, mapped: true } : it));
+  return { ...watch, ...watch.kind, name, indexes, mapped: isMapped(known) || undefined };
 }

@@ -1,6 +1,6 @@
 // Calls to the host, in JSON.
 
-import { errorDetails } from "berth:plugin/api@1.3.0";
+import { errorDetails } from "berth:plugin/api@1.4.0";
 import { ApiError } from "./errors.ts";
 
 type Refusal = { payload?: { code: number; reason: string; message: string } };

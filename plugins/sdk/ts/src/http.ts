@@ -1,6 +1,6 @@
 // `fetch`, and requests to the handler, over the host's messages.
 
-import { type Message, send } from "berth:plugin/http@1.3.0";
+import { type Message, send } from "berth:plugin/http@1.4.0";
 import { refusing } from "./host.ts";
 
 /** What Berth knows of a request to the handler. */

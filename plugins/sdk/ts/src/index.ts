@@ -2,8 +2,9 @@
  * Write Berth plugins: Kubernetes reconcilers that run as WebAssembly.
  *
  * A plugin is `src/plugin.ts`, which exports what {@link definePlugin} gives. Objects are plain
- * JSON values, typed by their {@link Kind}. An exception fails the key with its message. Berth may
- * give later calls to the same instance or to another, so keep nothing in globals that matters.
+ * JSON values, typed by their {@link Kind}. An exception fails the key with its message. Unless the
+ * plugin is `single`, Berth may give later calls to the same instance or to another, so keep
+ * nothing in globals that matters. The engine has no environment variables: use {@link config}.
  */
 
 export {
@@ -24,6 +25,7 @@ export {
   type AnyController,
   type Controller,
   controller,
+  type Mapping,
   type Result,
   type Singleton,
   singleton,

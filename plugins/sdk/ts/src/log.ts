@@ -1,4 +1,4 @@
-import * as host from "berth:plugin/runtime@1.3.0";
+import * as host from "berth:plugin/runtime@1.4.0";
 
 function at(level: string) {
   return (message: string, fields: Record<string, unknown> = {}): void =>

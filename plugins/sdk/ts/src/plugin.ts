@@ -1,7 +1,7 @@
 // The plugin as a whole, and its exports.
 
-import type { Message } from "berth:plugin/http@1.3.0";
-import * as host from "berth:plugin/runtime@1.3.0";
+import type { Message } from "berth:plugin/http@1.4.0";
+import * as host from "berth:plugin/runtime@1.4.0";
 import { type AnyWebhook, judge } from "./admission.ts";
 import { context, type Request } from "./context.ts";
 import { type AnyController, type Bound, bound } from "./controller.ts";
@@ -11,6 +11,7 @@ import { ApiError, TerminalError } from "./errors.ts";
 import { valid } from "./host.ts";
 import { type Handler, serve } from "./http.ts";
 import { log } from "./log.ts";
+import { mapAll, remember } from "./mapper.ts";
 import type { Access, Rule, Watched } from "./watch.ts";
 
 /** All that a module does and needs. `berth inspect` shows the version and the description. */
@@ -25,7 +26,18 @@ export interface Plugin {
   /** These two are those that no controller declares, such as the handler's. */
   watches?: Watched[];
   access?: Access[];
+  /** What the API server will demand beyond the requests, such as `bind` on a role. */
   rules?: Rule[];
+  /**
+   * Lets the first `cache` read of a kind that has no watch start one, and wait for its list. That
+   * takes the verbs `list` and `watch`.
+   */
+  role?: Rule[];
+  /**
+   * Has one instance serve all calls but those of webhooks, in turn, so that globals last. A trap,
+   * a reload or a change of leader loses them, and every key is then called again.
+   */
+  single?: boolean;
   /** Each makes a controller of the parameters of `Context.declare`, which also gives its name. */
   templates?: Record<string, (parameters: never) => AnyController>;
   /** These two need `allow.webhooks`. */
@@ -61,13 +73,10 @@ export function definePlugin(make: () => Plugin) {
     described = text;
     try {
       const plugin = make();
-      const { version, description, crds, rules, handler, watches, access } = plugin;
-      const { controllers = [], webhooks = [], conversions = [] } = plugin;
-      const entries = needs(
-        controllers.map((controller) => controller[bound]),
-        { watches, access, webhooks: webhooks.map((webhook) => webhook[bound]) },
-      );
-      const about = { version, description, crds, rules, handler: handler && true };
+      const { version, description, crds, rules, role, single, conversions = [] } = plugin;
+      const { entries, mapped } = needsOf(plugin);
+      const exported = { handler: plugin.handler && true, mapper: mapped.length > 0 || undefined };
+      const about = { version, description, crds, rules, role, single, ...exported };
       const converts = conversions.length > 0 && { conversions: conversions.map(declared) };
       // A fresh engine costs more than a call.
       return JSON.stringify({ ...about, ...entries, ...converts, reuse: true });
@@ -82,7 +91,7 @@ export function definePlugin(make: () => Plugin) {
   async function reconcile(text: string): Promise<string> {
     try {
       const request: Request = JSON.parse(text);
-      const plugin = make();
+      const plugin = forCall(make);
       const cx = context<never>(request, (...given) => declaration(plugin, ...given));
       const { requeueAfterMs: after, prune } =
         (await called(plugin, request).run(cx, request)) ?? {};
@@ -98,11 +107,11 @@ export function definePlugin(make: () => Plugin) {
   return { plugin: { describe }, reconciler: { reconcile } };
 }
 
-/** entry.ts adds this export, and the next two, to those of the plugin. */
+/** entry.ts adds this export, and the next three, to those of the plugin. */
 export const handler = {
   async handle(request: Message): Promise<Message> {
     try {
-      const found = defined?.().handler;
+      const found = forCall(defined).handler;
       if (!found) throw new TerminalError("the plugin has no handler");
       return await serve(found, request);
     } catch (error) {
@@ -115,7 +124,7 @@ export const handler = {
 export const admission = {
   async admit(request: string): Promise<string> {
     try {
-      return await judge(defined?.().webhooks ?? [], request);
+      return await judge(forCall(defined).webhooks ?? [], request);
     } catch (error) {
       return JSON.stringify({ result: "error", message: valid(explain(error)) });
     }
@@ -134,6 +143,27 @@ export const conversion = {
     }
   },
 };
+
+export const mapper = {
+  mapEvents(request: string, objects: string[]): string {
+    forCall(defined);
+    return mapAll(request, objects, (error) => valid(explain(error)));
+  },
+};
+
+function needsOf({ controllers = [], webhooks = [], watches, access }: Plugin) {
+  return needs(
+    controllers.map((controller) => controller[bound]),
+    { watches, access, webhooks: webhooks.map((webhook) => webhook[bound]) },
+  );
+}
+
+/** The plugin, for a call that may read caches. */
+function forCall(make: (() => Plugin) | undefined): Plugin {
+  const plugin = make?.() ?? {};
+  remember(() => needsOf(plugin).mapped);
+  return plugin;
+}
 
 function called(plugin: Plugin, { controller: name, parameters }: Request): Bound {
   if (parameters) return made(plugin, name, parameters.template, parameters.value);
@@ -154,7 +184,7 @@ function declaration(plugin: Plugin, name: string, template: string, value: unkn
   const parameters = JSON.parse(JSON.stringify({ template, value }));
   return {
     name,
-    ...needs([made(plugin, name, template, parameters.value)], { prefix: name }),
+    ...needs([made(plugin, name, template, parameters.value)], { prefix: name }).entries,
     parameters,
   };
 }

@@ -1,6 +1,6 @@
 // What a plugin tells people: events, metrics and readiness.
 
-import * as host from "berth:plugin/runtime@1.3.0";
+import * as host from "berth:plugin/runtime@1.4.0";
 import { call, valid } from "./host.ts";
 import { log } from "./log.ts";
 

@@ -40,13 +40,24 @@ export interface Watch<T = unknown> {
   optional?: boolean;
   /** Only these changes wake keys. Creation, the start of a deletion and its end always do. */
   changes?: { generation?: boolean; labels?: boolean; annotations?: boolean; fields?: string[] };
-  indexes?: Index[];
+  indexes?: Index<T>[];
   /** Watches in every member cluster, and not in Berth's own. */
   members?: boolean;
 }
 
-/** Indexes objects by a path, which passes through arrays; by a label; or by their owners' UIDs. */
-export type Index = { name: string } & ({ field: string } | { label: string } | { owner: true });
+/**
+ * Indexes objects by a path, which passes through arrays; by a label; by their owners' UIDs; or by
+ * the `values` that a function gives, from the object alone.
+ *
+ * A function costs more: a look-up subscribes as a list does. Its watch can have no `changes`, and
+ * be neither `optional`, nor for `members`, nor a template's.
+ */
+export type Index<T = unknown> = { name: string } & (
+  | { field: string }
+  | { label: string }
+  | { owner: true }
+  | { values(object: T): string[] }
+);
 
 /** A kind stands for the watch of all its objects. */
 export type Watched<T = unknown> = Kind<T> | Watch<T>;
@@ -55,7 +66,7 @@ export type Watched<T = unknown> = Kind<T> | Watch<T>;
 export interface Access {
   kind: Kind;
   /** An apply takes `create` and `patch`. */
-  verbs: ("create" | "patch" | "delete" | "get" | "list")[];
+  verbs: ("create" | "update" | "patch" | "delete" | "deletecollection" | "get" | "list")[];
   /** Makes the entry cover that subresource alone. */
   subresource?: string;
   /** By default, all that the settings allow. Berth refuses an empty list. */
@@ -64,7 +75,7 @@ export interface Access {
   members?: boolean;
 }
 
-/** A right that the API server will demand beyond the requests, such as `bind` on a role. */
+/** A right in RBAC, for a plugin's `rules` or its `role`. */
 export interface Rule {
   apiGroups: string[];
   resources: string[];

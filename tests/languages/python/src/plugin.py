@@ -4,6 +4,7 @@ from typing import Any, NotRequired, TypedDict
 
 import berth
 import hooks
+import mapping
 import probe
 import reach
 
@@ -26,6 +27,8 @@ def describe() -> berth.Plugin:
         return hooks.admission(group, berth.config()["namespace"])
     if group := berth.config().get("conversion"):
         return hooks.conversion(group, berth.config().get("optional", False))
+    if "mapping" in berth.config():
+        return mapping.plugin()
     if "reach" in berth.config():
         return reach.plugin(berth.config()["reach"])
     match berth.config().get("probes"):

@@ -12,6 +12,7 @@ import {
   TerminalError,
 } from "#berth";
 import { admissionPlugin, conversionPlugin } from "./hooks.ts";
+import { mappingPlugin } from "./mapping.ts";
 import { probePlugin } from "./probe.ts";
 import { reachPlugin } from "./reach.ts";
 
@@ -30,6 +31,7 @@ export const { plugin, reconciler } = definePlugin(() => {
   const { probes, reach, admission, namespace, conversion, optional } = config();
   if (typeof admission === "string") return admissionPlugin(admission, String(namespace));
   if (typeof conversion === "string") return conversionPlugin(conversion, optional === true);
+  if (config().mapping) return mappingPlugin();
   if (typeof reach === "string") return reachPlugin(reach);
   if (typeof probes === "string") return probePlugin(probes);
   if (probes !== undefined) throw new Error("probes must name a namespace");

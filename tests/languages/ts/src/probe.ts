@@ -20,7 +20,7 @@ export interface Probe {
   spec: { do: string; note: string };
 }
 
-interface ConfigMap {
+export interface ConfigMap {
   metadata: Metadata;
   data: Record<string, string>;
 }

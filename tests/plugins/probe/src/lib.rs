@@ -1,6 +1,7 @@
 //! The Rust side of the conformance suite's probes: see tests/languages/README.md.
 
 mod hooks;
+mod mapping;
 mod reach;
 
 use std::collections::BTreeMap;
@@ -49,6 +50,9 @@ fn describe() -> Result<Plugin> {
     }
     if given["conversion"].is_string() {
         return Ok(hooks::conversion(given["optional"] == true));
+    }
+    if given["mapping"] == true {
+        return Ok(mapping::plugin());
     }
     if let Some(namespace) = given["reach"].as_str() {
         return Ok(reach::plugin(namespace.into()));
