@@ -85,6 +85,11 @@ impl Project {
         self.root.join("settings.yaml")
     }
 
+    /// Whether its module holds controller-runtime, and so takes minutes to optimise.
+    pub fn is_operator(&self) -> bool {
+        self.language.name == operator::OPERATOR.name
+    }
+
     /// Builds the module, with the tools' messages on standard error. The old module stays until
     /// the new one is whole.
     pub async fn build(&self) -> Result<Vec<u8>, Error> {

@@ -69,7 +69,12 @@ pub fn vendor_refusal(project: &Project, workspace: Option<&str>) -> Error {
 }
 
 /// Has Go change copies of go.mod and go.sum, and then takes those. Gives lines for the user.
-pub async fn add_sdk(project: &Project, before: &GoMod) -> Result<Vec<String>, Error> {
+/// `main` is the plugin's package, unless that may import other modules of a workspace.
+pub async fn add_sdk(
+    project: &Project,
+    before: &GoMod,
+    main: Option<&str>,
+) -> Result<Vec<String>, Error> {
     let scratch = tempfile::tempdir().map_err(Error::file("write in", &std::env::temp_dir()))?;
     let read = |file: &Path| match std::fs::read(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -85,17 +90,22 @@ pub async fn add_sdk(project: &Project, before: &GoMod) -> Result<Vec<String>, E
         go
     };
 
-    let (mut edit, mut changes) = (go(&["mod", "edit"]), Vec::new());
+    let (mut first, mut last) = (go(&["mod", "edit", "-fmt"]), go(&["mod", "edit", "-fmt"]));
+    let mut changes = Vec::new();
     for (path, place) in [(MODULE, format!("./{SDK}")), (ADAPTER, format!("./{SDK}/ctrlplugin"))] {
+        let version = before.version_of(path).unwrap_or("v0.0.0");
         if before.replacement_of(path).is_none() {
-            edit.arg(format!("-replace={path}={place}"));
+            // Go requires what the package imports in the version that is replaced, each in its block.
+            first.arg(format!("-replace={path}@{version}={place}"));
+            last.arg(format!("-replace={path}={place}"));
             changes.push(format!("go.mod: added replace {path} => {place}"));
         }
+        first.args(main.is_none().then(|| format!("-require={path}@{version}")));
     }
-    let version = before.version_of(ADAPTER).unwrap_or("v0.0.0");
-    COMPILER.run(edit.arg(format!("-require={ADAPTER}@{version}"))).await?;
+    COMPILER.run(&mut first).await?;
     // Unlike `go mod tidy`, this removes nothing.
-    COMPILER.run(go(&["list", "-mod=mod", "-deps"]).arg(ADAPTER)).await?;
+    COMPILER.run(go(&["list", "-mod=mod", "-deps"]).arg(main.unwrap_or(ADAPTER))).await?;
+    COMPILER.run(&mut last).await?;
 
     let after = GoMod::read(project, &copy).await?;
     if after.go != before.go {

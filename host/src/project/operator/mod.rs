@@ -59,7 +59,7 @@ async fn build(project: &Project) -> Result<Vec<u8>, Error> {
     let package = main_package(project, mode).await?;
     let changes = match go_mod.has_sdk() {
         true => Vec::new(),
-        false => adopt::add_sdk(project, &go_mod).await?,
+        false => adopt::add_sdk(project, &go_mod, workspace.is_none().then_some(&package)).await?,
     };
     sdk.keep().into_iter().chain(changes).for_each(|change| eprintln!("{change}"));
     go::compile(project, &package).await
