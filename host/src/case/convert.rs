@@ -2,6 +2,7 @@
 
 use berth_model::call::CallError;
 use berth_model::child;
+use berth_model::descriptor::Descriptor;
 use berth_model::diff::to_yaml;
 use berth_model::key::Key;
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use super::file::Update;
 use super::format::{Admit, Case, Convert, Given, GivenError, Request, Run, Step, Verb};
 use super::harness::Harness;
 use super::marks::{is_copy, unmark};
+use super::requests::{self, Told};
 use super::stubs::Stub;
 use crate::record::{self, Export, Recording, Returned};
 
@@ -28,7 +30,13 @@ pub enum Error {
 pub async fn from_recording(harness: &mut Harness, recording: &Recording) -> Result<String, Error> {
     let name = format!("{} as recorded at {:.0}", recording.title(), recording.time);
     let steps = step(recording)?.map(|step| vec![step]);
-    let mut case = Case { name, given: given(recording)?, expect: None, steps };
+    let config = recording.config.value().as_object().filter(|it| !it.is_empty()).cloned();
+    let mut env = recording.env.clone();
+    env.remove("BERTH_LOG_LEVEL");
+    let given = Given { config, env: Some(env).filter(|it| !it.is_empty()), ..Given::default() };
+    let mut case = Case { name, given, expect: None, steps };
+    let descriptor = harness.describe(&case).await?;
+    case.given = complete(case.given, recording, &descriptor)?;
     let report = harness.run(&case).await?;
     if let Some(fault) = report.fault {
         return Err(Error::Fault(fault.text));
@@ -126,6 +134,7 @@ fn error(step: &record::Step, error: &CallError, primary: &Value) -> Option<Give
             json!({"kind": primary["kind"], "subresource": "status"}),
             primary.clone(),
         ),
+        "delete-collection" => (Verb::Delete, target, body),
         verb => (Verb::deserialize(Value::from(verb)).ok()?, target, body),
     };
     let field = |name: &str| target[name].as_str().or(body["metadata"][name].as_str());
@@ -149,25 +158,40 @@ fn error(step: &record::Step, error: &CallError, primary: &Value) -> Option<Give
     })
 }
 
-fn given(recording: &Recording) -> Result<Given, Error> {
+/// Adds to the config and the variables all else that the call met.
+fn complete(given: Given, recording: &Recording, descriptor: &Descriptor) -> Result<Given, Error> {
     let (request, (controller, key)) = (recording.request.value(), recording.subject());
     if !request["parameters"].is_null() {
         return Err(Error::NotEmulated("the call of a run-time controller"));
     }
     let (mut objects, mut errors, mut http) = (Vec::new(), Vec::new(), Vec::new());
+    let is_mapped = recording.is_reconcile()
+        && descriptor.controllers.iter().any(|it| it.name == controller && it.mapped);
     match &request["object"] {
-        _ if !recording.is_reconcile() => {}
+        _ if !recording.is_reconcile() || is_mapped => {}
         Value::Null if key.as_str().is_empty() => {}
         Value::Null => return Err(Error::NotEmulated("a call for a key that has no object")),
         object => objects.push(object.clone()),
     }
     let first = objects.len();
     // The objects that the call made itself were not there before it.
-    let mut written = Vec::new();
+    let (mut written, mut created) = (Vec::new(), Vec::new());
     for step in &recording.steps {
         let target = step.args.first().map(|it| it.value()).unwrap_or_default();
         let replies = step.result.iter().flat_map(Returned::texts).map(|text| text.value());
+        let mut found = Vec::new();
         match (step.call.as_str(), &step.result) {
+            ("api.request", _) => {
+                let unknown = Error::NotEmulated(
+                    "a failed request for a kind of which the call saw no object",
+                );
+                let Told { found: its, made, applied, error } =
+                    requests::told(recording, descriptor, step, &objects).ok_or(unknown)?;
+                created.extend(made.as_ref().map(identity));
+                written.extend(applied.as_ref().map(identity));
+                errors.extend(error);
+                found = its;
+            }
             ("http.send", result) => http.extend(stub(&target, result.as_ref())?),
             (call, _) if call == "cache.members" || !target["member"].is_null() => {
                 return Err(Error::NotEmulated("a call that used member clusters"));
@@ -181,16 +205,16 @@ fn given(recording: &Recording) -> Result<Given, Error> {
                 "cache.get" | "cache.list" | "cache.by-index" | "api.get" | "api.list"
                 | "api.patch",
                 _,
-            ) => {
-                for object in replies.filter(|it| it["metadata"]["name"].is_string()) {
-                    let id = identity(&object);
-                    let is_own = step.call.starts_with("api.") && written.contains(&id);
-                    if !is_own && objects.iter().all(|known| identity(known) != id) {
-                        objects.push(object);
-                    }
-                }
-            }
+            ) => found.extend(replies.filter(|it| it["metadata"]["name"].is_string())),
             _ => {}
+        }
+        for object in found {
+            let id = identity(&object);
+            let is_own =
+                (step.call.starts_with("api.") && written.contains(&id)) || created.contains(&id);
+            if !is_own && objects.iter().all(|known| identity(known) != id) {
+                objects.push(object);
+            }
         }
     }
 
@@ -206,18 +230,18 @@ fn given(recording: &Recording) -> Result<Given, Error> {
     let time = recording.time.checked_add(jiff::SignedDuration::from_nanos(offset));
     Ok(Given {
         controller: recording.is_reconcile().then_some(controller),
-        key: None,
+        key: is_mapped.then(|| key.to_string()),
         causes: serde_json::from_value(request["causes"].clone()).unwrap_or_default(),
         gone: request["gone"] == true,
         failures: request["failures"].as_u64().and_then(|n| n.try_into().ok()).filter(|n| *n > 0),
         time: Some(time.unwrap_or(recording.time).to_string()),
         seed: recording.seed.map(|seed| hex::encode(seed.0)),
-        config: recording.config.value().as_object().filter(|it| !it.is_empty()).cloned(),
         previous: Some(request["previous"].clone()).filter(Value::is_object),
         objects,
         children,
         errors,
         http,
+        ..given
     })
 }
 

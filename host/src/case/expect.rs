@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use berth_model::key::Key;
 use berth_model::protocol::Severity;
 use berth_model::quantity;
 use berth_sandbox::Cause;
@@ -35,6 +36,8 @@ pub struct Write {
     pub patch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub create: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delete: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -131,13 +134,29 @@ pub fn part_of(actual: &Value, stated: &Value) -> Value {
 
 pub fn check_writes(writes: &[Write]) -> Result<(), Error> {
     let odd = writes.iter().position(|write| write.verbs().into_iter().flatten().count() != 1);
-    let message = "a write has one of apply, patch, create and delete";
+    let message = "a write has one of apply, patch, create, update and delete";
     odd.map_or(Ok(()), |at| Err(Error::at(format!("writes[{at}]"), message)))
 }
 
 impl Write {
-    fn verbs(&self) -> [&Option<String>; 4] {
-        [&self.apply, &self.patch, &self.create, &self.delete]
+    fn verbs(&self) -> [&Option<String>; 5] {
+        [&self.apply, &self.patch, &self.create, &self.update, &self.delete]
+    }
+}
+
+impl Event {
+    /// From an Event object of the core group, or of events.k8s.io.
+    pub fn of(object: &Value) -> Self {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let either = |new: &str, old: &str| object.get(new).unwrap_or(&object[old]);
+        let about = either("regarding", "involvedObject");
+        let key = Key::new(&text(&about["namespace"]), &text(&about["name"]));
+        Self {
+            severity: Severity::deserialize(&object["type"]).unwrap_or_default(),
+            reason: text(&object["reason"]),
+            message: Some(text(either("note", "message"))),
+            regarding: Some(format!("{} {key}", text(&about["kind"]))),
+        }
     }
 }
 
@@ -188,6 +207,7 @@ impl Stated for Event {
     fn narrow(&mut self, stated: Option<&Self>) {
         let is_open = stated.is_some_and(|it| it.message.is_none() && it.reason == self.reason);
         self.message.take_if(|_| is_open);
+        self.regarding.take_if(|_| stated.is_some_and(|it| it.regarding.is_none()));
     }
 }
 

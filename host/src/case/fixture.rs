@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::format::{Case, Given, GivenError, Step, each};
 use super::outcome::Outcome;
 use super::server::{Place, Served, stamp};
-use super::{Error, marks};
+use super::{Error, kinds, marks};
 use crate::record::Seed;
 
 /// The first moment of 2025.
@@ -42,7 +42,7 @@ fn wrong(field: impl ToString, message: impl ToString) -> Error {
 
 impl Fixture {
     pub fn new(plugin: &str, descriptor: &Descriptor, case: &Case) -> Result<Self, Error> {
-        let (given, mut kinds) = (&case.given, declared(descriptor));
+        let (given, mut kinds) = (&case.given, kinds::of(descriptor, &case.objects()));
         let mut objects = Vec::<Placed>::new();
         for (list, all) in [("objects", &given.objects), ("children", &given.children)] {
             for (at, object) in all.iter().enumerate() {
@@ -63,7 +63,11 @@ impl Fixture {
             let position = controller(descriptor, given, own.first().map(|it| &it.place.kind))?;
             let controller = &descriptor.controllers[position];
             let primary = controller.primary.map(|at| &descriptor.watches[at].reach.kind);
-            let key = key(primary, given, own.iter().map(|it| &it.place))?;
+            let places = own.iter().map(|it| &it.place);
+            let key = match controller.mapped {
+                true => mapped_key(given, places)?,
+                false => key(primary, given, places)?,
+            };
             for Placed { object, .. } in children {
                 mark_as_child(&mut object["metadata"], plugin, &controller.name, &key);
             }
@@ -129,31 +133,6 @@ fn check_story(kinds: &mut Vec<Served>, given: &Given, steps: &[Step]) -> Result
         }
         false => Ok(()),
     }
-}
-
-/// The kinds that the plugin watches, writes and admits.
-fn declared(descriptor: &Descriptor) -> Vec<Served> {
-    let watched = descriptor.watches.iter().map(|watch| (&watch.reach, &None));
-    let written = descriptor.writes.iter().map(|write| (&write.reach, &write.subresource));
-    let carried = Vec::from_iter(descriptor.crds.iter().flat_map(|crd| crd.served()));
-    let mut kinds = Vec::<Served>::new();
-    for (reach, subresource) in watched.chain(written) {
-        let at = kinds.iter().position(|known| known.kind == reach.kind).unwrap_or_else(|| {
-            kinds.push(Served::new(reach.kind.clone(), !reach.cluster_scoped));
-            kinds.len() - 1
-        });
-        let served = &mut kinds[at];
-        served.lacks_status = carried.contains(&(reach.kind.clone(), false));
-        served
-            .subresources
-            .extend(subresource.clone().filter(|it| it != "status" || !served.lacks_status));
-    }
-    for reach in descriptor.webhooks.iter().map(|webhook| &webhook.reach) {
-        if !kinds.iter().any(|known| known.kind.same_resource(&reach.kind)) {
-            kinds.push(Served::new(reach.kind.clone(), !reach.cluster_scoped));
-        }
-    }
-    kinds
 }
 
 fn mark_as_child(metadata: &mut Value, plugin: &str, controller: &str, key: &Key) {
@@ -258,7 +237,8 @@ fn controller(
         Some(name) => controllers.iter().position(|controller| controller.name == *name),
         None if controllers.len() == 1 => Some(0),
         None => controllers.iter().position(|controller| {
-            controller.primary.map(|at| &descriptor.watches[at].reach.kind) == first
+            !controller.mapped
+                && controller.primary.map(|at| &descriptor.watches[at].reach.kind) == first
         }),
     };
     let names = Vec::from_iter(controllers.iter().map(|controller| controller.name.as_str()));
@@ -287,6 +267,26 @@ fn key<'a>(
         }),
         None => (keys.next().cloned())
             .ok_or_else(|| wrong("objects", format!("add the {api_version} {kind} to reconcile"))),
+    }
+}
+
+fn mapped_key<'a>(
+    given: &Given,
+    mut places: impl Iterator<Item = &'a Place>,
+) -> Result<Key, Error> {
+    if given.gone {
+        return Err(wrong(
+            "gone",
+            "a mapped controller's keys have no objects; give `key`, and leave the object out",
+        ));
+    }
+    match given.key.as_deref() {
+        Some(key) if key.matches('/').count() > 1 => {
+            Err(wrong("key", "expected NAMESPACE/NAME, or NAME"))
+        }
+        Some(key) => Ok(key.into()),
+        None => (places.next().map(|place| place.key.clone()))
+            .ok_or_else(|| wrong("key", "give the key to reconcile, or an object that has it")),
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Given {
     pub seed: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config: Option<Map<String, Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env: Option<BTreeMap<String, String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objects: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -183,6 +185,7 @@ pub enum Verb {
     Apply,
     Patch,
     Create,
+    Update,
     Delete,
     Get,
     List,
@@ -199,6 +202,14 @@ pub fn each<T>(
 }
 
 impl Case {
+    /// All that it gives, applies and expects.
+    pub fn objects(&self) -> Vec<&Value> {
+        let in_steps = self.steps.iter().flatten().flat_map(|step| {
+            step.apply.iter().chain(step.expect.iter().flat_map(|it| &it.objects))
+        });
+        self.given.objects.iter().chain(&self.given.children).chain(in_steps).collect()
+    }
+
     /// Checks what needs no plugin, and writes what is expected in its usual form.
     pub fn check(&mut self) -> Result<(), Error> {
         let Self { given, expect, steps, .. } = self;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use berth_capabilities::Config;
 use berth_engine::{Circumstances, Job};
-use berth_model::settings::{Allow, Limits, Settings};
+use berth_model::descriptor::Descriptor;
+use berth_model::settings::{Allow, Limits, Settings, Variable};
 use berth_model::webhook::Conversion;
 use berth_model::{diff, grant};
 use berth_runtime::{Loaded, describe};
 use berth_sandbox::{Module, Sandbox};
 use serde::Serialize;
 
-use super::Error;
 use super::expect::{Expect, Stated};
 use super::file::Update;
 use super::fixture::{Fixture, Placed};
@@ -21,6 +21,7 @@ use super::server::{NO_SUCH_KIND, Plane, Server, served_by};
 use super::setup::Setup;
 use super::story::Story;
 use super::stubs::Stubs;
+use super::{Error, mapper};
 
 /// What cases run against.
 pub struct Harness {
@@ -87,6 +88,7 @@ impl Harness {
             }
         };
         server.state.lock().time = time;
+        server.state.lock().takes_events = !loaded.descriptor.role.is_empty();
         let report = async {
             put(&server, objects).await?;
             let stubs = Stubs::new(self.grants_all);
@@ -105,6 +107,11 @@ impl Harness {
             self.plane.iter_mut().for_each(Plane::discard);
         }
         report
+    }
+
+    /// What the plugin declares with the case's config.
+    pub(super) async fn describe(&self, case: &Case) -> Result<Descriptor, Error> {
+        Ok(self.load(case).await?.0.descriptor)
     }
 
     /// Also gives the names of the CRDs that need the plugin's conversion, granted or not.
@@ -128,9 +135,16 @@ impl Harness {
     /// Only what needs nothing outside the process.
     fn settings_for(&self, case: &Case) -> Settings {
         let own = &self.settings.suited_to(self.module.size());
+        let variable =
+            |(name, text): (&String, &String)| (name.clone(), Variable::Text(text.clone()));
         Settings {
             config: case.given.config.as_ref().unwrap_or(&own.config).clone(),
-            env: own.env.clone(),
+            env: case
+                .given
+                .env
+                .as_ref()
+                .map_or_else(|| own.env.clone(), |env| env.iter().map(variable).collect()),
+            resync: None,
             namespaces: own.namespaces.clone(),
             retire: own.retire,
             handler: own.handler,
@@ -179,6 +193,11 @@ async fn one_call(
     (controller, circumstances): (usize, Circumstances),
 ) -> Result<Report, Error> {
     let (context, key) = (&setup.context, circumstances.key.clone());
+    mapper::settle(setup).await;
+    if let Some(text) = take_fault(setup) {
+        let fault = Remark { field: String::new(), text, log: take_log(setup) };
+        return Ok(Report { fault: Some(fault), ..Report::default() });
+    }
     let job = Job::alone(&context.plugin.set, controller, circumstances).map_err(Error::refused)?;
     let answer = setup.reconcile(job, context.reconciler()).await?;
     let mut log = take_log(setup);
@@ -188,7 +207,7 @@ async fn one_call(
         ));
     }
     let writes = std::mem::take(&mut setup.server.state.lock().writes);
-    let events = std::mem::take(&mut setup.observer.seen.lock().events);
+    let events = std::mem::take(&mut setup.server.state.lock().events);
     let mut actual = Expect { writes, events, http: setup.stubs.take_sent(), answer };
     let difference = compare(&mut actual, case.expect.as_ref());
 
@@ -201,6 +220,9 @@ async fn one_call(
         true => report.warning = unmatched,
         false => report.fault = report.fault.or(unmatched),
     }
+    let unmapped = mapper::failures(setup).next();
+    let unmapped = unmapped.map(|(object, error)| format!("the mapper fails on {object}: {error}"));
+    report.warning = report.warning.or(unmapped.map(|text| remark("", text)));
     let mismatch =
         difference.map(|text| Mismatch { remark: remark("", text), update: Update::Call(actual) });
     report.mismatches.extend(mismatch);
@@ -208,7 +230,7 @@ async fn one_call(
 }
 
 async fn story(setup: &Setup, steps: &[Step]) -> Result<Report, Error> {
-    let (mut story, mut report) = (Story::begin(setup), Report::default());
+    let (mut story, mut report) = (Story::begin(setup).await, Report::default());
     let (states_nothing, no_failure) =
         (steps.iter().all(|it| it.expect.is_none()), Outcome::default());
     for (at, step) in steps.iter().enumerate() {

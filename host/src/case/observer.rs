@@ -8,8 +8,9 @@ use berth_engine::ControllerSet;
 use berth_model::call::{Call, Message, Refusal, Reply};
 use berth_model::key::Key;
 use berth_model::protocol;
+use berth_model::request::Head;
 use berth_runtime::{Callee, Interceptor};
-use berth_sandbox::{Host, Run, Trap};
+use berth_sandbox::{Host, Run, Runner, Trap};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -28,7 +29,6 @@ pub struct Observer {
 
 #[derive(Default)]
 pub struct Seen {
-    pub events: Vec<Event>,
     /// These three are of the last call.
     pub answer: Option<protocol::Answer>,
     pub trap: Option<Trap>,
@@ -52,17 +52,28 @@ impl Observer {
 
     /// Each call has other random bytes, so that what is made twice comes out differently.
     fn around(&self, host: Arc<dyn Host>) -> Arc<dyn Host> {
-        let (mut seed, seen) = (self.seed, &mut *self.seen.lock());
-        seed.0.iter_mut().zip(seen.calls.to_le_bytes()).for_each(|(byte, call)| *byte ^= call);
-        seen.calls += 1;
+        let seed = self.next_seed();
+        self.seen.lock().calls += 1;
         Arc::new(Observed { observer: self.clone(), seed, host })
     }
 
+    fn next_seed(&self) -> Seed {
+        let (mut seed, calls) = (self.seed, self.seen.lock().calls);
+        seed.0.iter_mut().zip(calls.to_le_bytes()).for_each(|(byte, call)| *byte ^= call);
+        seed
+    }
+
     fn note_trap<T>(&self, run: &Run<T>) {
+        self.note_backtrace(run);
+        if let Err(trap) = &run.result {
+            self.seen.lock().trap = Some(trap.clone());
+        }
+    }
+
+    fn note_backtrace<T>(&self, run: &Run<T>) {
         let (Err(trap), seen) = (&run.result, &mut *self.seen.lock()) else { return };
         let frames = trap.backtrace.iter().flat_map(|frames| frames.lines());
         seen.remarks.extend(frames.map(|frame| format!("backtrace: {}", frame.trim())));
-        seen.trap = Some(trap.clone());
     }
 
     /// `field` is where the answer has its message.
@@ -127,6 +138,22 @@ impl Interceptor for Observer {
         self.note_review(&run, "error");
         run
     }
+
+    async fn map(
+        &self,
+        runner: &Runner,
+        request: &str,
+        objects: &[String],
+        host: Arc<dyn Host>,
+    ) -> Run<String> {
+        // The size of a batch is a matter of timing, so these calls are not counted.
+        let mut seed = self.next_seed();
+        seed.0[31] ^= 1;
+        let host = Arc::new(Observed { observer: self.clone(), seed, host });
+        let run = runner.map(request, objects, host).await;
+        self.note_backtrace(&run);
+        run
+    }
 }
 
 impl Observed {
@@ -151,15 +178,27 @@ impl Host for Observed {
             Call::Event { event } => serde_json::from_str::<protocol::Event>(event).ok(),
             _ => None,
         };
+        let subject = match &call {
+            Call::Request(Message { head, .. }) => serde_json::from_str::<Head>(head).ok(),
+            _ => None,
+        };
         let result = match call {
             Call::Declare { .. } => self.declare(call).await,
             call => self.host.call(call).await,
         };
         let mut seen = self.observer.seen.lock();
         seen.remarks.extend(logged);
+        if let (Some(Head { method, path, .. }), Ok(Reply::Http(answer))) = (subject, &result) {
+            let is_refusal = serde_json::from_str(&answer.head)
+                .is_ok_and(|it: Value| it["status"].as_u64() >= Some(400));
+            let status =
+                is_refusal.then(|| serde_json::from_slice::<Value>(&answer.body).ok()).flatten();
+            let message = status.as_ref().and_then(|it| it["message"].as_str());
+            seen.remarks.extend(message.map(|it| format!("{method} {path} failed: {it}")));
+        }
         match &result {
             Err(refusal) => seen.remarks.push(format!("{name} failed: {refusal}")),
-            Ok(_) => seen.events.extend(event.map(|event| Event {
+            Ok(_) => self.observer.server.state.lock().events.extend(event.map(|event| Event {
                 severity: event.severity,
                 reason: event.reason,
                 message: Some(event.message),

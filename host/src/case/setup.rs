@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_engine::{Clock, Job, Mode, Reconciler};
+use berth_engine::{Clock, ControllerSet, Job, Mode, Reconciler};
 use berth_runtime::{Context, Host, Loaded, Options};
 use berth_sandbox::Sandbox;
 use serde_json::{Value, json};
@@ -16,6 +16,8 @@ use crate::record::Seed;
 
 /// No cache goes stale during a case, however long it takes.
 const STALE_AFTER: Duration = Duration::from_hours(24);
+/// How long the caches may take to show a change.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Setup {
     pub context: Arc<Context>,
@@ -49,6 +51,31 @@ impl Setup {
         Ok(Self { context, server, stubs, observer, clock, sandbox: sandbox.clone() })
     }
 
+    /// The descriptor's set, and those of run-time controllers.
+    pub fn runners(&self) -> Vec<(Arc<ControllerSet>, Arc<dyn Reconciler>)> {
+        let own = (self.context.plugin.set.clone(), self.context.reconciler());
+        [own].into_iter().chain(self.context.plugin.declared.reconcilers()).collect()
+    }
+
+    /// Waits until the caches show all that has happened, and have woken their keys.
+    pub async fn catch_up(&self) {
+        let (server, sets) = (&self.server, self.runners());
+        let views = sets.iter().flat_map(|(set, _)| set.views.iter());
+        let informers = Vec::from_iter(views.flat_map(|view| view.informers(None)));
+        let all = async {
+            for informer in informers.iter().filter(|informer| informer.has_synced()) {
+                let mut advanced = informer.advanced();
+                while server.store.is_ahead_of(informer) {
+                    advanced.await;
+                    advanced = informer.advanced();
+                }
+            }
+        };
+        if tokio::time::timeout(TIMEOUT, all).await.is_err() {
+            server.state.lock().faults.push("the plugin's caches do not catch up".into());
+        }
+    }
+
     /// Makes the call, and gives its answer as a case states it.
     pub async fn reconcile(
         &self,
@@ -59,6 +86,7 @@ impl Setup {
         let primary = job.set.primary(job.controller()).and_then(|view| view.get(&key));
         let primary = job.ticket.deletion.as_ref().and_then(|it| it.object.clone()).or(primary);
         self.server.state.lock().owner = primary.map(|object| object.uid.to_string()).into();
+        self.server.state.lock().key = job.controller().declared.mapped.then(|| key.clone());
         let last_call =
             || self.context.plugin.account.calls(&name, key.as_str()).into_iter().next();
         let before = last_call().map(|call| call.started);

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use berth_engine::{ControllerSet, Job, Reconciler};
 use berth_model::status::{OwnMetric, OwnValue};
@@ -15,23 +14,19 @@ use super::format::{Request, Run, SOMEONE, Step};
 use super::outcome::{Outcome, Response};
 use super::server::{Mutation, NO_SUCH_KIND, Place};
 use super::setup::Setup;
-use super::{Error, collector, fixture, stubs, webhooks};
+use super::{Error, collector, fixture, mapper, stubs, webhooks};
 
 /// How often one key is called in a step before it counts as never coming to rest.
 const MAX_CALLS_OF_A_KEY: usize = 50;
 /// The same for keys that keep making new ones.
 const MAX_ROUNDS: usize = 200;
 const MAX_CALLS: usize = 20_000;
-/// How long the caches may take to show a change.
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Story<'a> {
     setup: &'a Setup,
     /// Those whose keys have been enqueued.
     opened: Vec<Arc<ControllerSet>>,
 }
-
-type Runner = (Arc<ControllerSet>, Arc<dyn Reconciler>);
 
 /// `CONTROLLER KEY`.
 fn name_of(job: &Job) -> String {
@@ -50,9 +45,10 @@ fn series(OwnMetric { name, labels, value, .. }: OwnMetric) -> (String, f64) {
 
 impl<'a> Story<'a> {
     /// Every key is due, as when a host starts.
-    pub fn begin(setup: &'a Setup) -> Self {
+    pub async fn begin(setup: &'a Setup) -> Self {
         setup.server.state.lock().is_story = true;
         setup.observer.plugin.get_or_init(|| Arc::downgrade(&setup.context.plugin));
+        mapper::settle(setup).await;
         let mut story = Self { setup, opened: Vec::new() };
         story.open();
         story
@@ -64,11 +60,11 @@ impl<'a> Story<'a> {
         self.change(step).await?;
         let mut outcome = Outcome::default();
         if let Some(request) = &step.request {
-            self.settle().await;
+            mapper::settle(self.setup).await;
             outcome.response = Some(self.request(request).await.map_err(|it| it.under("request"))?);
         }
         if let Some(admit) = &step.admit {
-            self.settle().await;
+            mapper::settle(self.setup).await;
             let stated = step.expect.as_ref().and_then(|it| it.admission.as_ref());
             let wants_object = stated.is_some_and(|it| it.object.is_some());
             let admission = webhooks::admit(self.setup, admit, wants_object).await;
@@ -79,8 +75,12 @@ impl<'a> Story<'a> {
             outcome.conversion = Some(conversion.map_err(|it| it.under("convert"))?);
         }
         (outcome.woken, outcome.answers) = self.run(step.run.unwrap_or(Run::Quiet)).await?;
+        for (object, error) in mapper::failures(self.setup) {
+            outcome.answers.insert(format!("mapper {object}"), "error".into());
+            observer.seen.lock().remarks.push(format!("the mapper fails on {object}: {error}"));
+        }
         outcome.writes = Some(std::mem::take(&mut server.state.lock().writes));
-        outcome.events = Some(std::mem::take(&mut observer.seen.lock().events));
+        outcome.events = Some(std::mem::take(&mut server.state.lock().events));
         outcome.http = Some(stubs.take_sent());
         outcome.metrics =
             Some(context.plugin.metrics.lock().all().into_iter().map(series).collect());
@@ -204,7 +204,7 @@ impl<'a> Story<'a> {
             for (job, reconciler) in jobs {
                 let name = name_of(&job);
                 let answer = self.setup.reconcile(job, reconciler).await?;
-                self.settle().await;
+                mapper::settle(self.setup).await;
                 *calls.entry(name.clone()).or_insert(0) += 1;
                 if answer != "skipped" {
                     woken.extend(is_first.then(|| name.clone()));
@@ -221,16 +221,9 @@ impl<'a> Story<'a> {
         Ok((Some(woken), answers))
     }
 
-    /// The descriptor's set, and those of run-time controllers.
-    fn runners(&self) -> Vec<Runner> {
-        let context = &self.setup.context;
-        let own = (context.plugin.set.clone(), context.reconciler());
-        [own].into_iter().chain(context.plugin.declared.reconcilers()).collect()
-    }
-
     /// Enqueues the keys of each set whose gate has opened.
     fn open(&mut self) {
-        for (set, _) in self.runners() {
+        for (set, _) in self.setup.runners() {
             if set.gate.term().is_ok() && !self.opened.iter().any(|it| Arc::ptr_eq(it, &set)) {
                 set.controllers.iter().for_each(|it| set.enqueue_at_opening(it, true));
                 self.opened.push(set);
@@ -239,31 +232,12 @@ impl<'a> Story<'a> {
     }
 
     async fn due(&mut self) -> Vec<(Job, Arc<dyn Reconciler>)> {
-        self.settle().await;
+        mapper::settle(self.setup).await;
         self.open();
-        let jobs = self.runners().into_iter().flat_map(|(set, reconciler)| {
+        let jobs = self.setup.runners().into_iter().flat_map(|(set, reconciler)| {
             Job::due(&set).into_iter().flatten().map(move |job| (job, reconciler.clone()))
         });
         jobs.collect()
-    }
-
-    /// Waits until the caches show all that has happened, and have woken their keys.
-    async fn settle(&self) {
-        let (server, sets) = (&self.setup.server, self.runners());
-        let views = sets.iter().flat_map(|(set, _)| set.views.iter());
-        let informers = Vec::from_iter(views.flat_map(|view| view.informers(None)));
-        let all = async {
-            for informer in informers.iter().filter(|informer| informer.has_synced()) {
-                let mut advanced = informer.advanced();
-                while server.store.is_ahead_of(informer) {
-                    advanced.await;
-                    advanced = informer.advanced();
-                }
-            }
-        };
-        if tokio::time::timeout(TIMEOUT, all).await.is_err() {
-            server.state.lock().faults.push("the plugin's caches do not catch up".into());
-        }
     }
 }
 

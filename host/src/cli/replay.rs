@@ -73,6 +73,9 @@ pub fn run(args: Args) -> ExitCode {
         }
         if replay.divergence.is_none() {
             out += "The call went as recorded.\n";
+        } else if recording.single {
+            out += "The plugin has a single instance, whose memory and goroutines are not in a \
+                    recording. --to-test makes a case of the objects that the call read.\n";
         } else if recording.reused {
             out += "The recorded instance may have remembered earlier calls. \
                     With --record-all, each call gets a fresh one.\n";

@@ -8,6 +8,7 @@ use berth_model::crd::Crd;
 use berth_model::settings::{self, Settings};
 use berth_model::text::printable;
 use berth_model::{name, yaml};
+use berth_sandbox::Tier;
 use berth_system::{directory, read};
 
 use super::Unusable;
@@ -57,7 +58,7 @@ pub struct Args {
     #[arg(long)]
     cluster: bool,
 
-    /// CRDs for it, besides the module's; repeat it for several [default: the crd.yaml beside the cases' directory]
+    /// CRDs for it, besides the module's; repeat it for several [default: crd.yaml or config/crd/bases beside the cases' directory]
     #[arg(long, value_name = "PATH", requires = "cluster")]
     crds: Vec<PathBuf>,
 
@@ -74,7 +75,7 @@ struct Tally {
 
 pub fn run(args: Args) -> ExitCode {
     super::block_on(async {
-        let Args { mut paths, module, mut settings, update, cluster, crds, sandbox } = args;
+        let Args { mut paths, module, mut settings, update, cluster, crds, mut sandbox } = args;
         let project = module.is_none().then(|| Project::find(Path::new("."))).transpose()?;
         if let Some(project) = &project {
             settings = settings.or(Some(project.settings()).filter(|file| file.exists()));
@@ -91,6 +92,9 @@ pub fn run(args: Args) -> ExitCode {
         };
         if let Some(project) = &project {
             project.build().await?;
+            if project.is_operator() {
+                sandbox.tier = Tier::Baseline;
+            }
         }
         let path =
             module.or(project.map(|project| project.module())).expect("one of them is there");
@@ -139,7 +143,9 @@ fn read(paths: &[PathBuf]) -> Result<Vec<(PathBuf, CaseFile)>, Unusable> {
 /// Other objects in the files are passed over.
 fn read_crds(mut paths: Vec<PathBuf>, cases: &[(PathBuf, CaseFile)]) -> Result<Vec<Crd>, Unusable> {
     if paths.is_empty() {
-        let beside = cases.iter().map(|(path, _)| path.with_file_name("../crd.yaml"));
+        let places = ["../crd.yaml", "../config/crd/bases"];
+        let beside =
+            places.iter().flat_map(|it| cases.iter().map(move |(path, _)| path.with_file_name(it)));
         paths.extend(beside.filter(|file| file.exists()));
         paths.dedup();
     }

@@ -38,6 +38,9 @@ pub struct Recording {
     pub time: jiff::Timestamp,
     /// The instance may have served other calls before.
     pub reused: bool,
+    /// It was the plugin's single one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub single: bool,
     pub limits: Bounds,
     pub config: Text,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -257,6 +260,12 @@ impl Step {
         };
         let args = args.into_iter().map(Text).collect();
         Some(Self { call: call.name().into(), args, result: None })
+    }
+
+    /// The JSON that an `api.request` has sent.
+    pub fn body(&self) -> Option<Value> {
+        let Text(body) = self.args.get(1).filter(|_| self.call == "api.request")?;
+        serde_json::from_slice(&BASE64_STANDARD.decode(body).ok()?).ok()
     }
 }
 

@@ -8,7 +8,7 @@ mod sensitive;
 mod store;
 mod webhooks;
 
-pub use format::{Export, Recording, Returned, Seed, Step};
+pub use format::{Base64, Export, Recording, Returned, Seed, Step};
 pub use recorder::{Options, Recorder};
 pub use replay::replay;
 pub use store::module_beside;

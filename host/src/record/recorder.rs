@@ -201,6 +201,7 @@ impl Recorder {
             module: module.digest().into(),
             time,
             reused,
+            single: plugin.set.descriptor.single && export.is_none(),
             limits: taking.limits.into(),
             config: Text(config),
             env: plugin.config.env().iter().cloned().collect(),

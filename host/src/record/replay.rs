@@ -95,7 +95,11 @@ fn request_for(recording: &Recording, module: &Module) -> String {
 }
 
 fn shown_step(step: &Step) -> Value {
-    json!({&step.call: Vec::from_iter(step.args.iter().map(Text::value))})
+    let mut args = Vec::from_iter(step.args.iter().map(Text::value));
+    if let Some(body) = step.body() {
+        args[1] = body;
+    }
+    json!({&step.call: args})
 }
 
 fn shown_end(end: &End) -> Value {
@@ -116,13 +120,18 @@ fn summary(step: &Step) -> String {
     let field = |name: &str| first[name].as_str().or(second["metadata"][name].as_str());
     let what = ["kind", "watch", "reason", "url"].into_iter().find_map(field);
     let key = Key::new(field("namespace").unwrap_or(""), field("name").unwrap_or(""));
-    let words = [Some(&*step.call), what, Some(key.as_str()), field("subresource")];
+    let is_request = step.call == "api.request";
+    let words = match is_request {
+        true => [Some(&*step.call), field("method"), field("path"), None],
+        false => [Some(&*step.call), what, Some(key.as_str()), field("subresource")],
+    };
     let words = Vec::from_iter(words.into_iter().flatten().filter(|word| !word.is_empty()));
     let result = match &step.result {
         None => "no answer in time".into(),
         Some(Returned::Nothing) if step.call.ends_with(".get") => "absent".into(),
         Some(Returned::Page { items, .. }) => format!("{} items", items.len()),
         Some(Returned::Error(error)) => error.to_string(),
+        Some(Returned::Http { head, .. }) if is_request => head.value()["status"].to_string(),
         Some(_) => "ok".to_owned(),
     };
     format!("{}: {result}", words.join(" "))

@@ -5,6 +5,7 @@ use berth_model::rule::Rule;
 use berth_model::settings::Variable;
 use berth_model::webhook::Webhook;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use super::capture::Notes;
 use super::format::{Returned, Step, Text};
@@ -61,7 +62,10 @@ pub fn touched(
     // A reused instance may remember all that the plugin can reach, and a run-time controller may
     // have been given it.
     let inherits = reused || has_parameters(request);
-    if !settings.config_from.is_empty() && (notes.read_config || inherits) {
+    // The settings of a Plugin object do not name its Secrets.
+    let has_config_from = serde_json::from_str(plugin.config.json())
+        .map_or(true, |all: Map<String, Value>| all.len() > settings.config.len());
+    if has_config_from && (notes.read_config || inherits) {
         return Some(CONFIG_FROM);
     }
     let is_from_file =
@@ -137,7 +141,7 @@ fn in_call(request: &str, steps: &[Step]) -> Option<&'static str> {
         // The items of a page are all of one kind.
         let first = step.result.as_ref().map(Returned::texts).and_then(<[Text]>::first);
         let names_secrets = |Text(head): &Text| {
-            let head: serde_json::Value = serde_json::from_str(head).unwrap_or_default();
+            let head: Value = serde_json::from_str(head).unwrap_or_default();
             let mut parts = head["path"].as_str().unwrap_or("secrets").split('/');
             parts.any(|part| matches!(part, "secrets" | "token" | "tokenreviews"))
         };
@@ -175,6 +179,11 @@ mod tests {
             step("api.create", r#"{"kind":"ServiceAccount","subresource":"token"}"#, "{}"),
         ] {
             assert_eq!(in_call("{}", &steps), Some(SECRETS));
+        }
+        let request = |path: &str| step("api.request", &format!(r#"{{"path":"{path}"}}"#), "{}");
+        assert_eq!(in_call("{}", &request("/api/v1/namespaces/a/pods/b")), None);
+        for path in ["/api/v1/secrets", "/api/v1/namespaces/a/serviceaccounts/b/token"] {
+            assert_eq!(in_call("{}", &request(path)), Some(SECRETS));
         }
         for request in [r#"{"object":X}"#, r#"{"object":null,"oldObject":X}"#, r#"{"objects":[X]}"#]
         {

@@ -176,7 +176,7 @@ async fn a_malformed_case_is_refused_with_its_place_and_left_as_it_is() {
 async fn a_plugin_built_against_a_newer_interface_is_refused_with_both_versions_named() {
     let mut newer = module("template");
     for at in 0..newer.len() {
-        if newer[at..].starts_with(b"@1.3.0") {
+        if newer[at..].starts_with(b"@1.4.0") {
             newer[at + 3] = b'7';
         }
     }
@@ -184,11 +184,11 @@ async fn a_plugin_built_against_a_newer_interface_is_refused_with_both_versions_
     cases.put("newer.wasm", &newer);
     let test = offline(["test", "cases.yaml", "--module", "newer.wasm"]);
     let output = test.current_dir(cases.0.path()).run().await;
-    assert_refused(&output, &["newer.wasm", "1.7.0", "1.3.0"]);
+    assert_refused(&output, &["newer.wasm", "1.7.0", "1.4.0"]);
 
     let cluster = Cluster::shared().await;
     let host = cluster.host().file("newer.wasm", newer).start().await;
-    assert_has(&host.wait_for_state("newer", "failed").await.to_string(), &["1.7.0", "1.3.0"]);
+    assert_has(&host.wait_for_state("newer", "failed").await.to_string(), &["1.7.0", "1.4.0"]);
 }
 
 #[tokio::test]

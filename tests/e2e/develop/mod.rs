@@ -4,6 +4,8 @@ mod cases;
 mod dev;
 mod dry_run;
 mod examples;
+mod mapping;
+mod operator;
 mod project;
 mod recordings;
 mod stories;

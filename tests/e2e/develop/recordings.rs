@@ -312,3 +312,22 @@ async fn a_handler_s_failure_is_recorded_and_a_caller_s_data_only_for_the_plugin
     assert_has(&super::Cases::new(case).run("scripted", &[]).await.success(), &["1 passed"]);
     assert_eq!(origin.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn a_plugin_object_s_values_from_secrets_are_not_recorded() {
+    let (cluster, registry) = (Cluster::own().await, Registry::start().await);
+    let (scratch, reference) =
+        (Scratch::new("berth-test-").unwrap(), registry.reference("default/p:1"));
+    registry.push("default/p:1", module("scripted")).await;
+    let host = releases::host(&cluster, &registry).await.flag("--record", scratch.path());
+    let host = host.arg("--record-all=p").start_ready().await;
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "hunter2"}});
+    let mut plugin = releases::plugin("p", &reference, "stamp");
+    plugin["spec"]["configFrom"] = json!({"token": {"secretKeyRef": {"name": "s", "key": "k"}}});
+    for object in [secret, releases::grant("p", "default", &registry), plugin] {
+        cluster.create(object).await;
+    }
+    releases::offer(&cluster, "p").await;
+    assert_has(&host.wait_for_log("call not recorded").await.to_string(), &["configFrom values"]);
+    assert_eq!(recordings(scratch.path(), ""), [] as [PathBuf; 0]);
+}

@@ -8,11 +8,13 @@ use std::collections::HashMap;
 use berth_model::apply::fold_string_data;
 use berth_model::call::CallError;
 use berth_model::key::Key;
+use berth_model::kind::Kind;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::mutation::{FOREGROUND, Mutation, ORPHAN, Written};
+use super::mutation::{FOREGROUND, Mutation, ORPHAN, Place, Written};
 use super::patch;
+use super::routes::Served;
 use super::store::{FIRST_VERSION, Store, first_uid};
 use crate::case::format::Verb;
 use crate::case::marks;
@@ -21,9 +23,16 @@ use crate::case::marks;
 pub struct Emulator {
     /// The last apply to each object and subresource, by the object's UID.
     applied: HashMap<(String, Option<String>), Value>,
+    /// The kinds whose status is known to be no subresource.
+    without_status: Vec<Kind>,
 }
 
 impl Emulator {
+    pub fn new(kinds: &[Served]) -> Self {
+        let without_status = kinds.iter().filter(|it| it.lacks_status).map(|it| it.kind.clone());
+        Self { without_status: without_status.collect(), ..Self::default() }
+    }
+
     pub fn write(
         &mut self,
         store: &Store,
@@ -41,7 +50,7 @@ impl Emulator {
         if store.is_live && place.kind.is_secret() && body.is_object() {
             fold_string_data(&mut body);
         }
-        if place.subresource.as_deref() == Some("status") && body.is_object() {
+        if place.is_status() && body.is_object() {
             body = json!({"status": body["status"]});
         }
         let uid = before.as_ref().and_then(|it| it["metadata"]["uid"].as_str().map(String::from));
@@ -52,6 +61,20 @@ impl Emulator {
                 if store.is_live && !object["metadata"]["deletionTimestamp"].is_null() => {}
             (Verb::Delete, _) => {
                 object["metadata"]["deletionTimestamp"] = format!("{time:.0}").into()
+            }
+            (Verb::Update, _) if !body.is_object() => {
+                Err(CallError::bad_request("the body is no object"))?
+            }
+            (Verb::Update, _) => {
+                let takes_status = place.is_status() || self.without_status.contains(&place.kind);
+                let status = if takes_status { &body["status"] } else { &object["status"] }.clone();
+                if !place.is_status() {
+                    let kept = the_servers(&std::mem::replace(&mut object, json!({})));
+                    [&body, &kept].into_iter().for_each(|it| json_patch::merge(&mut object, it));
+                }
+                for status in [Value::Null, status] {
+                    json_patch::merge(&mut object, &json!({"status": status}));
+                }
             }
             (_, Value::Array(operations)) => {
                 let done = operations.iter().try_for_each(|it| patch::operate(&mut object, it));
@@ -86,6 +109,33 @@ impl Emulator {
         }
         Ok(Written { reply: object, created, changed })
     }
+}
+
+/// Of the subresources, only `scale` reads as other than its object.
+pub fn read(store: &Store, place: &Place) -> Result<Value, CallError> {
+    let object = store.get(place).ok_or_else(|| place.not_found())?;
+    if place.subresource.as_deref() != Some("scale") {
+        return Ok(object);
+    }
+    let replicas = |part: &str| json!({"replicas": object[part]["replicas"].as_i64().unwrap_or(0)});
+    Ok(json!({
+        "apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": object["metadata"],
+        "spec": replicas("spec"), "status": replicas("status"),
+    }))
+}
+
+/// The patch that restores what no update can change.
+fn the_servers(object: &Value) -> Value {
+    let fields = [
+        "uid",
+        "resourceVersion",
+        "generation",
+        "creationTimestamp",
+        "deletionTimestamp",
+        "managedFields",
+    ];
+    let metadata = Value::from_iter(fields.map(|field| (field, object["metadata"][field].clone())));
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": metadata})
 }
 
 fn check_preconditions(mutation: &Mutation, before: Option<&Value>) -> Result<(), CallError> {
@@ -203,9 +253,6 @@ pub fn stamp(object: &mut Value, kind: &str, key: &Key) {
 
 #[cfg(test)]
 mod tests {
-    use berth_model::kind::Kind;
-
-    use super::super::mutation::Place;
     use super::*;
 
     #[test]

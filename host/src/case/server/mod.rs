@@ -3,6 +3,7 @@
 //!
 //! What a write makes of an object is for the [`Emulator`] to say, or for a real API server.
 
+mod discovery;
 mod emulator;
 mod mutation;
 mod patch;
@@ -13,6 +14,7 @@ mod store;
 use std::sync::Arc;
 
 use berth_kube::cluster::Cluster;
+use berth_kube::informer::Spec;
 use berth_model::call::CallError;
 use berth_model::child;
 use berth_model::key::Key;
@@ -28,7 +30,7 @@ use self::plane::Visit;
 pub use self::plane::{NO_SUCH_KIND, Plane, served_by};
 pub use self::routes::Served;
 pub use self::store::{Objects, Store};
-use super::expect::Write;
+use super::expect::{Event, Write};
 use super::format::{GivenError, Verb, use_once};
 use super::marks;
 
@@ -51,8 +53,13 @@ pub struct State {
     pub errors: Vec<GivenError>,
     /// The UID of the object that is reconciled.
     pub owner: Value,
+    /// Its key, if that is a mapped controller's and so has no object.
+    pub key: Option<Key>,
     /// The host's, that succeeded.
     pub writes: Vec<Write>,
+    pub events: Vec<Event>,
+    /// The plugin's client sends its events as objects. They count as events, and are not stored.
+    pub takes_events: bool,
     /// Where the stand-in has failed, so that the case proves nothing.
     pub faults: Vec<String>,
     /// In a story, a write that changes nothing is left out: only a real server lets the host skip it.
@@ -61,16 +68,27 @@ pub struct State {
     count: usize,
 }
 
+impl State {
+    /// The UID of the owner in `body` that has the name of the key which is reconciled.
+    fn owner_by_key<'a>(&self, body: &'a Value) -> &'a Value {
+        let mut owners = body["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        let owner = owners.find(|it| self.key.as_ref().is_some_and(|key| it["name"] == key.name()));
+        owner.map_or(&Value::Null, |it| &it["uid"])
+    }
+}
+
 impl Server {
     /// For one call. Its watches stay silent.
     pub fn still(kinds: Vec<Served>, objects: Objects) -> Arc<Self> {
-        Self::new(kinds, Store::still(objects), Backend::Emulator(Emulator::default()))
+        let emulator = Emulator::new(&kinds);
+        Self::new(kinds, Store::still(objects), Backend::Emulator(emulator))
     }
 
     /// With no objects yet.
     pub fn live(kinds: Vec<Served>, plane: Option<Arc<Cluster>>) -> Arc<Self> {
-        let emulator = || Backend::Emulator(Emulator::default());
-        Self::new(kinds, Store::live(), plane.map(Visit::new).map_or_else(emulator, Backend::Plane))
+        let emulator = || Backend::Emulator(Emulator::new(&kinds));
+        let backend = plane.map(Visit::new).map_or_else(emulator, Backend::Plane);
+        Self::new(kinds, Store::live(), backend)
     }
 
     fn new(kinds: Vec<Served>, store: Store, backend: Backend) -> Arc<Self> {
@@ -160,6 +178,13 @@ impl Server {
             mutation.place.key = Key::new(mutation.place.key.namespace(), &name);
         }
         self.fail_if_given(&mutation.place, mutation.verb)?;
+        if mutation.verb == Verb::Create
+            && mutation.place.is_event()
+            && self.state.lock().takes_events
+        {
+            self.state.lock().events.push(Event::of(&mutation.body));
+            return Ok(Written { reply: mutation.body, created: true, changed: true });
+        }
         let written = self.write(&mutation).await?;
         let Mutation { place, verb, body, .. } = &mutation;
         let state = &mut *self.state.lock();
@@ -170,14 +195,54 @@ impl Server {
         let mut write = Write { subresource: place.subresource.clone(), ..Write::default() };
         *match verb {
             Verb::Create => &mut write.create,
+            Verb::Update => &mut write.update,
             Verb::Delete => &mut write.delete,
             Verb::Apply => &mut write.apply,
             _ => &mut write.patch,
         } = Some(place.to_string());
-        write.body = write.delete.is_none().then(|| marks::as_stated(body.clone(), &state.owner));
+        let owner = if state.owner.is_null() { state.owner_by_key(body) } else { &state.owner };
+        let body = if *verb == Verb::Update { self.updated_part(&mutation) } else { body.clone() };
+        write.body = write.delete.is_none().then(|| marks::as_stated(body, owner));
         state.writes.push(write);
         state.count += 1;
         Ok(written)
+    }
+
+    /// It is noted as a deletion of each object. Gives them as they were.
+    async fn delete_collection(
+        &self,
+        spec: &Spec,
+        mutation: &Mutation,
+    ) -> Result<Value, CallError> {
+        let list = self.store.list(spec, "", usize::MAX);
+        if list["items"][0].is_null() {
+            self.fail_if_given(&mutation.place, Verb::Delete)?;
+        }
+        for object in list["items"].as_array().into_iter().flatten() {
+            let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+            let place = Place::of(spec.kind.clone(), Key::new(text("namespace"), text("name")));
+            self.write_for_host(Mutation { place, ..mutation.clone() }).await?;
+        }
+        Ok(list)
+    }
+
+    /// An update sends the whole object, of which the server takes only this.
+    fn updated_part(&self, Mutation { place, body, .. }: &Mutation) -> Value {
+        if place.is_status() {
+            return json!({"status": body["status"]});
+        }
+        let mut part = body.clone();
+        mutation::strip_the_servers(&mut part);
+        let deletion = json!({"deletionTimestamp": null, "deletionGracePeriodSeconds": null});
+        json_patch::merge(&mut part, &json!({"metadata": deletion}));
+        if !self.lacks_status(place) {
+            json_patch::merge(&mut part, &json!({"status": null}));
+        }
+        part
+    }
+
+    fn lacks_status(&self, place: &Place) -> bool {
+        self.kinds.iter().any(|it| it.kind == place.kind && it.lacks_status)
     }
 
     /// The same with either backend.
@@ -211,7 +276,7 @@ impl Server {
             Backend::Plane(visit) if place.subresource.is_some() => {
                 visit.get(place).await.inspect_err(|error| self.note_if_fault(error))
             }
-            _ => self.store.get(place).ok_or_else(|| place.not_found()),
+            _ => emulator::read(&self.store, place),
         }
     }
 

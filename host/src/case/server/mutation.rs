@@ -52,6 +52,14 @@ impl Place {
         self.kind.is("v1", "Namespace")
     }
 
+    pub fn is_event(&self) -> bool {
+        self.kind.is("v1", "Event") || self.kind.is("events.k8s.io/v1", "Event")
+    }
+
+    pub fn is_status(&self) -> bool {
+        self.subresource.as_deref() == Some("status")
+    }
+
     /// Whether a write there changes the object as its body says.
     pub fn is_whole(&self) -> bool {
         matches!(self.subresource.as_deref(), None | Some("status" | "finalize"))
@@ -102,6 +110,7 @@ impl Mutation {
 
     pub fn is_dry_run(&self) -> bool {
         self.parameter("dryRun").is_some()
+            || (self.verb == Verb::Delete && self.body["dryRun"][0].is_string())
     }
 }
 

@@ -16,10 +16,10 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::request::Parts;
 use http::{Method, StatusCode};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Server;
 use super::mutation::{APPLY, CONTENT_TYPES, MERGE, Mutation, Place};
+use super::{Server, discovery};
 use crate::case::format::Verb;
 
 #[derive(Clone)]
@@ -52,7 +52,9 @@ impl Server {
 
     async fn answer(&self, head: &Parts, body: &[u8]) -> Result<Response, CallError> {
         let Some(place) = place(&self.kinds, head.uri.path()) else {
-            return self.discovery(head).map(|it| axum::Json(it).into_response());
+            let found = discovery::answer(&self.kinds, head.uri.path());
+            let found = found.filter(|_| head.method == Method::GET);
+            return Ok(axum::Json(found.ok_or_else(|| self.cannot_answer(head))?).into_response());
         };
         let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         let form = head.headers.get(http::header::CONTENT_TYPE);
@@ -61,17 +63,24 @@ impl Server {
             Method::GET if place.key.name().is_empty() => Verb::List,
             Method::GET => Verb::Get,
             Method::POST => Verb::Create,
+            Method::PUT => Verb::Update,
             Method::DELETE => Verb::Delete,
             _ if form == Some(APPLY) => Verb::Apply,
             _ => Verb::Patch,
         };
         let (query, body) =
-            (query.into_owned().collect(), serde_json::from_slice(body).unwrap_or_default());
+            (query.into_owned().collect(), serde_json::from_slice(body).unwrap_or(json!({})));
         let request = Mutation { place, verb, content_type: form.unwrap_or(MERGE), query, body };
         match verb {
             Verb::List => self.list_or_watch(&request),
             Verb::Get => Ok(axum::Json(self.get(&request.place).await?).into_response()),
-            _ if !self.has_subresource(&request.place) => Err(request.place.not_found()),
+            _ if request.place.is_status() && self.lacks_status(&request.place) => {
+                Err(request.place.not_found())
+            }
+            Verb::Delete if request.place.key.name().is_empty() => {
+                let deleted = self.delete_collection(&selected(&request)?, &request).await?;
+                Ok(axum::Json(deleted).into_response())
+            }
             _ => {
                 let written = self.write_for_host(request).await?;
                 let code = if written.created { StatusCode::CREATED } else { StatusCode::OK };
@@ -80,24 +89,15 @@ impl Server {
         }
     }
 
-    fn has_subresource(&self, place: &Place) -> bool {
-        let status = place.subresource.as_deref() == Some("status");
-        !status || !self.kinds.iter().any(|it| it.kind == place.kind && it.lacks_status)
-    }
-
     fn list_or_watch(&self, request: &Mutation) -> Result<Response, CallError> {
         let (place, text) = (&request.place, |name| request.parameter(name).unwrap_or_default());
-        let spec = Spec {
-            labels: text("labelSelector").parse().map_err(CallError::bad_request)?,
-            fields: text("fieldSelector").parse().map_err(CallError::bad_request)?,
-            ..Spec::all(place.kind.clone(), place.key.namespace())
-        };
+        let spec = selected(request)?;
         if request.parameter("watch").is_some() {
             let since = text("resourceVersion").parse().unwrap_or(self.store.version());
             return Ok(Body::from_stream(self.store.watch(spec, since)).into_response());
         }
         self.fail_if_given(place, Verb::List)?;
-        let limit = text("limit").parse().unwrap_or(usize::MAX);
+        let limit = text("limit").parse().ok().filter(|it| *it > 0).unwrap_or(usize::MAX);
         Ok(axum::Json(self.store.list(&spec, text("continue"), limit)).into_response())
     }
 
@@ -107,23 +107,15 @@ impl Server {
         self.state.lock().faults.push(fault.clone());
         CallError::new(501, "NotImplemented", fault)
     }
+}
 
-    fn discovery(&self, head: &Parts) -> Result<Value, CallError> {
-        let path = head.uri.path();
-        let parts = Vec::from_iter(path.split('/').skip(1));
-        if head.method != Method::GET || !matches!(parts[..], ["api", _] | ["apis", _, _]) {
-            return Err(self.cannot_answer(head));
-        }
-        let mut resources = Vec::new();
-        for Served { kind, namespaced, subresources, .. } in &self.kinds {
-            let names = subresources.iter().map(|it| format!("{}/{it}", kind.resource()));
-            let names = [kind.resource().to_owned()].into_iter().chain(names);
-            let resource =
-                |name| json!({"name": name, "kind": kind.kind(), "namespaced": namespaced});
-            resources.extend(names.filter(|_| kind.root() == path).map(resource));
-        }
-        Ok(json!({"resources": resources}))
-    }
+fn selected(request: &Mutation) -> Result<Spec, CallError> {
+    let (place, text) = (&request.place, |name| request.parameter(name).unwrap_or_default());
+    Ok(Spec {
+        labels: text("labelSelector").parse().map_err(CallError::bad_request)?,
+        fields: text("fieldSelector").parse().map_err(CallError::bad_request)?,
+        ..Spec::all(place.kind.clone(), place.key.namespace())
+    })
 }
 
 fn status(head: &Parts, CallError { code, reason, message, causes }: CallError) -> Response {

@@ -114,7 +114,10 @@ impl Store {
         let next = found.next().and(page.last()).map_or("", |((_, key), _)| key.as_str());
         let items = Vec::from_iter(page.iter().map(|(_, object)| object));
         let version = inner.version().to_string();
-        json!({"metadata": {"resourceVersion": version, "continue": next}, "items": items})
+        json!({
+            "apiVersion": spec.kind.api_version(), "kind": format!("{}List", spec.kind.kind()),
+            "metadata": {"resourceVersion": version, "continue": next}, "items": items,
+        })
     }
 
     /// Whether there is a change that `informer` is to show, and does not yet.

@@ -67,6 +67,10 @@ struct Report<'a> {
     #[serde(skip)]
     system_namespaces: BTreeSet<&'a str>,
     handler: bool,
+    mapper: bool,
+    single: bool,
+    /// What its requests, and the watches that its reads start, may reach.
+    role: &'a [Rule],
     /// Whether it can make outbound requests at all.
     http: bool,
     members: bool,
@@ -80,11 +84,14 @@ struct Report<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Controller<'a> {
     name: &'a str,
     primary: Option<&'a str>,
     owns: Vec<&'a str>,
     finalizer: Option<&'a str>,
+    mapped: bool,
+    wake_on_own_writes: bool,
 }
 
 #[derive(Serialize)]
@@ -97,6 +104,8 @@ struct Watch<'a> {
     field_selector: Option<String>,
     metadata_only: bool,
     optional: bool,
+    mapped: bool,
+    mapped_indexes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -192,6 +201,8 @@ impl<'a> Report<'a> {
             primary: it.primary.as_ref().map(watch_name),
             owns: it.owns.iter().map(watch_name).collect(),
             finalizer: it.finalizer.as_deref(),
+            mapped: it.mapped,
+            wake_on_own_writes: it.wake_on_own_writes,
         };
         let watch = |it: &'a descriptor::Watch| Watch {
             name: &it.name,
@@ -200,6 +211,8 @@ impl<'a> Report<'a> {
             field_selector: Some(it.fields.to_string()).filter(|text| !text.is_empty()),
             metadata_only: it.metadata_only,
             optional: it.optional,
+            mapped: it.mapped,
+            mapped_indexes: &it.mapped_indexes,
         };
         let write = |it: &'a descriptor::Write| Write {
             place: Place::new(&it.reach, settings),
@@ -246,6 +259,9 @@ impl<'a> Report<'a> {
                 .collect(),
             foreign_crds: foreign.map(|crd| crd.name.as_str()).collect(),
             handler: descriptor.handler,
+            mapper: descriptor.mapper,
+            single: descriptor.single,
+            role: &descriptor.role,
             crds: descriptor.crds.iter().map(|crd| crd.name.as_str()).collect(),
             http: module.imports_http(),
             members: needs.iter().filter_map(|need| need.reach).any(|reach| reach.members),

@@ -13,10 +13,13 @@ impl Report<'_> {
         screen.line([Tone::Faint.of(self.digest)]);
 
         let controllers = self.controllers.iter().map(|it| {
-            let primary = it.primary.map_or("singleton".into(), |watch| format!("for {watch}"));
+            let keys = if it.mapped { "keys from the mapper" } else { "singleton" };
+            let primary = it.primary.map_or(keys.into(), |watch| format!("for {watch}"));
             let owns = (!it.owns.is_empty()).then(|| format!("owns {}", it.owns.join(", ")));
             let finalizer = it.finalizer.map(|finalizer| format!("finalizer {finalizer}"));
-            [it.name.into(), primary, joined([owns, finalizer])]
+            let wakes =
+                (it.wake_on_own_writes && !it.mapped).then(|| "woken by its own writes".into());
+            [it.name.into(), primary, joined([owns, finalizer, wakes])]
         });
         section(&mut screen, "Controllers", controllers);
         let watches = self.watches.iter().map(|it| {
@@ -25,6 +28,8 @@ impl Report<'_> {
                 it.field_selector.as_ref().map(|selector| format!("fields {selector}")),
                 it.metadata_only.then(|| "metadata only".into()),
                 it.optional.then(|| "optional".into()),
+                it.mapped.then(|| "mapped".into()),
+                some_joined(it.mapped_indexes).map(|names| format!("mapped indexes {names}")),
             ]);
             [it.name.into(), it.place.kind(), it.place.scope(), notes]
         });
@@ -34,6 +39,8 @@ impl Report<'_> {
             [it.place.kind() + &part, it.verbs.join(", "), it.place.scope()]
         });
         section(&mut screen, "Writes and live reads", writes);
+        let role = self.role.iter().map(|rule| [format!("- {rule}")]);
+        section(&mut screen, "Role, for its own requests and the watches that reads start", role);
         section(&mut screen, "Webhooks", self.webhooks.iter().map(Webhook::row));
         let conversions = self.conversions.iter().map(|it| {
             let notes = joined([
@@ -59,6 +66,8 @@ impl Report<'_> {
                 &namespaces,
                 "needs that in namespaces, and could keep the cluster from starting",
             ),
+            (self.mapper, "has a mapper", "it turns events into keys itself"),
+            (self.single, "has a single instance", "its calls take turns, and share memory"),
             (self.handler, "serves HTTP", "needs --serve"),
             (self.http, "sends HTTP requests", "needs allow.http"),
             (self.members, "reaches member clusters", "needs allow.members"),

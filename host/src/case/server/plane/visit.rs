@@ -133,6 +133,11 @@ impl Visit {
             }
             (Verb::Create, Some(_)) => object(place, Method::POST).json(&body),
             (Verb::Delete, _) => object(place, Method::DELETE).json(&body),
+            (Verb::Update, _) => {
+                // Those that the host sees have other times.
+                json_patch::merge(&mut body, &json!({"metadata": {"managedFields": null}}));
+                object(place, Method::PUT).json(&body)
+            }
             // It takes no patch.
             (_, Some("finalize")) => {
                 let (mut whole, _) = self.look_up(place).await?;
