@@ -2,8 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
@@ -12,20 +10,12 @@ use crate::{Result, decode};
 
 type Function = dyn Fn(&str) -> Result<Vec<String>> + Send + Sync;
 
-static IS_USED: AtomicBool = AtomicBool::new(false);
-
-/// Whether the plugin has made one. If not, its calls need not look for any.
-pub(crate) fn is_used() -> bool {
-    IS_USED.load(Relaxed)
-}
-
 /// Gives an object's values. A descriptor says only that there is one.
 #[derive(Clone)]
 pub(crate) struct Values(Arc<Function>);
 
 impl Values {
     pub fn new<T: DeserializeOwned>(of: impl Fn(T) -> Vec<String> + Send + Sync + 'static) -> Self {
-        IS_USED.store(true, Relaxed);
         Self(Arc::new(move |json| decode::object(json).map(&of)))
     }
 

@@ -177,6 +177,7 @@ impl<T> Controller<T> {
         watch: Watch,
         keys: impl Fn(Other) -> Result<Vec<(String, String)>> + 'static,
     ) -> Self {
+        crate::plugin::use_mapper();
         self.bound.maps.push((watch, Box::new(move |json| keys(crate::decode::object(json)?))));
         self
     }

@@ -1,5 +1,7 @@
 //! The plugin as a whole, and what its exports do.
 
+use std::sync::OnceLock;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -36,6 +38,21 @@ macro_rules! plugin {
 /// It decodes and encodes too, so that a plugin without a handler has none of that code.
 type Handler = Box<dyn Fn(Message) -> Result<Message>>;
 type Template = Box<dyn Fn(&str) -> Result<Bound>>;
+
+/// Set once the plugin has given a function for keys or an index, so that others have none of that code.
+static MAPPER: OnceLock<Mapper> = OnceLock::new();
+
+struct Mapper {
+    prepare: fn(&Plugin),
+    answer: fn(&Plugin, &str, &[String]) -> Result<String>,
+}
+
+pub(crate) fn use_mapper() {
+    MAPPER.get_or_init(|| Mapper {
+        prepare: |plugin| mapper::remember(plugin.needs().0.watches),
+        answer: Plugin::map_events,
+    });
+}
 
 /// All that a plugin does and needs.
 #[derive(Default)]
@@ -260,8 +277,8 @@ impl Plugin {
     /// The plugin, for a call that may read caches.
     fn for_call(describe: fn() -> Result<Self>) -> Result<Self> {
         let plugin = describe()?;
-        if crate::computed::is_used() {
-            mapper::remember(plugin.needs().0.watches);
+        if let Some(mapper) = MAPPER.get() {
+            (mapper.prepare)(&plugin);
         }
         Ok(plugin)
     }
@@ -306,7 +323,10 @@ pub fn reconcile(plugin: fn() -> Result<Plugin>, request: &str) -> String {
 
 /// The `map-events` export. Its answer has no way to fail as a whole, so a panic does that.
 pub fn map_events(plugin: fn() -> Result<Plugin>, request: &str, objects: &[String]) -> String {
-    let answer = Plugin::for_call(plugin).and_then(|plugin| plugin.map_events(request, objects));
+    let answer = Plugin::for_call(plugin).and_then(|plugin| {
+        let mapper = MAPPER.get().ok_or_else(|| Error::new("the plugin has no mapper"))?;
+        (mapper.answer)(&plugin, request, objects)
+    });
     answer.unwrap_or_else(|error| panic!("{error}"))
 }
 

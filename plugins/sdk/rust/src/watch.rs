@@ -183,6 +183,7 @@ impl Watch {
         name: impl Into<String>,
         values: impl Fn(T) -> Vec<String> + Send + Sync + 'static,
     ) -> Self {
+        crate::plugin::use_mapper();
         self.mapped = true;
         self.with(Index {
             name: name.into(),
