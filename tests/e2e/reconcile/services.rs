@@ -67,7 +67,13 @@ async fn a_plugins_own_metrics_are_served_within_their_limit() {
         metric("copies", "counter", json!({"to": "x"})),
         metric("depth", "gauge", json!({})),
         metric("render_seconds", "histogram", json!({})),
-        with(endless, json!({"each": 250, "as": "endless", "mayFail": true})),
+        with(endless, json!({"each": 1000, "mayFail": true, "quiet": true})),
+        attempt(
+            "endless",
+            "metric",
+            json!({"name": "more", "type": "gauge", "value": 1}),
+            Value::Null
+        ),
     ]);
     let host = stage.start(&Script::new(steps)).await;
     assert_eq!(call(&host, "a", 1).await.results["endless"]["error"]["reason"], "TooLarge");
@@ -79,7 +85,7 @@ async fn a_plugins_own_metrics_are_served_within_their_limit() {
     );
     assert_eq!(metrics.sum("berth_custom_depth", &[]), Some(2.0));
     assert_eq!(metrics.sum("berth_observed_render_seconds_count", &[]), Some(3.0));
-    assert_eq!(metrics.series("berth_custom_ids", &[]).len(), 197);
+    assert_eq!(metrics.series("berth_custom_ids", &[]).len(), 997);
 }
 
 #[tokio::test]

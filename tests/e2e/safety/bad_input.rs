@@ -130,7 +130,10 @@ async fn a_field_that_does_not_apply_to_a_call_is_refused_by_name() {
     cluster.apply(source("a")).await;
     let host = scripted(&cluster, &script(&cluster, steps)).start_ready().await;
 
-    assert_says(failure_of(&host, "a").await, "`afterMs` is only for the result requeue");
+    assert_says(
+        failure_of(&host, "a").await,
+        "`afterMs` is only for the results requeue and error",
+    );
     let results = host.logs_saying("scripted step");
     for (at, message) in
         ["cache.list takes no `name`", "api.create takes no `uid`"].iter().enumerate()
