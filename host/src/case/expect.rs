@@ -205,9 +205,9 @@ impl Stated for Write {
 
 impl Stated for Event {
     fn narrow(&mut self, stated: Option<&Self>) {
-        let is_open = stated.is_some_and(|it| it.message.is_none() && it.reason == self.reason);
-        self.message.take_if(|_| is_open);
-        self.regarding.take_if(|_| stated.is_some_and(|it| it.regarding.is_none()));
+        let Some(stated) = stated.filter(|it| it.reason == self.reason) else { return };
+        self.message.take_if(|_| stated.message.is_none());
+        self.regarding.take_if(|_| stated.regarding.is_none());
     }
 }
 
