@@ -17,8 +17,13 @@ lint_go() {
   (cd plugins/tenant && vet .)
   (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
   # vet compiles all dependencies, and they need no optimising.
-  (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' ./...)
+  (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' . && vet .)
   (cd tests/operators/sites && go vet -gcflags='all=-N -l' ./... berth.dev/berth/ctrlplugin)
+  # The template is a module once it has its go.mod and an SDK.
+  template=target/lint/operator
+  rm -rf "$template" && mkdir -p "${template%/*}" && cp -RL plugins/templates/controller-runtime "$template"
+  ln -s "$PWD/plugins/sdk/go" "$template/berth-sdk"
+  (cd "$template" && mv go.mod.in go.mod && go vet -gcflags='all=-N -l' ./...)
 }
 
 # From empty caches this takes minutes, so it runs beside the rest.

@@ -147,3 +147,21 @@ async fn a_role_must_be_granted_and_the_printed_rbac_is_enough_for_it() {
     assert_eq!((outcome(&call, "made"), outcome(&call, "global")), (json!(201), json!(200)));
     assert_eq!(call.results["cached"]["names"], json!(["s"]));
 }
+
+#[tokio::test]
+async fn a_keys_next_call_sees_its_requested_deletion_behind_a_late_watch() {
+    let stage = Stage::new().await;
+    stage.create(config_map("x", json!({}))).await;
+    let script = Script::new(json!([
+        {"do": "cache.list", "as": "seen", "args": {"watch": "others"}},
+        {"do": "answer", "if": {"value": "${seen.count}", "equals": 0}, "args": {"result": "done"}},
+        bare("delete", "DELETE configmaps/x"),
+        {"do": "answer", "args": {"result": "requeue", "afterMs": 0}},
+    ]));
+    let role = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["delete"]}]);
+    let host = stage.start(&script.describing("role", role)).await;
+    stage.proxy.delay_events(watch_of("others"), seconds(2));
+    stage.apply(source("a")).await;
+    assert_eq!(outcome(&call(&host, "a", 1).await, "delete"), 200);
+    assert_eq!(call(&host, "a", 2).await.results["seen"]["count"], 0);
+}

@@ -17,6 +17,8 @@ const CHECKS: &[(&str, &str)] = &[
     ("list-nothing", "[]"),
     ("list-index", "[home-a home-b]"),
     ("list-no-index", "does not exist"),
+    ("list-cluster", "[]"),
+    ("no-namespace", "404 NotFound"),
     ("list-limit", "[home]"),
     ("list-metadata", "[home]"),
     ("list-live", "[dark]"),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"runtime"
 	"strings"
@@ -105,6 +106,11 @@ func (in *instance) Reconcile(text string) string {
 		in.metrics.publish(asPooled)
 	}
 	settle()
+	if in.Stateless {
+		if lost, _ := in.wakes.take(math.MaxInt); len(lost) > 0 {
+			in.faults.refuse("a source of %s has a key that comes of no event; remove Operator.Stateless", lost[0].Controller)
+		}
+	}
 	refusal, _ := in.faults.take()
 
 	answer := reconcileAnswer{Result: "done"}

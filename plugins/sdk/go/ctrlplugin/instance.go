@@ -29,6 +29,8 @@ type instance struct {
 	manager     manager.Manager
 	controllers []*controller
 	runnables   int
+	// isTold says that the handlers have had all the objects that there were at the start.
+	isTold bool
 
 	// load runs Setup once, and start the manager.
 	load  func() error
@@ -94,14 +96,18 @@ func (in *instance) begin(request string, into any) error {
 var runnable = []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 
 // settle lets other goroutines run until all wait, since none runs between calls.
-func settle() {
+func settle() (isIdle bool) {
 	for began := time.Now(); time.Since(began) < longestSettling; {
 		runtime.Gosched()
 		if metrics.Read(runnable); runnable[0].Value.Uint64() == 0 {
-			return
+			return true
 		}
 	}
+	return false
 }
+
+// yield lets a call end while a runnable is busy. Nothing else interrupts a goroutine here.
+func yield() { runtime.Gosched() }
 
 // encode is for the package's own plain types.
 func encode(value any) string {

@@ -9,6 +9,8 @@ import (
 	"reflect"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -77,12 +79,21 @@ func (s sink) write(level slog.Level, message string, values []any) {
 
 // loggable only names an object, as controller-runtime's own encoder does. It may be a Secret.
 func loggable(value any) any {
-	if pointer := reflect.ValueOf(value); pointer.Kind() == reflect.Pointer && pointer.IsNil() {
+	switch given := reflect.ValueOf(value); {
+	case given.Kind() == reflect.Pointer && given.IsNil():
 		return nil
+	case given.Kind() == reflect.Struct && isObject(given.Type()):
+		pointer := reflect.New(given.Type())
+		pointer.Elem().Set(given)
+		value = pointer.Interface()
+	case given.Kind() == reflect.Slice && isObject(given.Type().Elem()):
+		return fmt.Sprintf("%T of %d", value, given.Len())
 	}
 	switch value := value.(type) {
 	case client.Object:
 		return klog.KObj(value)
+	case client.ObjectList:
+		return fmt.Sprintf("%T of %d", value, meta.LenList(value))
 	case error:
 		return value.Error()
 	case logr.Marshaler:
@@ -91,4 +102,10 @@ func loggable(value any) any {
 		return value.String()
 	}
 	return value
+}
+
+// isObject takes the type of an object or a list, or of a pointer to one.
+func isObject(form reflect.Type) bool {
+	object := reflect.TypeFor[runtime.Object]()
+	return form.Implements(object) || reflect.PointerTo(form).Implements(object)
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"math"
 	"runtime/debug"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,6 +18,8 @@ const (
 	tickMs = 1000
 	// roomForKeys is half of what an answer may have.
 	roomForKeys = 4 << 20
+	// A handler that takes longer for a batch is taken to wait for a runnable.
+	longestBlock = 10 * time.Second
 )
 
 type event struct {
@@ -45,14 +49,14 @@ type mapAnswer struct {
 // MapEvents gives each event to the index functions and the event handlers.
 func (in *instance) MapEvents(text string, objects [][]byte) string {
 	var request struct {
-		Leading bool
-		Events  []event
+		Leading, Synced bool
+		Events          []event
 	}
 	if err := in.begin(text, &request); err != nil {
 		panic(bridge.Explain(err))
 	}
-	if request.Leading {
-		in.start()
+	if request.Leading && !in.isTold {
+		defer time.AfterFunc(longestBlock, in.start).Stop()
 	}
 	var answer mapAnswer
 	for at, event := range request.Events {
@@ -65,13 +69,23 @@ func (in *instance) MapEvents(text string, objects [][]byte) string {
 		}
 	}
 	in.wakes.blame(nil)
-	if request.Leading && !in.Stateless {
+	// Runnables take it that the handlers have had all objects.
+	if request.Leading && request.Synced {
+		in.isTold = true
+		in.start()
+	}
+	if in.Stateless {
+		settle()
+		// The next call may go to another instance, so none is left over.
+		answer.Keys, _ = in.wakes.take(math.MaxInt)
+		return encode(answer)
+	}
+	if request.Leading {
 		in.metrics.publish(asSingle)
 		answer.AgainMs = tickMs
 	}
-	settle()
-	var hasMore bool
-	if answer.Keys, hasMore = in.wakes.take(roomForKeys); hasMore {
+	isIdle, hasMore := settle(), false
+	if answer.Keys, hasMore = in.wakes.take(roomForKeys); hasMore || !isIdle {
 		answer.AgainMs = 1
 	}
 	return encode(answer)

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -68,6 +70,44 @@ func TestAnEventFailsAloneThoughItsMapFunctionDropsTheError(t *testing.T) {
 	failures := part(t, answer, "errors")
 	if !strings.HasPrefix(failures, `[{"event":0,"message":"panic: no"},{"event":1,"message":"wait"},{"event":2,"message":"cannot decode the Pod /odd`) || strings.Contains(failures, "secret") {
 		t.Error(failures)
+	}
+}
+
+func TestRunnablesStartOnceTheHandlersHaveHadAllObjects(t *testing.T) {
+	var seen atomic.Int32
+	atStart := make(chan int32)
+	in := instanceOf(Operator{Setup: func(mgr manager.Manager) error {
+		counting := predicate.NewPredicateFuncs(func(client.Object) bool { return seen.Add(1) > 0 })
+		return errors.Join(forPods(mgr).WithEventFilter(counting).Complete(idle),
+			mgr.Add(manager.RunnableFunc(func(context.Context) error { atStart <- seen.Load(); return nil })))
+	}})
+	for _, isLast := range []bool{false, false, true} {
+		events := []event{{Watch: "pod.v1", Cause: "initial"}}
+		in.MapEvents(encode(map[string]any{"leading": true, "synced": isLast, "events": events}), [][]byte{pod("a", 1)})
+		time.Sleep(10 * time.Millisecond)
+	}
+	if count := <-atStart; count != 3 {
+		t.Errorf("it started after %d objects", count)
+	}
+}
+
+func TestARefusedReadIsNotAnAbsentObject(t *testing.T) {
+	refusal := &berth.Error{Code: 400, Reason: "BadRequest", Message: "convert may not"}
+	bridge.Host.CacheGet = func(string) ([]byte, error) { return nil, refusal }
+	bridge.Host.Request = func(string, []byte) (string, []byte, error) { return "", nil, refusal }
+	in := instanceOf(Operator{})
+	if err := errors.Join(in.load(), in.cache.Get(context.Background(), client.ObjectKey{Name: "one"}, &corev1.Node{})); !apierrors.IsBadRequest(err) {
+		t.Error(err)
+	}
+}
+
+func TestNoFormOfASecretIsLoggedWithItsData(t *testing.T) {
+	secret := corev1.Secret{StringData: map[string]string{"a": "hidden"}}
+	list := corev1.SecretList{Items: []corev1.Secret{secret}}
+	for _, value := range []any{secret, &secret, list, &list, list.Items, []*corev1.Secret{&secret}, []client.Object{&secret}, (*corev1.Secret)(nil)} {
+		if logged := encode(loggable(value)); strings.Contains(logged, "hidden") {
+			t.Errorf("%T is logged as %s", value, logged)
+		}
 	}
 }
 

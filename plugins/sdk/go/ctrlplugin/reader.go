@@ -16,6 +16,7 @@ import (
 	operators "k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"berth.dev/berth"
 	"berth.dev/berth/internal/bridge"
@@ -36,6 +37,7 @@ type query struct {
 
 // queryFor begins a query of the watch that holds such objects.
 func (c *hostCache) queryFor(object runtime.Object, isList bool) (*informer, query, error) {
+	yield()
 	if c.faults.isLoading() {
 		return nil, query{}, c.faults.refuse("Setup reads %T; %s", object, noClusterInSetup)
 	}
@@ -64,7 +66,7 @@ func (c *hostCache) Get(_ context.Context, key client.ObjectKey, into client.Obj
 	query.Namespace, query.Name = key.Namespace, &key.Name
 	text, err := bridge.Host.CacheGet(encode(query))
 	// The host refuses a key that lacks its namespace. No object has such a key.
-	if err != nil && (key.Namespace != "" || berth.Reason(err) != "BadRequest") {
+	if err != nil && (key.Namespace != "" || berth.Reason(err) != "BadRequest" || !informer.isNamespaced()) {
 		return informer.failure(err)
 	}
 	if text == nil {
@@ -80,6 +82,12 @@ func (c *hostCache) Get(_ context.Context, key client.ObjectKey, into client.Obj
 	}
 	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(informer.own(object, isShared)).Elem())
 	return nil
+}
+
+// isNamespaced is false in doubt.
+func (i *informer) isNamespaced() bool {
+	isNamespaced, err := apiutil.IsGVKNamespaced(i.kind, i.cache.options.Mapper)
+	return err == nil && isNamespaced
 }
 
 func (c *hostCache) List(_ context.Context, into client.ObjectList, given ...client.ListOption) error {
@@ -121,7 +129,9 @@ func (c *hostCache) List(_ context.Context, into client.ObjectList, given ...cli
 		lacks := func(field fields.Requirement) bool {
 			return !slices.Contains(informer.index(field.Field)(object), field.Value)
 		}
-		if selector.Matches(labels.Set(object.GetLabels())) && !slices.ContainsFunc(wanted, lacks) {
+		// The host ignores the namespace for a kind that has none.
+		isWithin := options.Namespace == "" || options.Namespace == object.GetNamespace()
+		if isWithin && selector.Matches(labels.Set(object.GetLabels())) && !slices.ContainsFunc(wanted, lacks) {
 			objects = append(objects, informer.own(object, isShared))
 		}
 	}

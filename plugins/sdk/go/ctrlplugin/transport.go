@@ -41,6 +41,7 @@ type requestHead struct {
 }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	yield()
 	var body []byte
 	err := request.Context().Err()
 	if request.Body != nil {

@@ -182,6 +182,8 @@ impl Writer {
             true => Effect::Created,
             false => effect,
         };
+        let named = (uid.is_none() && reply.uid.is_empty()).then(|| reply.value());
+        let uid = uid.or(named.as_ref().and_then(|status| status["details"]["uid"].as_str()));
         let written = self.announce(address, &reply, uid, effect, removed);
         if let Some(job) = job {
             job.end_write(written, changed);

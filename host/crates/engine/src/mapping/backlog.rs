@@ -18,6 +18,9 @@ const MAX_BYTES: usize = 256 << 20;
 /// The deletions that are kept for a new start, and the most JSON of them.
 const MAX_DELETIONS: usize = 10_000;
 const MAX_DELETED_BYTES: usize = 32 << 20;
+const DELETIONS_KEPT: Duration = Duration::from_secs(300);
+/// Of all objects in all mapped indexes.
+const MAX_VALUES: usize = 1_000_000;
 /// A batch ends with the event that takes it past this.
 const BATCH_BYTES: usize = 128 << 10;
 const RETRY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(300));
@@ -42,6 +45,8 @@ pub struct Event {
     /// Changes are numbered from 1.
     number: u64,
     failures: u32,
+    /// When a change came.
+    seen: Option<Instant>,
 }
 
 /// A watch's position, and an object's key.
@@ -65,6 +70,8 @@ pub struct Backlog {
     events: VecDeque<Event>,
     /// Of the changes among them: how many, and their JSON.
     changes: (usize, usize),
+    /// How many of them each object has, by a hash of its place.
+    changed: HashMap<u64, usize>,
     deletions: (VecDeque<Event>, usize),
     numbered: u64,
     /// Events that were in a batch that failed as a whole.
@@ -80,7 +87,7 @@ pub struct Backlog {
 impl Event {
     fn new(watch: usize, object: Arc<Object>, occasion: Occasion) -> Self {
         let old = (occasion == Occasion::Resync).then(|| object.clone());
-        Self { watch, old, new: Some(object), occasion, number: 0, failures: 0 }
+        Self { watch, old, new: Some(object), occasion, number: 0, failures: 0, seen: None }
     }
 
     /// Its newest state.
@@ -122,7 +129,8 @@ impl Backlog {
     pub fn observe(&mut self, watch: usize, change: &Change, now: Instant) -> bool {
         self.numbered += 1;
         let (old, new, number) = (change.old.clone(), change.new.clone(), self.numbered);
-        let event = Event { watch, old, new, occasion: Occasion::Change, number, failures: 0 };
+        let (occasion, seen) = (Occasion::Change, Some(now));
+        let event = Event { watch, old, new, occasion, number, failures: 0, seen };
         if !self.is_following {
             self.keep_if_deletion(event);
             return false;
@@ -153,6 +161,9 @@ impl Backlog {
         let change = if is_added { usize::wrapping_add } else { usize::wrapping_sub };
         if event.occasion == Occasion::Change {
             self.changes = (change(self.changes.0, 1), change(self.changes.1, event.size()));
+            let place = hash(event.place());
+            let count = change(self.changed.remove(&place).unwrap_or(0), 1);
+            self.changed.extend((count > 0).then_some((place, count)));
         }
     }
 
@@ -167,6 +178,15 @@ impl Backlog {
         }
     }
 
+    /// For a standby, whose leader has dealt with them.
+    pub fn drop_old_deletions(&mut self, now: Instant) {
+        let (deletions, bytes) = &mut self.deletions;
+        let is_old = |it: &mut Event| it.seen.is_none_or(|seen| seen + DELETIONS_KEPT < now);
+        while let Some(oldest) = deletions.pop_front_if(is_old) {
+            *bytes -= oldest.size();
+        }
+    }
+
     /// Drops all that a list of the objects can make up for.
     pub fn stop_following(&mut self) {
         let aside = std::mem::take(&mut self.aside).into_values().map(|it| it.event);
@@ -174,6 +194,7 @@ impl Backlog {
             self.keep_if_deletion(event);
         }
         self.retried.clear();
+        self.changed = HashMap::new();
         self.indexes.values_mut().for_each(|indexes| *indexes = Indexes::default());
         (self.is_following, self.is_indexed, self.changes) = (false, false, (0, 0));
         self.epoch += 1;
@@ -265,7 +286,8 @@ impl Backlog {
                 Ok(values) => self.file(&event, &values),
             }
         }
-        if !failed.is_empty() {
+        // An object's later events are changes. Informers wait meanwhile, so look only if it has any.
+        if failed.iter().any(|place| self.changed.contains_key(&hash(place))) {
             for event in std::mem::take(&mut self.events) {
                 if failed.contains(&event.place()) {
                     self.count(&event, false);
@@ -277,14 +299,17 @@ impl Backlog {
         }
         if self.events.is_empty() {
             self.events.shrink_to(16);
+            self.changed.shrink_to(16);
             self.suspects = HashSet::new();
         }
     }
 
     fn file(&mut self, event: &Event, values: &[(usize, String)]) {
+        let filed: usize = self.indexes.values().map(Indexes::size).sum();
         if let Some(indexes) = self.indexes.get_mut(&event.watch) {
             let values = if event.new.is_some() { values } else { &[] };
-            indexes.file(&event.object().key, event.number, values);
+            let most = MAX_VALUES - (filed - indexes.size());
+            indexes.file(&event.object().key, event.number, values, most);
         }
     }
 

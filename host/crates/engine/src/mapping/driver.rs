@@ -24,8 +24,9 @@ const BATCH_TIME: Duration = Duration::from_millis(50);
 const BACKOFF: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
 /// After a call that one object has failed, the longest wait is this many times as long as the call.
 const REST: u32 = 4;
-/// A mapper is not called while a controller has this many keys.
-const MAX_KEYS: usize = 500_000;
+/// A mapper is not called while its keys may take this much. Each counts as its longest, and its upkeep.
+const MAX_KEY_BYTES: usize = 128 << 20;
+const UPKEEP_BYTES: usize = 200;
 
 #[async_trait]
 pub trait Mapper: Send + Sync {
@@ -56,7 +57,10 @@ pub(super) struct Driver {
     replayed_for: Option<Option<u64>>,
     /// The mapper has not yet answered a batch that is `synced`.
     is_replaying: bool,
+    /// It has been on standby since its last step with a term.
+    has_stood_by: bool,
     batch_size: usize,
+    longest_key: usize,
     /// Calls that have failed in a row, or for a single instance since it last had all events.
     failures: u32,
     not_before: Option<Instant>,
@@ -183,6 +187,10 @@ impl Driver {
             (Mode::Running | Mode::Paused, Err(Closed::Standby | Closed::Paused)) => None,
             _ => return Next::Wait(None),
         };
+        let is_standby = set.gate.leading() == Err(Closed::Standby);
+        if std::mem::replace(&mut self.has_stood_by, is_standby) || is_standby {
+            mapping.backlog.lock().drop_old_deletions(Instant::now());
+        }
         if term.is_none() && !set.is_indexed_on_standby() {
             if self.replayed_for.take().is_some() {
                 set.hold_reconciles(false);
@@ -219,9 +227,13 @@ impl Driver {
     async fn call(&mut self, set: &ControllerSet, mapper: &dyn Mapper, term: Option<u64>) -> Next {
         let (backlog, clock) = (&set.mapping.backlog, &set.environment.clock);
         let now = clock.now();
-        let is_full =
-            |tracker: &crate::Tracker| tracker.queue.size().max(tracker.keys.len()) > MAX_KEYS;
-        if !self.is_replaying && set.controllers.iter().any(|it| is_full(&it.tracker.lock())) {
+        let count = |tracker: &crate::Tracker| tracker.queue.size().max(tracker.keys.len());
+        let mapped = set.controllers.iter().filter(|it| it.declared.mapped);
+        let keys: usize = mapped.map(|it| count(&it.tracker.lock())).sum();
+        if keys * (self.longest_key + UPKEEP_BYTES) > MAX_KEY_BYTES {
+            // A single instance works none off before it has had all objects.
+            let failure = Some(format!("its mapper has given too many keys: {keys}"));
+            set.gate.set_starting(|it| it.map(|it| Starting { failure, ..it }));
             return Next::Wait(Some(now + BACKOFF.1 / 30));
         }
         let is_resync_due = self.resync.take_if(|due| *due <= now).is_some();
@@ -272,6 +284,8 @@ impl Driver {
         }
         drop(backlog);
         if term.is_some() {
+            let lengths = keys.iter().map(|it| it.key.as_str().len());
+            self.longest_key = lengths.fold(self.longest_key, usize::max);
             set.wake_mapped(&keys, &batch.events);
         }
         self.again = again.map(|pause| now + pause);

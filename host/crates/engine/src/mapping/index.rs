@@ -1,6 +1,6 @@
 //! The mapped indexes of one watch. They may name too many objects, and never too few.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use berth_model::key::Key;
 
@@ -8,8 +8,8 @@ use crate::reads::hash;
 
 #[derive(Default)]
 pub struct Indexes {
-    /// By a hash of the index and the value.
-    keys: HashMap<u64, HashSet<Key>>,
+    /// Each key with a hash of an index and a value.
+    keys: BTreeSet<(u64, Key)>,
     values: HashMap<Key, Box<[u64]>>,
     /// The objects whose values are not known, each with the number of the event that will tell.
     unknown: HashMap<Key, u64>,
@@ -22,17 +22,22 @@ impl Indexes {
         *known = number.max(*known);
     }
 
-    /// The event of this number has left the object with these values.
-    pub fn file(&mut self, key: &Key, number: u64, values: &[(usize, String)]) {
+    /// How many values all objects have.
+    pub fn size(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// The event of this number has left the object with these values. If they would take
+    /// [`Self::size`] past `most`, they stay unknown.
+    pub fn file(&mut self, key: &Key, number: u64, values: &[(usize, String)], most: usize) {
         for old in self.values.remove(key).unwrap_or_default() {
-            if self.keys.get_mut(&old).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
-                self.keys.remove(&old);
-            }
+            self.keys.remove(&(old, key.clone()));
+        }
+        if self.size() + values.len() > most {
+            return self.doubt(key, number);
         }
         let values = Box::from_iter(values.iter().map(|(index, value)| hash((index, &**value))));
-        for value in &values {
-            self.keys.entry(*value).or_default().insert(key.clone());
-        }
+        self.keys.extend(values.iter().map(|value| (*value, key.clone())));
         if !values.is_empty() {
             self.values.insert(key.clone(), values);
         }
@@ -46,7 +51,9 @@ impl Indexes {
 
     /// Sorted. `namespace` is empty for all.
     pub fn candidates(&self, index: usize, namespace: &str, value: &str) -> Vec<Key> {
-        let filed = self.keys.get(&hash((index, value))).into_iter().flatten();
+        let value = hash((index, value));
+        let filed = self.keys.range((value, Key::default())..).take_while(|it| it.0 == value);
+        let filed = filed.map(|(_, key)| key);
         let all = filed.chain(self.unknown.keys());
         let mut keys =
             Vec::from_iter(all.filter(|it| ["", it.namespace()].contains(&namespace)).cloned());

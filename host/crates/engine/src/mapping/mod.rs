@@ -32,15 +32,17 @@ pub struct Mapping {
     is_lost: AtomicBool,
     has_overflowed: AtomicBool,
     is_told: AtomicBool,
+    /// Objects can be read whose events are yet to be left here.
+    is_admitting: AtomicBool,
 }
 
 impl Mapping {
     pub(crate) fn new(descriptor: &Descriptor) -> Self {
         let watches = descriptor.watches.iter().enumerate();
         let indexed = watches.filter(|(_, it)| !it.mapped_indexes.is_empty()).map(|(at, _)| at);
-        let (driver, wakeup, is_lost, has_overflowed, is_told) = Default::default();
+        let (driver, wakeup, is_lost, has_overflowed, is_told, is_admitting) = Default::default();
         let backlog = Mutex::new(Backlog::new(indexed));
-        Self { backlog, driver, wakeup, is_lost, has_overflowed, is_told }
+        Self { backlog, driver, wakeup, is_lost, has_overflowed, is_told, is_admitting }
     }
 
     pub(crate) fn observe(&self, watch: usize, change: &Change) {
@@ -48,6 +50,13 @@ impl Mapping {
             self.has_overflowed.store(true, SeqCst);
         }
         self.wakeup.notify_one();
+    }
+
+    /// `admit` brings objects into view and then observes them. No index is trusted meanwhile.
+    pub(crate) fn admitting(&self, admit: impl FnOnce()) {
+        self.is_admitting.store(true, SeqCst);
+        admit();
+        self.is_admitting.store(false, SeqCst);
     }
 
     /// Events were missed.
@@ -69,6 +78,9 @@ impl Mapping {
         namespace: &str,
         value: &str,
     ) -> Option<Vec<Key>> {
+        if self.is_admitting.load(SeqCst) {
+            return None;
+        }
         self.backlog.lock().candidates(index, namespace, value)
     }
 

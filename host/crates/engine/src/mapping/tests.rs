@@ -3,10 +3,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_kube::informer::{Change, Object, Origin};
+use berth_model::key::Key;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::backlog::{Backlog, Event, Occasion};
+use super::index::Indexes;
 
 /// A store, its backlog, and a mapper that keeps what it is told and fails on the colour `bad`.
 struct World {
@@ -150,6 +152,30 @@ fn too_many_changes_give_way_to_a_list_and_the_deletions() {
     world.restart();
     let expected = ["Initial busy ->red", "Initial gone ->red", "Change gone red>-"];
     assert_eq!(story(&world.drain(false)), expected);
+}
+
+#[test]
+fn a_new_leader_is_told_only_of_recent_deletions() {
+    let mut world = World::new();
+    for name in ["old", "recent"] {
+        world.write(name, Some("red"));
+        world.write(name, None);
+        world.wait(200);
+    }
+    world.backlog.drop_old_deletions(world.now);
+    world.restart();
+    assert_eq!(story(&world.drain(false)), ["Initial recent ->red", "Change recent red>-"]);
+}
+
+#[test]
+fn an_object_that_does_not_fit_in_an_index_may_have_any_value() {
+    let (mut indexes, [a, b]) = (Indexes::default(), ["a", "b"].map(|name| Key::new("", name)));
+    for key in [&a, &b] {
+        indexes.file(key, 1, &[(0, "red".into())], 1);
+    }
+    assert_eq!((indexes.size(), indexes.candidates(0, "", "blue")), (1, vec![b.clone()]));
+    indexes.file(&b, 2, &[], 1);
+    assert_eq!(indexes.candidates(0, "", "red"), [a]);
 }
 
 #[test]

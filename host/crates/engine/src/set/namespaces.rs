@@ -95,9 +95,11 @@ impl ControllerSet {
     pub(crate) fn admit(self: &Arc<Self>, namespaces: &[String]) {
         self.confinement.watched.lock().extend_from_slice(namespaces);
         self.align();
-        self.confinement.admit(namespaces);
-        self.controllers.iter().for_each(|it| it.kept.clear_out_of_scope(namespaces));
-        self.replay(namespaces, Cause::Change);
+        self.mapping.admitting(|| {
+            self.confinement.admit(namespaces);
+            self.controllers.iter().for_each(|it| it.kept.clear_out_of_scope(namespaces));
+            self.replay(namespaces, Cause::Change);
+        });
         self.gate.announce();
     }
 

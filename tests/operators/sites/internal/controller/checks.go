@@ -103,6 +103,7 @@ var checks = map[string]check{
 	"list-nothing":     listing(&corev1.ConfigMapList{}, client.MatchingLabelsSelector{Selector: labels.Nothing()}),
 	"list-index":       listing(&corev1.ConfigMapList{}, client.MatchingFields{"owner": "home"}),
 	"list-no-index":    listing(&corev1.ConfigMapList{}, client.MatchingFields{"colour": "red"}),
+	"list-cluster":     listing(&corev1.NamespaceList{}),
 	"list-limit":       listing(&webv1.SiteList{}, client.Limit(1)),
 	"list-metadata":    listing(&metav1.PartialObjectMetadataList{TypeMeta: typeMeta("apps/v1", "DeploymentList")}),
 	"list-live":        listing(&unstructured.UnstructuredList{Object: loose("v1", "ConfigMapList").Object}, client.MatchingFields{"metadata.name": "dark"}),
@@ -116,6 +117,9 @@ var checks = map[string]check{
 		list := &metav1.PartialObjectMetadataList{TypeMeta: typeMeta("v1", "SecretList")}
 		err := r.manager.GetAPIReader().List(ctx, list, client.InNamespace(subject.Namespace), client.Limit(1))
 		return []any{len(list.Items), list.Continue != ""}, err
+	},
+	"no-namespace": func(ctx context.Context, r *CheckReconciler, _ subject) (any, error) {
+		return nil, r.Get(ctx, client.ObjectKey{Name: "dark"}, &corev1.ConfigMap{})
 	},
 	"copies": func(ctx context.Context, r *CheckReconciler, subject subject) (any, error) {
 		var first, second webv1.Site
