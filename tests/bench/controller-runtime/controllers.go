@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,9 @@ import (
 )
 
 type object = client.Object
+
+// Reconciles that have succeeded.
+var calls atomic.Uint64
 
 // Each adds controller n of count to a manager.
 var roles = map[string]func(manager ctrl.Manager, n, count int) error{

@@ -11,6 +11,7 @@ require (
 )
 
 require (
+	berth.dev/berth v0.0.0 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/davecgh/go-spew v1.1.2-0.20180830191138-d8f796af33cc // indirect
@@ -66,4 +67,11 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 	sigs.k8s.io/yaml v1.6.0 // indirect
+)
+
+require berth.dev/berth/ctrlplugin v0.0.0
+
+replace (
+	berth.dev/berth => ./berth-sdk
+	berth.dev/berth/ctrlplugin => ./berth-sdk/ctrlplugin
 )

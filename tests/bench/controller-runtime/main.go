@@ -1,3 +1,5 @@
+//go:build !wasip1
+
 // The benchmark's controllers on controller-runtime, tuned for memory and speed.
 package main
 
@@ -9,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -19,9 +20,6 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
-
-// Reconciles that have succeeded.
-var calls atomic.Uint64
 
 func main() {
 	role := flag.String("role", "", "pods, foos, ring or budget")

@@ -12,6 +12,7 @@ fn x(ratio: f64) -> f64 {
 }
 
 pub fn draw(rows: &[Row]) -> String {
+    let rows = Vec::from_iter(rows.iter().filter(|row| row.target.is_finite()));
     let height = 60 + ROW * rows.len();
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 {height}" font-family="sans-serif" font-size="13">

@@ -1,5 +1,6 @@
 //! Starting the same controllers on each framework, and asking them how far they are.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use berth_tests::bench::{until, variant};
@@ -34,11 +35,13 @@ pub struct Work<'a> {
     /// Empty for all.
     pub namespace: &'a str,
     pub resync: &'a str,
+    /// Berth runs the Go peer's own code. No two controllers share a module or a program's file.
+    pub is_operator: bool,
 }
 
 impl Work<'_> {
     pub const fn new(role: &'static str, controllers: usize) -> Self {
-        Self { role, controllers, namespace: "", resync: "10h" }
+        Self { role, controllers, namespace: "", resync: "10h", is_operator: false }
     }
 }
 
@@ -65,13 +68,13 @@ impl Running {
         match builder {
             Some(builder) => running.host = Some(builder.start().await),
             None if contender == Contender::GoApart => {
-                for _ in 0..work.controllers {
-                    running
-                        .peers
-                        .push(peer(cluster, contender, Work { controllers: 1, ..work }).await);
+                for n in 0..work.controllers {
+                    let one = Work { controllers: 1, ..work };
+                    let copy = work.is_operator.then_some(n);
+                    running.peers.push(peer(command(cluster, contender, one, copy)).await);
                 }
             }
-            None => running.peers.push(peer(cluster, contender, work).await),
+            None => running.peers.push(peer(peer_command(cluster, contender, work)).await),
         }
         running
     }
@@ -132,15 +135,19 @@ impl Running {
     }
 }
 
-fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
+pub fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
     (0..work.controllers).fold(cluster.host(), |host, n| {
         let next = format!("ring-{}", (n + 1) % work.controllers);
         let name = if n + 1 == work.controllers { "result" } else { "token" };
         let (module, config) = match work.role {
+            _ if work.is_operator => ("peer", json!({})),
             "ring" => ("ring", json!({"own": format!("ring-{n}"), "next": next, "name": name})),
             role => ("bench", json!({role: {}})),
         };
         let mut settings = json!({"config": config, "resync": work.resync});
+        if work.is_operator {
+            settings["env"] = json!({"ROLE": work.role});
+        }
         if !work.namespace.is_empty() {
             settings["namespaces"] = json!([work.namespace]);
         }
@@ -150,9 +157,25 @@ fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
 }
 
 pub fn peer_command(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Command {
+    command(cluster, contender, work, None)
+}
+
+fn command(
+    cluster: &Cluster,
+    contender: Contender,
+    work: Work<'_>,
+    copy: Option<usize>,
+) -> Command {
     let (Work { role, namespace, resync, .. }, count) = (work, &work.controllers.to_string());
-    let program =
-        |contender: Contender| Command::new(repository().join("dist/bench").join(contender.name()));
+    let program = |contender: Contender| {
+        let original = repository().join("dist/bench").join(contender.name());
+        let Some(copy) = copy.map(|n| original.with_extension(n.to_string())) else {
+            return Command::new(original);
+        };
+        std::fs::copy(original, &copy).expect("dist/ is writable");
+        evict(&copy);
+        Command::new(copy)
+    };
     let command = match contender {
         Contender::Kube => program(contender).args([role, count]),
         // This etcd cannot serve streaming lists, so trying one first would only cost time.
@@ -170,8 +193,16 @@ pub fn peer_command(cluster: &Cluster, contender: Contender, work: Work<'_>) -> 
     command.env("KUBECONFIG", cluster.kubeconfig())
 }
 
-async fn peer(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Process, String) {
-    let process = peer_command(cluster, contender, work).spawn();
+/// Takes a file out of the page cache. One that was just written is mapped in large pieces, so that
+/// far more of it counts as resident than a process has used.
+pub fn evict(path: &Path) {
+    let file = std::fs::File::open(path).expect("it was just written");
+    file.sync_all().expect("it can be synced");
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("it is a regular file");
+}
+
+async fn peer(command: Command) -> (Process, String) {
+    let process = command.spawn();
     let line = process.wait_for_log("listening").await;
     (process, line["address"].as_str().expect("it says its address").to_owned())
 }

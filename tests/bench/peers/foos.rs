@@ -22,7 +22,7 @@ fn example(n: usize) -> Value {
 }
 
 /// Creates `count` Foos, and waits until each has its status, which is written last.
-async fn create(api: &Api, count: usize) {
+pub async fn create(api: &Api, count: usize) {
     let mut stream = Stream::open(api, FOOS, "").await;
     let answered = async {
         for _ in 0..count {
@@ -32,7 +32,7 @@ async fn create(api: &Api, count: usize) {
     tokio::join!(api.create_all((0..count).map(example)), answered);
 }
 
-async fn versions(api: &Api) -> Vec<Value> {
+pub async fn versions(api: &Api) -> Vec<Value> {
     let objects = api.list(FOOS).await.into_iter().chain(api.list("deployments.apps").await);
     objects.map(|object| object["metadata"]["resourceVersion"].clone()).collect()
 }

@@ -8,6 +8,7 @@ mod chart;
 mod contender;
 mod foos;
 mod memory;
+mod operators;
 mod pods;
 mod results;
 mod ring;
@@ -17,7 +18,8 @@ use berth_tests::{Cluster, repository};
 
 use self::results::Results;
 
-const WORKLOADS: [&str; 7] = ["sync", "cache", "fleet", "converge", "resync", "ring", "admission"];
+const WORKLOADS: [&str; 9] =
+    ["sync", "cache", "fleet", "converge", "resync", "ring", "admission", "operator", "operators"];
 
 pub struct Bench {
     cluster: Cluster,
@@ -52,7 +54,14 @@ async fn main() {
     if runs("admission") {
         admission::run(&mut bench, number("REQUESTS", 10_000)).await;
     }
-    if runs("sync") || runs("cache") || runs("fleet") {
+    if runs("operator") {
+        operators::start(&mut bench).await;
+        operators::reconcile(&mut bench).await;
+    }
+    if runs("operators") {
+        operators::five(&mut bench, 0, "-empty").await;
+    }
+    if runs("sync") || runs("cache") || runs("fleet") || runs("operators") {
         bench.cluster.create_all((0..count).map(berth_tests::bench::pods::pod)).await;
     }
     if runs("sync") {
@@ -63,6 +72,9 @@ async fn main() {
     }
     if runs("fleet") {
         pods::fleet(&mut bench, count).await;
+    }
+    if runs("operators") {
+        operators::five(&mut bench, count, "").await;
     }
     if runs("converge") {
         foos::converge(&mut bench).await;

@@ -14,7 +14,7 @@ const FLEET: Work<'static> = Work::new("pods", 20);
 const UPDATES: usize = 10_000;
 
 /// Changes as many Pods as there are, up to [`UPDATES`], once each. Says how many.
-async fn churn(api: &Api, count: usize) -> usize {
+pub async fn churn(api: &Api, count: usize) -> usize {
     let patch = &json!({"metadata": {"annotations": {"churn": unique("round")}}});
     let update = async |n| drop(api.patch("pods", &pods::name(n), patch.clone()).await);
     stream::iter(0..count.min(UPDATES)).map(update).buffer_unordered(16).count().await

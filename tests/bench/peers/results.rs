@@ -10,7 +10,7 @@ use crate::memory::Reading;
 
 /// A row's ID, its measure and unit, the peer that Berth is divided by, and the target. A measure
 /// that ends in `-busy` is divided by the one without that.
-const RATIOS: [(&str, &str, &str, Contender, f64); 14] = [
+const RATIOS: [(&str, &str, &str, Contender, f64); 21] = [
     ("cache-memory", "cache-memory", "MiB", Go, 0.25),
     ("cache-cpu", "cache-cpu", "s", Go, 1.0),
     ("sync-time", "sync-time", "s", Kube, 0.8),
@@ -25,7 +25,17 @@ const RATIOS: [(&str, &str, &str, Contender, f64); 14] = [
     ("ring-time", "ring-time", "s", Go, 1.1),
     ("admission-p99", "admission-p99", "ms", Go, 1.0),
     ("admission-p99-busy", "admission-p99-busy", "ms", Berth, 2.0),
+    ("operators-memory", "operators-memory", "MiB", GoApart, 0.3),
+    ("operators-memory-empty", "operators-memory-empty", "MiB", GoApart, NONE),
+    ("operators-cpu", "operators-cpu", "s", GoApart, NONE),
+    ("operator-converge-cpu", "operator-converge-cpu", "ms", Go, NONE),
+    ("operator-resync-cpu", "operator-resync-cpu", "ms", Go, NONE),
+    ("operator-start", "operator-start", "s", Go, NONE),
+    ("operator-start-cold", "operator-start-cold", "s", Go, NONE),
 ];
+
+/// The target of a figure that is only published.
+const NONE: f64 = f64::INFINITY;
 
 /// By measure and contender; sorted.
 #[derive(Default)]
@@ -114,6 +124,7 @@ impl Results {
     pub fn table(&self) -> String {
         let line = |Row { id, ratio, target, sides: [ours, theirs], peer }: Row| {
             let verdict = if ratio <= target { "" } else { ", missed" };
+            let target = if target.is_finite() { target.to_string() } else { "none".into() };
             format!(
                 "| `{id}` | {ours} | {} | {theirs} | {} | {target}{verdict} |\n",
                 peer.name(),
