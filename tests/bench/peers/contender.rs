@@ -195,7 +195,7 @@ fn command(
 
 /// Takes a file out of the page cache. One that was just written is mapped in large pieces, so that
 /// far more of it counts as resident than a process has used.
-pub fn evict(path: &Path) {
+fn evict(path: &Path) {
     let file = std::fs::File::open(path).expect("it was just written");
     file.sync_all().expect("it can be synced");
     rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("it is a regular file");

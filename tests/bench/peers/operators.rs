@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use berth_tests::bench::until;
-use berth_tests::{json, repository, repository_file, seconds};
+use berth_tests::{json, repository_file, seconds};
 
 use crate::contender::Contender::{Berth, Go, GoApart};
-use crate::contender::{Running, Work, evict, host};
+use crate::contender::{Running, Work, host};
 use crate::memory::Gauge;
 use crate::{Bench, foos, pods};
 
@@ -14,17 +14,10 @@ const ONE: Work<'static> = Work { is_operator: true, ..Work::new("pods", 1) };
 const FIVE: Work<'static> = Work { controllers: 5, ..ONE };
 const FOOS: usize = 1000;
 
-/// Has the modules compiled, one more at a time, and then out of the page cache.
+/// Has the modules compiled, one more at a time.
 async fn compile(bench: &Bench) {
     for controllers in 1..=FIVE.controllers {
         drop(Running::start(&bench.cluster, Berth, Work { controllers, ..FIVE }).await);
-    }
-    let mut paths = vec![repository().join("target/compile-cache")];
-    while let Some(path) = paths.pop() {
-        match std::fs::read_dir(&path) {
-            Ok(entries) => paths.extend(entries.flatten().map(|entry| entry.path())),
-            Err(_) => evict(&path),
-        }
     }
 }
 

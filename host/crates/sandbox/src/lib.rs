@@ -17,6 +17,8 @@ mod loader;
 mod meter;
 mod module;
 mod output;
+#[cfg(target_os = "linux")]
+mod paging;
 mod resident;
 mod runner;
 mod session;

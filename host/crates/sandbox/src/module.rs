@@ -1,6 +1,6 @@
 //! A compiled module, checked against the interface and linked.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Once, Weak};
 
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
@@ -25,6 +25,7 @@ struct Loaded {
     digest: String,
     size: usize,
     machine: Arc<Machine>,
+    started: Once,
     _entry: Arc<Entry>,
 }
 
@@ -93,6 +94,12 @@ impl Module {
         &self.0.code.exports
     }
 
+    /// An instance that will last has started, so no other is likely to soon.
+    pub(super) fn has_started(&self) {
+        #[cfg(target_os = "linux")]
+        self.0.started.call_once(|| super::paging::page_out(self.0.code.linked.component()));
+    }
+
     /// What to instantiate, and the slots that this takes.
     pub(super) fn linked(&self) -> (&InstancePre<State>, u32) {
         (&self.0.code.linked, self.0.code.slots)
@@ -111,8 +118,9 @@ impl Entry {
         if let Some(loaded) = known.upgrade() {
             return Ok(Module(loaded));
         }
+        let (code, started) = (code.await?, Once::new());
         let loaded =
-            Arc::new(Loaded { code: code.await?, digest, size, machine, _entry: self.clone() });
+            Arc::new(Loaded { code, digest, size, machine, started, _entry: self.clone() });
         *known = Arc::downgrade(&loaded);
         Ok(Module(loaded))
     }

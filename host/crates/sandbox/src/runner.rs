@@ -169,7 +169,10 @@ impl Runner {
         let result = session.supervise(&self.module.machine().ticker, call).await;
         let (cpu, memory) = (session.cpu(), instance.memory());
         match (&self.idle, tenancy) {
-            (_, Some(mut tenancy)) if result.is_ok() => *tenancy = Tenancy::Occupied(instance),
+            (_, Some(mut tenancy)) if result.is_ok() => {
+                *tenancy = Tenancy::Occupied(instance);
+                self.module.has_started();
+            }
             (Some(idle), _) if result.is_ok() && wear.outlasts(memory, self.limits.memory) => {
                 idle.put((instance, wear))
             }
