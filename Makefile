@@ -106,6 +106,11 @@ test-languages: host-$(PROFILE) plugins tools
 	hack/languages.sh
 	$(TEST) --test languages -- --test-threads $(TEST_THREADS) $(ONLY)
 
+# controller-runtime operators: the template, and two published ones beside their own programs.
+test-operators: host-$(PROFILE) tools
+	hack/operators.sh "$(BERTH_TEST_BIN)"
+	$(TEST) --test operators -- --test-threads $(TEST_THREADS) $(ONLY)
+
 # Builds the projects only if no earlier run has left them.
 bench-languages: build tools
 	[ -f "$(CACHE)/languages/ts/conformance/conformance.wasm" ] || BERTH_TEST_BIN="$(call host,release)" hack/languages.sh >&2
@@ -118,6 +123,8 @@ test-install: plugins
 # Runs Berth beside controller-runtime and kube-runtime. Takes ONLY, ROUNDS, PODS and REQUESTS.
 bench: build tools
 	go build -C tests/bench/controller-runtime -o "$(CURDIR)/dist/bench/controller-runtime"
+	"$(call host,release)" build tests/bench/controller-runtime
+	@$(call place,tests/bench/controller-runtime/peer.wasm,dist/test-plugins/peer.wasm)
 	cargo build --release --locked --manifest-path tests/bench/kube-runtime/Cargo.toml --target-dir "$(HOST_TARGET)/peer"
 	cp "$(HOST_TARGET)/peer/release/kube-runtime-peer" dist/bench/kube-runtime
 	$(BENCH) --package berth-tests --bench peers -- $(ONLY)

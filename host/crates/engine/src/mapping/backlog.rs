@@ -1,5 +1,6 @@
 //! The events that a mapper has not answered yet, with no I/O and no clock of its own.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -213,8 +214,8 @@ impl Backlog {
         let mut states = BTreeMap::from_iter(listed);
         // A later object of its name stands for it.
         for deletion in std::mem::take(&mut self.deletions).0.into_iter().rev() {
-            if !states.contains_key(&deletion.place()) {
-                states.insert(deletion.place(), None);
+            if let Entry::Vacant(state) = states.entry(deletion.place()) {
+                state.insert(None);
                 self.count(&deletion, true);
                 self.events.push_front(Event { number: 0, ..deletion });
             }
