@@ -62,6 +62,9 @@ impl Running {
     }
 
     pub async fn launch(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Self {
+        if work.is_operator {
+            evict(&berth_binary());
+        }
         let builder = (contender == Contender::Berth).then(|| host(cluster, work));
         let mut running =
             Self { contender, started: Instant::now(), host: None, peers: Vec::new() };
@@ -196,7 +199,7 @@ fn command(
 /// Takes a file out of the page cache. One that was just written is mapped in large pieces, so that
 /// far more of it counts as resident than a process has used.
 fn evict(path: &Path) {
-    let file = std::fs::File::open(path).expect("it was just written");
+    let file = std::fs::File::open(path).expect("it was built");
     file.sync_all().expect("it can be synced");
     rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("it is a regular file");
 }

@@ -2,7 +2,6 @@ package ctrlplugin
 
 import (
 	"fmt"
-	"sync"
 
 	jsoniter "github.com/json-iterator/go"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,53 +12,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// memoBytes is the JSON in each of the memo's two halves.
-const memoBytes = 256 << 10
-
 // quick is over twice as fast as apimachinery's decoder, and client-go links it anyway.
 var quick = jsoniter.Config{CaseSensitive: true}.Froze()
 
-// A memo holds the objects that were decoded last, as a copy costs far less than decoding. It is
-// asked by an object's whole JSON, so it is never out of date.
-type memo struct {
-	mutex        sync.Mutex
-	newer, older map[memoKey]client.Object
-	size         int
-}
-
-type memoKey struct {
-	informer *informer
-	text     string
-}
-
-func (m *memo) find(informer *informer, text []byte) (_ client.Object, isOld bool) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if object := m.newer[memoKey{informer, string(text)}]; object != nil {
-		return object, false
-	}
-	return m.older[memoKey{informer, string(text)}], true
-}
-
-func (m *memo) keep(informer *informer, text []byte, object client.Object) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.size += len(text); m.newer == nil || m.size > memoBytes {
-		m.newer, m.older, m.size = map[memoKey]client.Object{}, m.newer, len(text)
-	}
-	m.newer[memoKey{informer, string(text)}] = object
-}
-
 // shared gives the object, and says whether the memo holds it, so that it must not be changed.
-func (i *informer) shared(text []byte, isHot bool) (object client.Object, isShared bool, err error) {
-	object, isOld := i.cache.memo.find(i, text)
+func (i *informer) shared(text []byte, chance reuse) (object client.Object, isShared bool, err error) {
+	memo := &i.cache.memo
+	object, isOld := memo.find(i, text)
 	if isShared = object != nil; !isShared {
 		if object, err = i.decode(text); err != nil {
 			return nil, false, err
 		}
 	}
-	if isHot && isOld && len(text) <= memoBytes {
-		i.cache.memo.keep(i, text, object)
+	if isOld && len(text) <= memoBytes && (chance == likely || (chance == possible && (isShared || memo.meets(text)))) {
+		memo.keep(i, text, object)
 		isShared = true
 	}
 	return object, isShared, nil

@@ -37,6 +37,23 @@ func TestEveryBuiltInKindDecodesAsInApimachinery(t *testing.T) {
 	}
 }
 
+func TestTheMemoKeepsWhatComesTwiceAndStaysSmall(t *testing.T) {
+	pods := &informer{cache: &hostCache{}, form: unstructuredForm}
+	isKept := func(generation int, chance reuse) bool {
+		_, isShared, err := pods.shared(pod("a", generation), chance)
+		return err == nil && isShared
+	}
+	if isKept(0, possible) || !isKept(0, possible) || !isKept(0, unlikely) {
+		t.Error("it is not kept from the second time on")
+	}
+	for generation := range 2 * memoBytes / len(pod("a", 0)) {
+		isKept(generation+1, likely)
+	}
+	if isKept(0, unlikely) {
+		t.Error("it is kept for ever")
+	}
+}
+
 func TestAConversionRemovesWhatItLeavesOut(t *testing.T) {
 	original := `{"metadata": {"name": "a", "uid": "1", "labels": {"a": "1", "b": "2"}, "annotations": {"c": "3"}}, "spec": {"x": 1}, "status": {}}`
 	converted, err := withRemovals([]byte(original), []byte(`{"metadata": {"name": "a", "labels": {"a": "0"}}, "spec": {"y": 1}}`), "metadata")

@@ -18,6 +18,8 @@ const (
 	tickMs = 1000
 	// roomForKeys is half of what an answer may have.
 	roomForKeys = 4 << 20
+	// A batch with more objects says that the plugin is behind.
+	fewObjects = 16
 	// A handler that takes longer for a batch is taken to wait for a runnable.
 	longestBlock = 10 * time.Second
 )
@@ -102,9 +104,12 @@ func (in *instance) mapEvent(at int, event event, objects [][]byte, isLeading bo
 	if informer == nil {
 		return fmt.Errorf("Setup has not asked for the watch %q this time", event.Watch)
 	}
-	// What has just changed is about to be read, and is the next event's previous object.
-	isHot := event.Cause == "added" || event.Cause == "modified"
-	object, _, err := informer.shared(objects[event.Object], isHot)
+	// What has just changed is about to be read, unless the queue is long.
+	chance := unlikely
+	if (event.Cause == "added" || event.Cause == "modified") && len(objects) <= fewObjects {
+		chance = likely
+	}
+	object, _, err := informer.shared(objects[event.Object], chance)
 	if err != nil {
 		return err
 	}
@@ -122,7 +127,7 @@ func (in *instance) mapEvent(at int, event event, objects [][]byte, isLeading bo
 	var previous client.Object = object
 	if event.Previous != nil {
 		// One that cannot be decoded was never seen, so its mended state is new.
-		if previous, _, err = informer.shared(objects[*event.Previous], false); err != nil {
+		if previous, _, err = informer.shared(objects[*event.Previous], unlikely); err != nil {
 			event.Cause = "added"
 		}
 	}

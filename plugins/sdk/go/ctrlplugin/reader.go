@@ -73,7 +73,7 @@ func (c *hostCache) Get(_ context.Context, key client.ObjectKey, into client.Obj
 		// controller-runtime names the kind here, and not the resource.
 		return apierrors.NewNotFound(schema.GroupResource{Group: informer.kind.Group, Resource: informer.kind.Kind}, key.Name)
 	}
-	object, isShared, err := informer.shared(text, true)
+	object, isShared, err := informer.shared(text, possible)
 	if err != nil {
 		return err
 	}
@@ -116,12 +116,16 @@ func (c *hostCache) List(_ context.Context, into client.ObjectList, given ...cli
 		return informer.failure(err)
 	}
 
+	chance := possible
+	if size > memoBytes {
+		chance = unlikely
+	}
 	var objects []runtime.Object
 	for at, text := range texts {
 		if options.Limit > 0 && int64(len(objects)) == options.Limit {
 			break
 		}
-		object, isShared, err := informer.shared(text, size <= memoBytes)
+		object, isShared, err := informer.shared(text, chance)
 		if err != nil {
 			return err
 		}
