@@ -8,7 +8,7 @@ import (
 )
 
 // memoBytes is the JSON in each of the memo's two halves.
-const memoBytes = 256 << 10
+const memoBytes = 128 << 10
 
 // reuse is the chance that an object is soon asked for again.
 type reuse int
@@ -27,7 +27,7 @@ type memo struct {
 	newer, older map[memoKey]client.Object
 	size         int
 	// met has the hashes of about as many objects as would fit.
-	met [251]uint64
+	met [127]uint64
 }
 
 type memoKey struct {

@@ -27,6 +27,8 @@ const REST: u32 = 4;
 /// A mapper is not called while its keys may take this much. Each counts as its longest, and its upkeep.
 const MAX_KEY_BYTES: usize = 128 << 20;
 const UPKEEP_BYTES: usize = 200;
+/// A controller that remembers this many keys notes for no further one which object woke it.
+const MAX_CAUSES: usize = 1000;
 
 #[async_trait]
 pub trait Mapper: Send + Sync {
@@ -153,6 +155,11 @@ impl ControllerSet {
                             }
                             (None, _) => {
                                 tracker.wake(key, Causes::DEPENDENCY, now);
+                                if tracker.keys.len() >= MAX_CAUSES
+                                    && !tracker.keys.contains_key(key)
+                                {
+                                    continue;
+                                }
                                 tracker.memory(key).woken_by = event.map(|event| {
                                     let kind = self.views[event.watch].kind_name.clone();
                                     (kind, event.object().key.clone())
