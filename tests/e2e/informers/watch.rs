@@ -261,7 +261,7 @@ async fn five_relists_of_20_000_objects_make_no_peak_in_memory() {
     let cluster = Cluster::own().await;
     // Noise, which the store cannot compress.
     let mut random = fastrand::Rng::with_seed(1);
-    let mut noise = move || String::from_iter((0..1500).map(|_| random.char('#'..='~')));
+    let mut noise = move || String::from_iter((0..2000).map(|_| random.char('#'..='~')));
     let object = |n| config_map(&format!("c{n}"), json!({"filler": noise()}));
     cluster.create_all((0..20_000).map(object)).await;
     let proxy = cluster.proxy();

@@ -283,6 +283,7 @@ mod tests {
             "force" | "child" | "adopt" | "replace" | "once" => true.into(),
             "ownerReference" | "ownerReferenceIfPossible" => true.into(),
             "limit" => 1.into(),
+            "start" => json!({}),
             "type" => "json".into(),
             "propagation" => "Orphan".into(),
             _ => "x".into(),
@@ -301,12 +302,14 @@ mod tests {
             Call::Apply { target: none(), object: none() },
             Call::Patch { target: none(), patch: none() },
             Call::Create { target: none(), object: none() },
+            Call::Update { target: none(), object: none() },
             Call::Delete { target: none() },
+            Call::DeleteCollection { target: none() },
             Call::Get { target: none() },
             Call::List { target: none() },
             Call::Keep { target: none() },
         ];
-        for (table, calls, count) in [("Query", &queries[..], 9), ("Target", &requests[..], 21)] {
+        for (table, calls, count) in [("Query", &queries[..], 10), ("Target", &requests[..], 21)] {
             let rows = documented(table);
             assert_eq!(rows.len(), count);
             for ((field, takers), call) in
