@@ -5,3 +5,4 @@ metadata:
 spec:
   pages:
     index: Welcome
+  replicas: 1
