@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 use crate::own_writes::{Barrier, OwnWrites};
 
+/// How long a standby keeps a deletion that the leader may have died before handling.
+pub const DELETIONS_KEPT: Duration = Duration::from_secs(300);
 /// Deletions kept for one key. Past it, the newest replaces the one before.
 const MAX_DELETIONS: usize = 8;
 

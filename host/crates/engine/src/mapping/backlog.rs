@@ -11,6 +11,7 @@ use berth_system::pace;
 use tokio::time::Instant;
 
 use super::index::Indexes;
+use crate::memory::DELETIONS_KEPT;
 use crate::reads::hash;
 
 /// Past either of these, the changes that wait give way to a new start.
@@ -19,7 +20,6 @@ const MAX_BYTES: usize = 256 << 20;
 /// The deletions that are kept for a new start, and the most JSON of them.
 const MAX_DELETIONS: usize = 10_000;
 const MAX_DELETED_BYTES: usize = 32 << 20;
-const DELETIONS_KEPT: Duration = Duration::from_secs(300);
 /// Of all objects in all mapped indexes.
 const MAX_VALUES: usize = 1_000_000;
 /// A batch ends with the event that takes it past this.

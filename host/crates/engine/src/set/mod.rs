@@ -180,11 +180,7 @@ impl ControllerSet {
     }
 
     pub(crate) fn enqueue_all(&self, controller: &Controller, causes: Causes) {
-        let keys: Vec<Key> = match self.primary(controller) {
-            Some(view) => view.objects().iter().map(|object| object.key.clone()).collect(),
-            None if controller.declared.mapped => return,
-            None => vec![Key::default()],
-        };
+        let Some(keys) = self.all_keys(controller) else { return };
         // Only the status of a Plugin object tells of it.
         if causes == Causes::INITIAL && self.settings.sources.is_some() {
             let unvisited = keys.iter().cloned().collect();
@@ -196,13 +192,18 @@ impl ControllerSet {
         }
     }
 
+    /// Absent if only the mapper knows them.
+    fn all_keys(&self, controller: &Controller) -> Option<Vec<Key>> {
+        match self.primary(controller) {
+            Some(view) => Some(view.objects().iter().map(|object| object.key.clone()).collect()),
+            None => controller.declared.is_singleton().then(|| vec![Key::default()]),
+        }
+    }
+
     /// For an instance that replaces a lost one.
     pub(crate) fn enqueue_again(&self) {
-        for controller in self.controllers.iter().filter(|it| !it.declared.mapped) {
-            let keys = self.primary(controller).map_or(vec![Key::default()], |view| {
-                view.objects().iter().map(|object| object.key.clone()).collect()
-            });
-            for keys in keys.chunks(KEYS_AT_ONCE) {
+        for controller in &self.controllers {
+            for keys in self.all_keys(controller).unwrap_or_default().chunks(KEYS_AT_ONCE) {
                 controller
                     .update(|tracker, now| keys.iter().for_each(|key| tracker.revisit(key, now)));
             }

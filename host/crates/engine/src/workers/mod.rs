@@ -16,6 +16,7 @@ use crate::clock::until;
 use crate::controller::Controller;
 use crate::job::Job;
 use crate::mapping::{self, Mapper};
+use crate::memory::DELETIONS_KEPT;
 use crate::own_writes::Barrier;
 use crate::queue::Taken;
 use crate::set::ControllerSet;
@@ -24,8 +25,6 @@ use crate::{excluded, rights, selection, unselected};
 
 /// How long a key waits to see its own writes.
 const LONGEST_PARKING: Duration = Duration::from_secs(5);
-/// How long a standby keeps a deletion that the leader may have died before handling.
-const DELETIONS_KEPT: Duration = Duration::from_secs(300);
 /// With this many keys remembered behind a closed gate, a leader too drops old deletions.
 const MAX_WAITING_KEYS: usize = 100_000;
 
