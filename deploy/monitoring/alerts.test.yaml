@@ -26,6 +26,62 @@ tests:
             exp_annotations:
               summary: "No replica of a answers."
 
+  # Every Pod of a is gone, also from a job that it shares. That of b is replaced within minutes.
+  - interval: 1m
+    input_series:
+      - series: up{namespace="x", job="a", instance="1"}
+        values: 1+0x9 stale
+      - series: berth_build_info{namespace="x", job="a", instance="1"}
+        values: 1+0x9 stale
+      - series: berth_build_info{namespace="y", job="a", instance="2"}
+        values: 1+0x60
+      - series: up{namespace="x", job="pods", instance="berth"}
+        values: 1+0x9 stale
+      - series: berth_build_info{namespace="x", job="pods", instance="berth"}
+        values: 1+0x9 stale
+      - series: up{namespace="x", job="pods", instance="other"}
+        values: 1+0x60
+      - series: berth_build_info{namespace="x", job="b", instance="1"}
+        values: 1+0x9 stale
+      - series: berth_build_info{namespace="x", job="b", instance="2"}
+        values: _x13 1+0x47
+    alert_rule_test:
+      - {alertname: BerthDown, eval_time: 14m, exp_alerts: []}
+      - alertname: BerthDown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: x, job: a}
+            exp_annotations:
+              summary: "No replica of a answers."
+          - exp_labels: {severity: critical, namespace: x, job: pods}
+            exp_annotations:
+              summary: "No replica of pods answers."
+
+  # Seven hours later a is still down, b has been uninstalled, and c has come back.
+  - interval: 1m
+    input_series:
+      - series: up{job="a", instance="1"}
+        values: 1 0+0x420
+      - series: berth_build_info{job="a", instance="1"}
+        values: 1 stale
+      - series: up{job="b", instance="1"}
+        values: 1 stale
+      - series: berth_build_info{job="b", instance="1"}
+        values: 1 stale
+      - series: up{job="c", instance="1"}
+        values: 1 0+0x420
+      - series: berth_build_info{job="c", instance="1"}
+        values: 1 stale
+      - series: berth_build_info{job="c", instance="2"}
+        values: _x400 1+0x20
+    alert_rule_test:
+      - alertname: BerthDown
+        eval_time: 7h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: a}
+            exp_annotations:
+              summary: "No replica of a answers."
+
   # b has a leader beside its standby, and c is another controller.
   - interval: 1m
     input_series:
@@ -180,9 +236,13 @@ tests:
             exp_annotations:
               summary: "Plugin x may be fighting another controller."
 
-  # The first trap of x is recent, and that of y is old.
+  # The first trap of x is recent, and that of y is old. Calls of z and w were only aborted.
   - interval: 1m
     input_series:
+      - series: berth_plugin_traps_total{job="a", plugin="z", cause="aborted"}
+        values: _x40 1+0x20
+      - series: berth_plugin_traps_total{job="a", plugin="w", cause="aborted"}
+        values: 1+1x60
       - series: berth_plugin_traps_total{job="a", plugin="x", cause="memory"}
         values: _x40 1+0x20
       - series: berth_plugin_traps_total{job="a", plugin="y", cause="memory"}

@@ -3,10 +3,13 @@ groups:
   - name: berth
     rules:
       - alert: BerthDown
-        # Only a target that has served Berth's metrics counts, whatever its job is called.
+        # A job that has served Berth's metrics has stopped, whatever it is called. Pods that are
+        # gone leave no target, and count for six hours. A target counts for as long as it is down.
         expr: >-
-          max by (namespace, job) (up) == 0
-          and on (namespace, job) max_over_time(berth_build_info[6h])
+          max by (namespace, job) (
+            max_over_time(berth_build_info[6h])
+            or (up == 0 and on (namespace, job) ALERTS{alertname="BerthDown"})
+          ) unless on (namespace, job) berth_build_info
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -76,11 +79,12 @@ groups:
 
       - alert: BerthPluginTrapping
         # A cause has no series before its first trap, so a new series counts as an increase.
+        # A call that a closing gate has aborted is no fault of its plugin.
         expr: >-
           max by (namespace, job, plugin, cause) (
-            increase(berth_plugin_traps_total[30m]) > 0
+            increase(berth_plugin_traps_total{cause!="aborted"}[30m]) > 0
             or (
-              berth_plugin_traps_total unless berth_plugin_traps_total offset 30m
+              berth_plugin_traps_total{cause!="aborted"} unless berth_plugin_traps_total offset 30m
             )
           )
         for: 5m
