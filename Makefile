@@ -24,8 +24,8 @@ UNOPTIMISED := -gcflags='all=-N -l'
 TEST := cargo test --locked --workspace
 BENCH := BERTH_TEST_BIN="$(call host,release)" cargo test --locked --release
 
-.PHONY: build host-dev host-test host-release plugins plugins-go sites demo lint toolchain tools package manifests
-.PHONY: test test-all test-unit test-sdks test-monitoring test-e2e test-install test-languages test-operators
+.PHONY: build host-dev host-test host-release plugins plugins-go sites demo lint toolchain tools oldest package manifests
+.PHONY: test test-all test-unit test-sdks test-monitoring test-e2e test-install test-languages test-operators test-older
 .PHONY: bench bench-languages bench-targets bench-micro soak fuzz
 .NOTPARALLEL:
 
@@ -73,9 +73,10 @@ demo: host-$(DEMO_PROFILE)
 
 test: test-unit test-sdks test-monitoring test-e2e
 
-# With what .ci/run has no time for: the optimised host, the languages, published operators, and each way to install.
+# With what .ci/run has no time for: the optimised host, older control planes, the languages, published operators,
+# and each way to install.
 test-all:
-	$(MAKE) lint test test-languages test-operators test-install PROFILE=release
+	$(MAKE) lint test test-older test-languages test-operators test-install PROFILE=release
 
 # CRATE=capabilities builds and tests that crate alone. ONLY=prune runs the tests with that in their names.
 test-unit: toolchain tools
@@ -100,6 +101,15 @@ test-monitoring: tools
 test-e2e: host-$(PROFILE) plugins tools
 	$(MAKE) --assume-old=host-$(PROFILE) plugins-go sites PROFILE=$(PROFILE)
 	$(TEST) --test e2e -- --test-threads $(TEST_THREADS) $(ONLY)
+
+# The core tests, or those of ONLY, on the oldest Kubernetes that the chart claims, and then on the demo's etcd.
+CORE := informers:: safety::gate:: leader:: sample:: reconcile::applies:: reconcile::children:: reconcile::finalizers:: \
+	reconcile::own_writes:: webhooks::admission:: webhooks::conversion:: deploy::install::
+test-older: host-$(PROFILE) plugins tools oldest
+	for assets in oldest toolchain; do \
+		BERTH_TEST_ASSETS="$(CACHE)/$$assets/bin" \
+			$(TEST) --test e2e -- --test-threads $(TEST_THREADS) $(or $(ONLY),$(CORE)) || exit; \
+	done
 
 # Plugins in Go, Python and TypeScript, whose builds take minutes.
 test-languages: host-$(PROFILE) plugins tools
@@ -130,7 +140,7 @@ bench: build tools
 	$(BENCH) --package berth-tests --bench peers -- $(ONLY)
 
 # Measures the host against its own targets. ONLY="cache wait" runs those groups.
-bench-targets: build
+bench-targets: build tools
 	$(BENCH) --package berth-tests --bench targets -- $(ONLY)
 
 # Times ingest, trigger matching and dispatch, with no cluster.
@@ -138,7 +148,7 @@ bench-micro: plugins
 	$(BENCH) --package berth --bench micro
 
 # SEED chooses the storm, and DURATION is its least length in seconds.
-soak: host-$(PROFILE) plugins
+soak: host-$(PROFILE) plugins tools
 	BERTH_SOAK_SEED=$(or $(SEED),$$RANDOM) BERTH_SOAK_SECONDS=$(or $(DURATION),600) \
 		$(TEST) --test e2e -- --nocapture safety::soak::
 
@@ -149,5 +159,5 @@ fuzz: toolchain
 lint: toolchain tools
 	hack/lint.sh
 
-toolchain tools:
+toolchain tools oldest:
 	@hack/setup.sh $@

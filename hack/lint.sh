@@ -15,6 +15,8 @@ lint_go() {
   vet() { GOOS=wasip1 GOARCH=wasm go vet -trimpath "$@"; }
   (cd plugins/sdk/go && go vet -trimpath . && vet . && vet -tags berth_nohttp .)
   (cd plugins/tenant && vet .)
+  # As hack/setup.sh has compiled it.
+  go vet -C hack/etcd -trimpath .
   (cd tests/languages/go && vet . && vet ../../../plugins/templates/go/main.go)
   # vet compiles all dependencies, and they need no optimising.
   (cd tests/bench/controller-runtime && go vet -gcflags='all=-N -l' . && vet .)

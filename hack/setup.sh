@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs the packages of hack/NAME.txt from conda-forge into ~/.cache/berth/NAME. Needs no root,
-# and does nothing when they are all there.
+# and does nothing when they are all there. The tools also get the etcd of hack/etcd.
 #
-# Usage: hack/setup.sh toolchain|tools ...
+# Usage: hack/setup.sh toolchain|tools|oldest ...
 set -euo pipefail
 
 hack=$(cd "$(dirname "$0")" && pwd)
@@ -41,7 +41,7 @@ install() {
 
 set_up() {
   local prefix=$cache/$1 list=$hack/$1.txt spec specs=() missing=()
-  [ -f "$list" ] || fail "no list $list; give toolchain or tools"
+  [ -f "$list" ] || fail "no list $list; give toolchain, tools or oldest"
   while read -r spec; do specs+=("$spec"); done < <(sed 's/#.*//' "$list" | tr -d ' \t\r' | grep .)
   # Some crates hold C code.
   if [ "$1" = toolchain ] && { ! has cc || installed "$prefix" c-compiler; }; then
@@ -61,7 +61,17 @@ from_debian() {
     echo "setup: could not get $1; the tests that use it fail until it is on PATH" >&2
 }
 
-[ $# -gt 0 ] || fail "usage: hack/setup.sh toolchain|tools ..."
+build_etcd() {
+  local program=$cache/tools/bin/etcd stamp=$cache/tools/etcd.cksum sources
+  sources=$(cat "$hack"/etcd/{go.mod,go.sum,main.go} | cksum)
+  if [ -x "$program" ] && [ -f "$stamp" ] && [ "$(<"$stamp")" = "$sources" ]; then return; fi
+  echo "Building $program" >&2
+  env -u GOOS -u GOARCH GOWORK=off "$cache/tools/bin/go" build -C "$hack/etcd" -trimpath -buildvcs=false \
+    -ldflags=-s -o "$program" || fail "could not build hack/etcd; it needs Go modules, so check GOPROXY"
+  echo "$sources" >"$stamp"
+}
+
+[ $# -gt 0 ] || fail "usage: hack/setup.sh toolchain|tools|oldest ..."
 mkdir -p "$cache"
 # Two checkouts may set up at once.
 exec 9>"$cache/setup.lock"
@@ -70,6 +80,7 @@ for name in "$@"; do
   set_up "$name"
   if [ "$name" = tools ]; then
     set_up older
+    build_etcd
     from_debian promtool promtool prometheus
     from_debian docker-registry docker-registry
   fi

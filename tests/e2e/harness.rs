@@ -237,6 +237,42 @@ async fn kubectl_works_through_the_proxy() {
 }
 
 #[tokio::test]
+async fn the_control_plane_streams_lists_and_client_go_needs_no_other() {
+    let cluster = Cluster::shared().await;
+    cluster.create_all(["a", "b"].map(|name| config_map(name, json!({"state": "new"})))).await;
+    let query = "?watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan\
+                 &allowWatchBookmarks=true";
+    let mut stream =
+        Lines::open(&cluster, &(cluster.collection("configmaps").await + query)).await.unwrap();
+    for _ in ["a", "b"] {
+        let event = stream.next().await.unwrap();
+        assert_eq!(event["type"], "ADDED", "{event}");
+    }
+    let end = stream.next().await.unwrap();
+    assert_eq!(end["object"]["metadata"]["annotations"]["k8s.io/initial-events-end"], "true");
+
+    // Its reflector falls back to a list if the stream fails.
+    let proxy = cluster.proxy();
+    let kubectl = Command::new("kubectl")
+        .env("KUBECONFIG", cluster.kubeconfig_for(proxy.admin()))
+        .env("KUBE_FEATURE_WatchListClient", "true");
+    kubectl.args(["wait", "configmap/a", "--for=jsonpath={.data.state}=new"]).run().await.success();
+    let streams =
+        Match::watch("configmaps").filter(|it| it.query.contains_key("sendInitialEvents"));
+    assert_eq!(proxy.count(streams), 1);
+    assert_eq!(proxy.count(Match::list("configmaps")), 0);
+}
+
+#[test]
+fn the_oldest_kubernetes_that_is_tested_is_the_one_that_the_chart_claims() {
+    let chart = repository_file("deploy/chart/Chart.yaml").objects().remove(0);
+    let claimed = chart["kubeVersion"].as_str().unwrap().trim_start_matches(">=");
+    let (minor, _) = claimed.rsplit_once('.').unwrap();
+    let pinned = repository_file("hack/oldest.txt");
+    assert!(pinned.contains(&format!("\nkubernetes-server={minor}.")), "{claimed}: {pinned}");
+}
+
+#[tokio::test]
 async fn a_process_is_measured_and_leaves_nothing_behind() {
     let script =
         r#"sleep 600 & echo "{\"message\": \"up\", \"home\": \"$HOME\", \"child\": $!}" >&2; wait"#;

@@ -1,8 +1,8 @@
 //! The control plane of a test.
 
-use std::fs;
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use berth_controlplane::ControlPlane;
 use rustix::process::{Pid, Signal, kill_process};
@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use crate::{
     Access, Api, HostBuilder, Options, Proxy, Scratch, Snapshot, User, repository, repository_file,
-    unique,
+    tools_dir, unique,
 };
 
 /// A real API server, and the administrator's [`Api`] in the test's namespace.
@@ -50,7 +50,7 @@ impl Cluster {
     }
 
     pub async fn own_with(options: Options) -> Self {
-        let plane = succeed(ControlPlane::start(options).await);
+        let plane = start(options).await;
         Self::new(plane.admin().clone(), Some(Mutex::new(plane))).await
     }
 
@@ -181,8 +181,22 @@ impl Deref for Cluster {
     }
 }
 
+/// Takes the programs that `BERTH_TEST_ASSETS` has, and otherwise the etcd of the tools. One that
+/// is missing is an error, since PATH would stand in for it with another version.
+async fn start(options: Options) -> ControlPlane {
+    let tools = tools_dir().join("bin");
+    assert!(tools.join("etcd").is_file(), "{} has no etcd; run `make tools`", tools.display());
+    let chosen = env::var_os("BERTH_TEST_ASSETS").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    if let Some(dir) = &chosen {
+        let has_one = ["etcd", "kube-apiserver"].iter().any(|name| dir.join(name).is_file());
+        assert!(has_one, "BERTH_TEST_ASSETS: {} has no etcd or kube-apiserver", dir.display());
+    }
+    let assets = chosen.into_iter().chain([tools]).collect();
+    succeed(ControlPlane::start(Options { assets, ..options }).await)
+}
+
 async fn start_with_example_crds() -> ControlPlane {
-    let plane = succeed(ControlPlane::start(Options::default()).await);
+    let plane = start(Options::default()).await;
     let api = Api::connect(plane.admin()).await;
     for plugin in fs::read_dir(repository().join("plugins")).into_iter().flatten() {
         let crds = succeed(plugin).path().join("crd.yaml");

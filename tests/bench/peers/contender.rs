@@ -181,8 +181,7 @@ fn command(
     };
     let command = match contender {
         Contender::Kube => program(contender).args([role, count]),
-        // This etcd cannot serve streaming lists, so trying one first would only cost time.
-        _ => (program(Contender::Go).env("KUBE_FEATURE_WatchListClient", "false")).args([
+        _ => program(Contender::Go).args([
             "-role",
             role,
             "-controllers",

@@ -30,6 +30,8 @@ pub struct Options {
     pub audit: bool,
     /// Flags for kube-apiserver, which come after its usual ones.
     pub api_server_flags: Vec<String>,
+    /// Directories in which the programs are looked for before `KUBEBUILDER_ASSETS` and `PATH`.
+    pub assets: Vec<PathBuf>,
 }
 
 /// A running control plane. Its processes and files go when it is dropped or this process dies.
@@ -75,9 +77,9 @@ impl ControlPlane {
     /// Starts the programs, and returns when the API server is ready.
     pub async fn start(options: Options) -> Result<Self, Error> {
         // Name a missing program before any time is spent on the others.
-        Program::find("kube-apiserver")?;
+        Program::find("kube-apiserver", &options.assets)?;
         if options.controller_manager {
-            Program::find("kube-controller-manager")?;
+            Program::find("kube-controller-manager", &options.assets)?;
         }
         let port = ReservedPort::new().map_err(Error::Reserve)?;
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()])
@@ -131,7 +133,7 @@ impl ControlPlane {
     pub async fn start_api_server(&mut self) -> Result<(), Error> {
         self.stop_api_server();
         let flags = flags::api_server(self.port.address().port(), &self.options);
-        let mut server = Program::find("kube-apiserver")?.start(&self.scratch, &flags)?;
+        let mut server = self.program("kube-apiserver")?.start(&self.scratch, &flags)?;
         let client = self.admin().client().await?;
         let address = self.port.address();
         server
@@ -152,7 +154,7 @@ impl ControlPlane {
     /// ones only after half a minute.
     pub async fn start_controller_manager(&mut self) -> Result<(), Error> {
         self.controller_manager = None;
-        let program = Program::find("kube-controller-manager")?;
+        let program = self.program("kube-controller-manager")?;
         let mut manager =
             program.start(&self.scratch, &flags::controller_manager(&self.options))?;
         let client = self.admin().client().await?;
@@ -187,7 +189,7 @@ impl ControlPlane {
     }
 
     async fn start_all(&mut self) -> Result<(), Error> {
-        let mut etcd = Program::find("etcd")?.start(&self.scratch, &flags::etcd())?;
+        let mut etcd = self.program("etcd")?.start(&self.scratch, &flags::etcd())?;
         let socket = self.file(flags::ETCD_SOCKET);
         etcd.wait_until(|| async { socket.exists() }).await?;
         self.etcd = Some(etcd);
@@ -222,6 +224,10 @@ impl ControlPlane {
             fs::set_permissions(self.file(name), PermissionsExt::from_mode(0o600))?;
         }
         Ok(())
+    }
+
+    fn program(&self, name: &'static str) -> Result<Program, Error> {
+        Program::find(name, &self.options.assets)
     }
 
     fn file(&self, name: &str) -> PathBuf {

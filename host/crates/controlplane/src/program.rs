@@ -32,11 +32,12 @@ pub(super) struct Running {
 }
 
 impl Program {
-    /// Looks in `KUBEBUILDER_ASSETS`, then on `PATH`.
-    pub(super) fn find(name: &'static str) -> Result<Self, Error> {
+    /// Looks in `first`, then in `KUBEBUILDER_ASSETS`, then on `PATH`.
+    pub(super) fn find(name: &'static str, first: &[PathBuf]) -> Result<Self, Error> {
         let assets = env::var_os("KUBEBUILDER_ASSETS").filter(|dir| !dir.is_empty());
         let path = env::var_os("PATH").unwrap_or_default();
-        Self::find_in(name, assets.map(PathBuf::from).into_iter().chain(env::split_paths(&path)))
+        let dirs = first.iter().cloned().chain(assets.map(PathBuf::from));
+        Self::find_in(name, dirs.chain(env::split_paths(&path)))
     }
 
     fn find_in(name: &'static str, dirs: impl Iterator<Item = PathBuf>) -> Result<Self, Error> {
@@ -130,7 +131,7 @@ mod tests {
     async fn a_program_that_exits_is_reported_with_its_last_words() {
         let scratch = Scratch::new("berth-test-").unwrap();
         let args = ["-c", "echo no room >&2; exit 3"].map(String::from);
-        let mut running = Program::find("sh").unwrap().start(&scratch, &args).unwrap();
+        let mut running = Program::find("sh", &[]).unwrap().start(&scratch, &args).unwrap();
         let error = running.wait_until(|| async { false }).await.unwrap_err();
         assert_eq!(error.to_string(), "sh ended with exit status: 3. Its log ends:\nno room");
     }
