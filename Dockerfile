@@ -6,8 +6,10 @@ FROM rust:1.96-bookworm AS build
 RUN rustup target add wasm32-unknown-unknown
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/usr/local/cargo/registry \
-    --mount=type=cache,target=/src/target \
+# Builds for several platforms run at once, and each would take the other's binary from a shared cache.
+ARG TARGETPLATFORM
+RUN --mount=type=cache,id=berth-registry-$TARGETPLATFORM,sharing=locked,target=/usr/local/cargo/registry \
+    --mount=type=cache,id=berth-target-$TARGETPLATFORM,sharing=locked,target=/src/target \
     cargo build --release --locked --package berth \
  && PLUGINS_TARGET=/src/target/plugins hack/plugins.sh \
  && deploy/image/rootfs.sh target/release/berth dist/plugins /rootfs

@@ -186,6 +186,16 @@ async fn handlers_answer_over_tls(cluster: &Cluster, gateway: &Container, certif
     assert_eq!(service["spec"]["ports"][0]["appProtocol"], "https");
 }
 
+#[test]
+fn images_for_different_platforms_share_no_build_cache() {
+    let file = repository_file("Dockerfile");
+    let (_, build) = file.split_once("\nARG TARGETPLATFORM\n").unwrap();
+    let own = |mount: &&str| {
+        mount.split(',').any(|it| it.starts_with("id=") && it.ends_with("$TARGETPLATFORM"))
+    };
+    assert_eq!(build.split_whitespace().filter(own).count(), file.matches("type=cache").count());
+}
+
 #[tokio::test]
 async fn the_image_has_one_program_and_runs_it_without_privileges() {
     let image = Image::assemble().await;
