@@ -27,8 +27,15 @@ struct Totals {
     /// The newest first, as `calls`.
     errors: VecDeque<RecentError>,
     calls: VecDeque<CallRecord>,
-    /// For each of `calls`, a hash of its controller and key, which is quick to search.
-    subjects: VecDeque<u64>,
+    /// One for each of `calls`. They are quick to search.
+    subjects: VecDeque<Subject>,
+}
+
+struct Subject {
+    /// Of the call's controller and key.
+    hash: u64,
+    /// The call failed, and no later one of its key has come to an end.
+    is_failing: bool,
 }
 
 impl Account {
@@ -60,15 +67,23 @@ impl Account {
         totals.reconciles.success += u64::from(!failed(&call) && call.result != "aborted");
 
         let subject = hash((&call.controller, &call.key));
-        let mut same = totals.subjects.iter().enumerate().filter(|(_, old)| **old == subject);
-        let evicted = same.nth(CALLS_KEPT_OF_A_KEY - 1).map(|(at, _)| at).or_else(|| {
-            // A flood of successes leaves the failures, unless they take up half the room.
-            let older_half = totals.calls.range(totals.calls.len() / 2..);
-            let success = older_half.rev().position(|old| !failed(old)).unwrap_or(0);
-            (totals.calls.len() >= CALLS_KEPT).then(|| totals.calls.len() - 1 - success)
-        });
+        let (mut count, mut evicted) = (0, None);
+        for (at, old) in totals.subjects.iter_mut().enumerate().filter(|(_, it)| it.hash == subject)
+        {
+            old.is_failing &= call.result == "aborted";
+            count += 1;
+            evicted = (count == CALLS_KEPT_OF_A_KEY).then_some(at);
+        }
+        if evicted.is_none() && totals.calls.len() >= CALLS_KEPT {
+            // What a key fails with now outlasts all else, and other failures outlast successes,
+            // unless they take up half the room.
+            let older_half = (CALLS_KEPT / 2..CALLS_KEPT).rev();
+            let success = older_half.clone().find(|at| !failed(&totals.calls[*at]));
+            let past = || older_half.clone().find(|at| !totals.subjects[*at].is_failing);
+            evicted = success.or_else(past).or(Some(CALLS_KEPT - 1));
+        }
         evicted.map(|at| (totals.calls.remove(at), totals.subjects.remove(at)));
-        totals.subjects.push_front(subject);
+        totals.subjects.push_front(Subject { hash: subject, is_failing: failed(&call) });
         totals.calls.push_front(call);
     }
 
@@ -100,5 +115,39 @@ impl Account {
             usage: totals.usage.clone(),
             ..Default::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn call(key: &str, result: &str) -> CallRecord {
+        CallRecord {
+            controller: "main".into(),
+            key: key.into(),
+            started: jiff::Timestamp::UNIX_EPOCH,
+            seconds: 0.0,
+            cpu_seconds: 0.0,
+            causes: Vec::new(),
+            woken_by: None,
+            steps: Vec::new(),
+            steps_omitted: 0,
+            result: result.into(),
+            message: None,
+        }
+    }
+
+    #[test]
+    fn the_call_of_a_key_that_still_fails_outlasts_those_of_keys_that_were_mended() {
+        let account = Account::default();
+        account.record(call("stuck", "terminal"));
+        for key in (0..CALLS_KEPT).map(|n| n.to_string()) {
+            (0..8).for_each(|_| account.record(call(&key, "error")));
+            account.record(call(&key, "done"));
+            assert_eq!(account.calls("main", &key).len(), CALLS_KEPT_OF_A_KEY);
+        }
+        assert_eq!(account.calls("main", "stuck").len(), 1);
+        assert_eq!(account.totals.lock().calls.len(), CALLS_KEPT);
     }
 }
