@@ -19,6 +19,7 @@ mod releases;
 mod safety;
 mod sample;
 mod start;
+mod status;
 mod tenant;
 mod tenants;
 mod wait;

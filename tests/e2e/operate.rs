@@ -132,7 +132,7 @@ async fn status_names_each_fault_with_its_remedy_and_follows_the_recovery() {
     let status = || berth(["status", "--url", &host.url("")]);
 
     let text = status().run().await.success();
-    let why = format!("`berth why scripted {}/bad`", cluster.namespace());
+    let why = format!("`berth why scripted {}/bad --url {}`", cluster.namespace(), host.url(""));
     for part in
         ["is not ready", "KindNotServed", "remedy: Install the CRD", "\\u{1b}[2J up 0", &why]
     {
@@ -193,7 +193,7 @@ async fn the_page_draws_the_wait_keeps_errors_as_text_and_stays_live() {
         browser.run(&format!("document.querySelectorAll('{selector}').length")).await
     };
 
-    browser.wait_for_text("#errors", "<img src=x onerror=alert(1)>\\u{1b}[2J").await;
+    browser.wait_for_text("#failing", "<img src=x onerror=alert(1)>\\u{1b}[2J").await;
     browser.wait_for_text("#findings", "Install the CRD").await;
     assert_eq!(count("main img").await, 0);
     assert_eq!((count(".edges .bad").await, count(".edges .good").await), (json!(1), json!(1)));
@@ -203,13 +203,15 @@ async fn the_page_draws_the_wait_keeps_errors_as_text_and_stays_live() {
 
     browser.type_into("#filter", "scrip").await;
     assert_eq!(count(".edges .bad").await, 0);
-    browser.click(r#"[data-select="plugin/scripted"]"#).await;
+    browser.click(r#".node[data-id="plugin/scripted"]"#).await;
     browser.wait_for_text("#detail", "role=source").await;
 
     cluster.install_crds(crd.definition()).await;
-    browser.wait_for_text("#host .good", "ready").await;
+    browser.wait_for_text("#host", "Ready").await;
     host.terminate().await;
+    browser.wait_for_text("dialog", "does not answer").await;
     browser.wait_for_text("#offline", "does not answer").await;
+    assert_eq!(browser.run("document.title").await, "No answer · Berth");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::http::{self, Method, Request};
 use crate::process::{Process, geckodriver};
-use crate::wait::eventually;
+use crate::wait::{eventually, eventually_eq};
 
 /// One window. Dropping it ends the browser.
 pub struct Browser {
@@ -15,6 +15,11 @@ pub struct Browser {
 }
 
 impl Browser {
+    /// Keys for [`Self::press`], as WebDriver writes them.
+    pub const TAB: char = '\u{e004}';
+    pub const ENTER: char = '\u{e007}';
+    pub const ESCAPE: char = '\u{e00c}';
+
     pub async fn open(url: &str) -> Self {
         let driver = geckodriver().args(["--port", "0", "--websocket-port", "0"]).spawn();
         let address = eventually("geckodriver listens", async || {
@@ -27,8 +32,36 @@ impl Browser {
         let made = command(Method::POST, &sessions, wanted.to_string()).await;
         let id = made["sessionId"].as_str().expect("a session has an id");
         let browser = Self { session: format!("{sessions}/{id}"), _driver: driver };
-        browser.post("url", json!({"url": url})).await;
+        browser.go(url).await;
         browser
+    }
+
+    /// Loads `url` afresh, as someone does who was sent it.
+    pub async fn go(&self, url: &str) {
+        for url in ["about:blank", url] {
+            self.post("url", json!({"url": url})).await;
+        }
+    }
+
+    pub async fn reload(&self) {
+        self.post("refresh", json!({})).await;
+    }
+
+    pub async fn back(&self) {
+        self.post("back", json!({})).await;
+    }
+
+    /// Goes on in a new window on the same address, with that many CSS pixels of width. It has no
+    /// toolbar, with which it could not be as narrow as a phone.
+    pub async fn open_window(&self, width: u32) {
+        let url = format!("{}/window/handles", self.session);
+        let handles = async || command(Method::GET, &url, String::new()).await;
+        let before = handles().await;
+        self.run(&format!("void open(location.href, '', 'width={width},height=844')")).await;
+        let is_new = |it: &&Value| before.as_array().is_some_and(|before| !before.contains(it));
+        let find = async || handles().await.as_array()?.iter().find(is_new).cloned();
+        self.post("window", json!({"handle": eventually("the new window", find).await})).await;
+        self.wait_for("innerWidth", width).await;
     }
 
     /// The value of a JavaScript expression in the page.
@@ -47,6 +80,27 @@ impl Browser {
         .await;
     }
 
+    /// Waits until a JavaScript expression has that value.
+    pub async fn wait_for(&self, expression: &str, value: impl Into<Value>) {
+        eventually_eq(expression, value.into(), async || self.run(expression).await).await;
+    }
+
+    /// Waits until a CSS selector finds that many elements.
+    pub async fn wait_for_count(&self, selector: &str, count: usize) {
+        self.wait_for(&format!("document.querySelectorAll({}).length", json!(selector)), count)
+            .await;
+    }
+
+    /// Presses a key, wherever the focus is.
+    pub async fn press(&self, key: char) {
+        let strokes = ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}));
+        self.post(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]}),
+        )
+        .await;
+    }
+
     pub async fn click(&self, selector: &str) {
         self.post(&format!("{}/click", self.find(selector).await), json!({})).await;
     }
@@ -62,8 +116,9 @@ impl Browser {
         BASE64_STANDARD.decode(encoded.as_str().unwrap_or_default()).expect("it comes in Base64")
     }
 
-    /// The element's path in the session.
+    /// The element's path in the session, once it is there.
     async fn find(&self, selector: &str) -> String {
+        self.wait_for(&format!("document.querySelector({}) !== null", json!(selector)), true).await;
         let found = self.post("element", json!({"using": "css selector", "value": selector})).await;
         let id = found.as_object().and_then(|reference| reference.values().next()?.as_str());
         format!("element/{}", id.expect("a reference holds an id"))

@@ -244,6 +244,15 @@ spec:
                       state: {type: string}
                       reason: {type: string}
                 failingKeys: {description: Keys whose last call failed., type: integer}
+                failing:
+                  description: The first five of those keys.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      controller: {type: string}
+                      key: {type: string}
+                      lastError: {type: string}
                 resolved:
                   description: The manifest that all replicas run for a generation.
                   type: object

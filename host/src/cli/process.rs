@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use berth_kube::cluster::{Cluster, Elector, Leadership, MemberDirectory, Members, Source};
-use berth_model::history::KeyReport;
+use berth_model::history::{FailingKey, KeyPosition, KeyReport};
 use berth_model::quantity;
-use berth_model::status::Snapshot;
+use berth_model::status::{PluginObject, Snapshot};
 use berth_registry::Registries;
 use berth_runtime::source::directory::{Directories, Scanner};
 use berth_runtime::{Host, Observers, Options, Supervisor};
@@ -268,5 +268,13 @@ impl server::Source for Status {
 
     fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>> {
         self.supervisor.why(plugin, key)
+    }
+
+    fn failing_keys(&self, after: KeyPosition) -> Box<dyn Iterator<Item = FailingKey> + '_> {
+        Box::new(self.supervisor.failing_keys(after))
+    }
+
+    fn plugin_objects(&self) -> Vec<PluginObject> {
+        self.supervisor.plugin_objects()
     }
 }

@@ -69,6 +69,18 @@ impl Remote {
         path: &[&str],
         query: &[(&str, &str)],
     ) -> Result<T, Error> {
+        let cause = StatusCode::NOT_FOUND.to_string();
+        self.find(path, query)
+            .await?
+            .ok_or_else(|| Error::Foreign { url: self.base.clone(), cause })
+    }
+
+    /// As [`Self::get`], for a route that an older host lacks.
+    pub async fn find<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, &str)],
+    ) -> Result<Option<T>, Error> {
         let mut url = self.base.clone();
         url.path_segments_mut().expect("an HTTP URL").pop_if_empty().push("v1").extend(path);
         if !query.is_empty() {
@@ -85,9 +97,9 @@ impl Remote {
             Error::NoAnswer { url: self.base.clone(), cause }
         })?;
         match answer.status() {
-            StatusCode::OK => {
-                serde_json::from_slice(answer.body()).map_err(|it| foreign(it.to_string()))
-            }
+            StatusCode::OK => serde_json::from_slice(answer.body())
+                .map(Some)
+                .map_err(|it| foreign(it.to_string())),
             StatusCode::SERVICE_UNAVAILABLE => Err(Error::Busy(self.base.clone())),
             StatusCode::NOT_FOUND
                 if let Ok(Refusal { message }) = serde_json::from_slice(answer.body())
@@ -95,6 +107,7 @@ impl Remote {
             {
                 Err(Error::NotFound(message))
             }
+            StatusCode::NOT_FOUND => Ok(None),
             status => Err(foreign(status.to_string())),
         }
     }

@@ -7,21 +7,25 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get};
-use berth_model::status::{InformerStatus, Leadership, PluginStatus, Snapshot};
+use berth_model::status::{Contact, InformerStatus, Leadership, PluginStatus, Snapshot};
 use berth_model::yaml::nearest;
 use http::{StatusCode, Uri};
 use serde::{Deserialize, Serialize};
 
 use super::checks::Checks;
+use super::failing::Query;
 use super::renderer::{Answer, Renderer};
-use super::{findings, parameters};
+use super::{Source, findings, parameters};
+
+/// The reason of a member that no plugin watches, until its first check has ended.
+pub const NOT_CHECKED: &str = "NotChecked";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct List<T> {
     pub items: Vec<T>,
 }
 
-/// The body of a 404.
+/// The body of a 400 or a 404.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Refusal {
     pub message: String,
@@ -52,18 +56,20 @@ pub struct Member {
 
 pub(super) fn routes() -> Router<Arc<Renderer>> {
     Router::new()
-        .route("/v1/host", view(|snapshot| host(&snapshot)))
-        .route("/v1/plugins", view(|snapshot| List { items: plugins(snapshot) }))
+        .route("/v1/host", view(|it| host(&it.snapshot())))
+        .route("/v1/plugins", view(|it| List { items: plugins(it.snapshot()) }))
         .route("/v1/plugins/{name}", get(plugin))
         .route("/v1/plugins/{name}/why", get(why))
-        .route("/v1/informers", view(|snapshot| List { items: informers(snapshot) }))
-        .route("/v1/members", view(|snapshot| List { items: members(&snapshot) }))
-        .route("/v1/findings", view(|snapshot| List { items: findings::of(&snapshot) }))
+        .route("/v1/failing-keys", get(failing_keys))
+        .route("/v1/plugin-objects", view(|it| List { items: it.plugin_objects() }))
+        .route("/v1/informers", view(|it| List { items: informers(it.snapshot()) }))
+        .route("/v1/members", view(|it| List { items: members(&it.snapshot()) }))
+        .route("/v1/findings", view(|it| List { items: findings::all(it) }))
 }
 
-fn view<T: Serialize + 'static>(of: fn(Snapshot) -> T) -> MethodRouter<Arc<Renderer>> {
+fn view<T: Serialize + 'static>(of: fn(&dyn Source) -> T) -> MethodRouter<Arc<Renderer>> {
     get(async move |State(renderer): State<Arc<Renderer>>| {
-        renderer.answer(move |source| json(StatusCode::OK, &of(source.snapshot()))).await
+        renderer.answer(move |source| json(StatusCode::OK, &of(source))).await
     })
 }
 
@@ -88,6 +94,23 @@ async fn why(
             None => no_plugin(&name, source.snapshot()),
         })
         .await
+}
+
+async fn failing_keys(State(renderer): State<Arc<Renderer>>, uri: Uri) -> Response {
+    let answer = move |source: &dyn Source| {
+        let query = match Query::parse(&uri) {
+            Ok(query) => query,
+            Err(cause) => return json(StatusCode::BAD_REQUEST, &Refusal { message: cause.into() }),
+        };
+        if let Some(name) = &query.plugin {
+            let snapshot = source.snapshot();
+            if snapshot.plugins.iter().all(|it| it.name != *name) {
+                return no_plugin(name, snapshot);
+            }
+        }
+        json(StatusCode::OK, &query.page(source))
+    };
+    renderer.answer(answer).await
 }
 
 fn json(status: StatusCode, value: &impl Serialize) -> Answer {
@@ -135,7 +158,12 @@ pub(super) fn members(snapshot: &Snapshot) -> Vec<Member> {
     let mut members = BTreeMap::new();
     for status in &snapshot.members {
         let (name, error) = (status.name.clone(), status.error.clone());
-        let reason = error.is_some().then(|| "InvalidKubeconfig".into());
+        let reason = match &status.contact {
+            _ if error.is_some() => Some("InvalidKubeconfig".into()),
+            Contact::Unchecked => Some(NOT_CHECKED.into()),
+            Contact::Answers => None,
+            Contact::Fails(reason, _) => Some(format!("{reason:?}")),
+        };
         members.insert(&status.name, Member { name, error, reason, ..Member::default() });
     }
     for informer in &snapshot.informers {
@@ -143,6 +171,8 @@ pub(super) fn members(snapshot: &Snapshot) -> Vec<Member> {
             continue;
         };
         member.informers += 1;
+        // An informer says more than a check that is still under way.
+        member.reason.take_if(|reason| reason == NOT_CHECKED);
         match informer.trouble() {
             None => member.synced += 1,
             trouble if member.reason.as_deref().is_none_or(|it| it == "Syncing") => {
@@ -176,6 +206,7 @@ pub fn scope(informer: &InformerStatus) -> String {
 mod tests {
     use std::net::SocketAddr;
 
+    use berth_model::status::{Contact, MemberStatus, Reason, Snapshot};
     use serde_json::{Value, json};
 
     use crate::server::examples::{Fixed, get, start, troubled};
@@ -201,7 +232,9 @@ mod tests {
     #[tokio::test]
     async fn a_mistyped_plugin_gets_a_suggestion() {
         let (address, _server) = start(Fixed(troubled())).await;
-        for path in ["/v1/plugins/smaple", "/v1/plugins/smaple/why?key=a"] {
+        for path in
+            ["/v1/plugins/smaple", "/v1/plugins/smaple/why?key=a", "/v1/failing-keys?plugin=smaple"]
+        {
             let message = r#"no plugin is named "smaple"; did you mean "sample"?"#;
             assert_eq!(get_json(address, path, 404).await, json!({"message": message}));
         }
@@ -216,6 +249,30 @@ mod tests {
         assert_eq!(members["items"][0], east);
         assert_eq!(members["items"][1]["reason"], "InvalidKubeconfig");
         assert_eq!(get_json(address, "/v1/host", 200).await["ready"], false);
+    }
+
+    #[test]
+    fn a_member_without_informers_is_well_only_once_it_has_answered() {
+        let reason = |contact| {
+            let members = vec![MemberStatus { contact, ..MemberStatus::default() }];
+            super::members(&Snapshot { members, ..Snapshot::default() }).remove(0).reason
+        };
+        assert_eq!(reason(Contact::Unchecked).unwrap(), "NotChecked");
+        assert_eq!(
+            reason(Contact::Fails(Reason::Unauthorized, "no".into())).unwrap(),
+            "Unauthorized"
+        );
+        assert_eq!(reason(Contact::Answers), None);
+    }
+
+    #[tokio::test]
+    async fn a_bad_limit_or_token_is_refused_by_name() {
+        let (address, _server) = start(Fixed(troubled())).await;
+        for query in ["limit=0", "limit=-1", "limit=many", "continue=%00", "continue=e30"] {
+            let refusal = get_json(address, &format!("/v1/failing-keys?{query}"), 400).await;
+            let (name, _) = query.split_once('=').unwrap();
+            assert!(refusal["message"].as_str().unwrap().starts_with(name), "{refusal}");
+        }
     }
 
     #[tokio::test]

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_model::history::{CallRecord, KeyReport, KeyState, Step};
+use berth_model::history::{CallRecord, FailingKey, KeyPosition, KeyReport, KeyState, Step};
 use berth_model::status::*;
 use berth_model::webhook::FailurePolicy;
 use berth_system::tls::Trust;
@@ -28,6 +28,15 @@ impl Source for Fixed {
     fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>> {
         let known = self.0.plugins.iter().any(|it| it.name == plugin);
         known.then(|| [failing_key()].into_iter().filter(|report| report.key == key).collect())
+    }
+
+    fn failing_keys(&self, after: KeyPosition) -> Box<dyn Iterator<Item = FailingKey> + '_> {
+        let all = self.0.plugins.iter().flat_map(|it| &it.failing);
+        Box::new(all.filter(move |it| it.position() > after).cloned())
+    }
+
+    fn plugin_objects(&self) -> Vec<PluginObject> {
+        Vec::new()
     }
 }
 
@@ -133,11 +142,19 @@ pub fn troubled() -> Snapshot {
     snapshot.informers.push(pending("foos.example.dev", Reason::KindNotServed));
     let reloader = &mut snapshot.plugins[0];
     reloader.failing_keys = 2;
+    reloader.failing = Vec::from_iter(["default/web", "default/www"].map(|key| FailingKey {
+        plugin: "reloader".into(),
+        controller: "deployments".into(),
+        key: key.into(),
+        failures: 14,
+        terminal: key == "default/www",
+        last_error: failing_key().last_error.unwrap().into(),
+    }));
     reloader.last_error = failing_key().last_error;
     reloader.recent_errors.push(RecentError {
         time: failing_key().calls[0].started,
         controller: "deployments".into(),
-        key: "default/web".into(),
+        key: "default/mended".into(),
         message: reloader.last_error.clone().unwrap(),
     });
     snapshot.plugins.push(PluginStatus {
@@ -159,8 +176,12 @@ pub fn troubled() -> Snapshot {
     snapshot.informers.push(in_member("west", pending("secrets", Reason::InvalidKubeconfig)));
     snapshot.informers.push(in_member("east", informer("secrets")));
     snapshot.members = vec![
-        MemberStatus { name: "west".into(), error: Some("west.yaml: no current context".into()) },
-        MemberStatus { name: "east".into(), error: None },
+        MemberStatus {
+            name: "west".into(),
+            error: Some("west.yaml: no current context".into()),
+            contact: Contact::Unchecked,
+        },
+        MemberStatus { name: "east".into(), error: None, contact: Contact::Answers },
     ];
     snapshot.leadership = Some(Leadership {
         lease: "berth/main".into(),
@@ -170,6 +191,22 @@ pub fn troubled() -> Snapshot {
         error: None,
     });
     snapshot
+}
+
+/// Active plugins of these names, each with that many failing keys.
+pub fn failing(plugins: &[(&str, usize)]) -> Snapshot {
+    let plugin = |&(name, count): &(&str, usize)| PluginStatus {
+        name: name.into(),
+        failing_keys: count,
+        failing: Vec::from_iter((0..count).map(|n| FailingKey {
+            plugin: name.into(),
+            controller: "main".into(),
+            key: format!("shop/k{n:04}"),
+            ..FailingKey::default()
+        })),
+        ..healthy().plugins.remove(0)
+    };
+    Snapshot { plugins: plugins.iter().map(plugin).collect(), ..healthy() }
 }
 
 /// A key in backoff, whose error holds markup and a terminal's control sequence.

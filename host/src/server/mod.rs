@@ -5,6 +5,7 @@ pub mod api;
 mod checks;
 #[cfg(test)]
 pub mod examples;
+mod failing;
 pub mod findings;
 mod handler;
 mod metrics;
@@ -17,11 +18,12 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use axum::{Router, middleware};
-use berth_model::history::KeyReport;
-use berth_model::status::Snapshot;
+use berth_model::history::{FailingKey, KeyPosition, KeyReport};
+use berth_model::status::{PluginObject, Snapshot};
 use http::{HeaderValue, StatusCode, header};
 use tokio::net::TcpListener;
 
+pub use self::failing::{MAX_LIMIT, Page};
 pub use self::handler::{Certificate, serve_handlers};
 pub use self::metrics::LOG_LINES_DROPPED;
 pub use self::webhooks::serve_webhooks;
@@ -34,6 +36,11 @@ pub trait Source: Send + Sync + 'static {
     /// One report for each of the plugin's controllers that knows `key`, or `None` if there is no
     /// such plugin. A singleton's key is empty, or its controller's name.
     fn why(&self, plugin: &str, key: &str) -> Option<Vec<KeyReport>>;
+
+    /// In order, from behind `after`. It holds no lock between two of them.
+    fn failing_keys(&self, after: KeyPosition) -> Box<dyn Iterator<Item = FailingKey> + '_>;
+
+    fn plugin_objects(&self) -> Vec<PluginObject>;
 }
 
 /// Serves probes, status, metrics and the page. Dropping the future closes every connection.

@@ -86,8 +86,8 @@ fn single(checks: &Checks, name: &str) -> Response {
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use berth_model::history::KeyReport;
-    use berth_model::status::Snapshot;
+    use berth_model::history::{FailingKey, KeyPosition, KeyReport};
+    use berth_model::status::{PluginObject, Snapshot};
     use futures_util::future::join_all;
 
     use super::*;
@@ -146,7 +146,13 @@ mod tests {
                 healthy()
             }
             fn why(&self, _: &str, _: &str) -> Option<Vec<KeyReport>> {
-                None
+                unreachable!("probes take only snapshots")
+            }
+            fn failing_keys(&self, _: KeyPosition) -> Box<dyn Iterator<Item = FailingKey>> {
+                unreachable!("probes take only snapshots")
+            }
+            fn plugin_objects(&self) -> Vec<PluginObject> {
+                unreachable!("probes take only snapshots")
             }
         }
         let source = Arc::new(Counting(AtomicUsize::new(0)));

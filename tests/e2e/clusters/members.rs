@@ -321,7 +321,7 @@ async fn without_the_grant_a_plugin_loads_and_every_call_for_a_member_is_refused
         assert_eq!(error["reason"], "NotGranted");
         assert_says(&error["message"], &["members: true"]);
     }
-    assert_eq!(east.count(Match::any()), 0);
+    assert_eq!(east.count(Match::any().filter(|it| !it.uri.starts_with("/version"))), 0);
     assert!(!host.readyz().await.body.contains("federatedinformer"));
 }
 

@@ -27,7 +27,9 @@ pub struct Memory {
     pub handling_deletion: bool,
     pub previous: Option<Arc<Object>>,
     pub failures: u32,
-    pub last_error: Option<Box<str>>,
+    pub last_error: Option<Arc<str>>,
+    /// That error was terminal.
+    pub is_terminal: bool,
     /// The kind and key of the last other object that woke it.
     pub woken_by: Option<(Arc<str>, Key)>,
     pub writes: OwnWrites,

@@ -1,5 +1,7 @@
 //! What happened to a key: the material of `berth why` and of traces.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +38,41 @@ pub enum KeyState {
     /// A newer host's word, as a client reads it. No host gives it.
     #[serde(other)]
     Unknown,
+}
+
+/// A key whose last call failed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FailingKey {
+    pub plugin: String,
+    pub controller: String,
+    pub key: String,
+    /// In a row.
+    pub failures: u32,
+    /// It is not retried until something wakes it.
+    pub terminal: bool,
+    pub last_error: Arc<str>,
+}
+
+/// A key's place among those of a host, which are ordered by these fields. The default is before
+/// all of them, as neither a plugin nor a controller has an empty name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct KeyPosition {
+    pub plugin: String,
+    pub controller: String,
+    pub key: String,
+}
+
+impl FailingKey {
+    pub fn position(&self) -> KeyPosition {
+        let Self { plugin, controller, key, .. } = self.clone();
+        KeyPosition { plugin, controller, key }
+    }
+
+    /// The key as `berth why` takes it: a singleton goes by its controller's name.
+    pub fn name(&self) -> &str {
+        if self.key.is_empty() { &self.controller } else { &self.key }
+    }
 }
 
 /// One finished reconcile.

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
+use super::history::FailingKey;
 use super::webhook::{FailurePolicy, Purpose};
 
 /// The whole host.
@@ -94,6 +95,9 @@ pub struct PluginStatus {
     pub reconciles: Reconciles,
     pub queued: usize,
     pub failing_keys: usize,
+    /// The first few of them.
+    #[serde(skip)]
+    pub failing: Vec<FailingKey>,
     /// Keys that are slowed down because they keep being woken after their writes.
     pub slowed_keys: usize,
     pub last_error: Option<String>,
@@ -325,6 +329,8 @@ pub struct InformerStatus {
     pub reason: Option<Reason>,
     /// The server's words for `reason`.
     pub message: Option<String>,
+    /// Only while it is synced, and reconnects or has fallen far behind.
+    pub stale_in_seconds: Option<u64>,
     pub member: Option<String>,
     pub api_version: String,
     pub resource: String,
@@ -357,6 +363,15 @@ impl InformerStatus {
         Some(format!("{}: {}{}", self.check, self.trouble()?, message.unwrap_or_default()))
     }
 
+    /// One word for why it will not stay synced, if nothing changes.
+    pub fn risk(&self) -> Option<String> {
+        match (self.state, self.reason) {
+            (InformerState::Synced, Some(reason)) => Some(format!("{reason:?}")),
+            (InformerState::Synced, None) => self.stale_in_seconds.map(|_| "FallingBehind".into()),
+            _ => None,
+        }
+    }
+
     /// One word for why it is not synced.
     pub fn trouble(&self) -> Option<String> {
         match (self.state, self.reason) {
@@ -369,12 +384,40 @@ impl InformerStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MemberStatus {
     pub name: String,
     /// Why its kubeconfig cannot be used.
     pub error: Option<String>,
+    pub contact: Contact,
+}
+
+/// What came of asking a member whether it is there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Contact {
+    #[default]
+    Unchecked,
+    Answers,
+    /// With the whole cause.
+    Fails(Reason, String),
+}
+
+/// A Plugin object that is this host's to run or to refuse.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PluginObject {
+    pub namespace: String,
+    pub name: String,
+    pub generation: i64,
+    pub module: String,
+    /// The host's plugin of this name is this object's.
+    pub admitted: bool,
+    /// Its condition `Ready`, which is absent until the leader has reported on this generation.
+    pub ready: Option<bool>,
+    pub reason: Option<String>,
+    pub message: Option<String>,
+    /// It has the condition `Stalled`.
+    pub stalled: bool,
 }
 
 /// Requests to one API server.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use berth_kube::cluster::MemberDirectory;
 use berth_kube::informer::Informer;
-use berth_model::history::KeyReport;
-use berth_model::status::{MemberStatus, PluginState, PluginStatus, Snapshot};
+use berth_model::history::{FailingKey, KeyPosition, KeyReport};
+use berth_model::status::{MemberStatus, PluginObject, PluginState, PluginStatus, Snapshot};
 use berth_system::task::vital;
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use crate::context::Context;
 use crate::hints::{Hints, SETTLE};
 use crate::host::Host;
 use crate::lifecycle::{self, Candidate, InformerTable, Slot, Stage, State};
-use crate::source::objects::Objects;
+use crate::source::objects::{Objects, Plugin};
 use crate::source::{Listing, Release, Source};
 use crate::webhooks::Tallies;
 
@@ -33,6 +33,7 @@ struct Inner {
     listings: [Option<Listing>; 2],
     /// Those of the Plugin objects.
     informers: Vec<Arc<Informer>>,
+    objects: Option<watch::Receiver<Vec<Arc<Plugin>>>>,
     /// Absent until both have listed.
     awaited: Option<BTreeSet<String>>,
     /// By where they come from.
@@ -91,7 +92,10 @@ impl Supervisor {
         mut members: Option<MemberDirectory>,
     ) {
         match &objects {
-            Some(objects) => self.inner.lock().informers = objects.informers(),
+            Some(objects) => {
+                let mut inner = self.inner.lock();
+                (inner.informers, inner.objects) = (objects.informers(), Some(objects.watch()));
+            }
             None => self.inner.lock().listings[1] = Some(Listing::default()),
         }
         // First, so that no plugin is ever told that there are no members.
@@ -226,6 +230,22 @@ impl Supervisor {
         Some(self.slot(plugin)?.why(key))
     }
 
+    /// In order, from behind `after`. They are read a few at a time, as the iterator advances.
+    pub fn failing_keys(&self, after: KeyPosition) -> impl Iterator<Item = FailingKey> + use<> {
+        self.slots().into_iter().flat_map(move |slot| slot.failing_keys(&after))
+    }
+
+    /// By namespace and name.
+    pub fn plugin_objects(&self) -> Vec<PluginObject> {
+        let watched = self.inner.lock().objects.clone();
+        let all = watched.map(|it| it.borrow().clone()).unwrap_or_default();
+        let summary = |plugin: &Arc<Plugin>| {
+            let slot = self.slot(plugin.object.key.name());
+            plugin.summary(slot.is_some_and(|it| it.uid.as_deref() == Some(&*plugin.object.uid)))
+        };
+        all.iter().map(summary).collect()
+    }
+
     /// All but the leadership.
     pub fn snapshot(&self) -> Snapshot {
         let (mut informers, mut snapshot) = (InformerTable::default(), Snapshot::default());
@@ -254,6 +274,7 @@ impl Supervisor {
         snapshot.members = Vec::from_iter(members.iter().map(|(name, cluster)| MemberStatus {
             name: name.clone(),
             error: cluster.error().map(ToString::to_string),
+            contact: cluster.contact(),
         }));
         (snapshot.cache_memory, snapshot.max_cache_memory) = environment.informers.total_bytes();
         snapshot.webhook_server = self.host.webhooks.as_ref().map(|it| it.status());

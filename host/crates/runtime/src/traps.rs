@@ -36,7 +36,10 @@ impl Traps {
         }
     }
 
-    pub fn all(&self) -> BTreeMap<String, Trapping> {
-        self.0.lock().clone()
+    /// Those of the controllers that `exists` knows.
+    pub fn of(&self, exists: impl Fn(&str) -> bool) -> BTreeMap<String, Trapping> {
+        let mut traps = self.0.lock().clone();
+        traps.retain(|name, _| exists(name.split_once(' ').map_or(name, |it| it.0)));
+        traps
     }
 }

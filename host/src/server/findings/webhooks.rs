@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use berth_model::status::{PluginState, PluginStatus, Snapshot, WebhookStatus};
 use berth_model::webhook::FailurePolicy;
 
-use super::{Finding, Severity, lasting_trouble};
+use super::informers::lasting_trouble;
+use super::{Finding, Severity};
 use crate::server::checks::WEBHOOKS;
 
 /// Its problems, and one finding for all registrations that fail for one cause.

@@ -36,7 +36,7 @@ pub fn add(families: &mut Families, snapshot: &Snapshot) {
         host.and(&[("check", &check.name)]).gauge("berth_readiness_check", passes, help);
     }
     for member in api::members(snapshot) {
-        let help = "1 if the member's kubeconfig is usable and all its informers are synced.";
+        let help = "1 if the member answers and all its informers are synced.";
         let ready = member.reason.is_none();
         host.and(&[("member", &member.name)]).gauge("berth_member_ready", ready, help);
     }

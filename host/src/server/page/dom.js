@@ -1,7 +1,11 @@
-// Building and updating elements. Strings only ever become text nodes.
+// Building elements. Strings only ever become text nodes, or the values of attributes.
 
-/** @typedef {Node | string | null | false} Child */
+import { address, opening } from "./address.js";
+import { number, printable } from "./format.js";
+
+/** @typedef {Node | string | null | undefined | false} Child */
 /** @typedef {Record<string, string | number>} Attributes */
+/** @typedef {{id: string, cells: Child[]}} Row */
 
 const SVG_TAGS = new Set(["svg", "path", "rect"]);
 
@@ -19,7 +23,7 @@ export function element(tag, attributes, ...children) {
     made.setAttribute(name, String(value));
   }
   for (const child of children) {
-    if (child) made.append(child);
+    if (child) made.append(typeof child === "string" ? printable(child) : child);
   }
   return made;
 }
@@ -35,54 +39,55 @@ export function span(kind, ...children) {
 }
 
 /**
- * Gives the element with this id new content.
+ * A paragraph of one class, or nothing if it would be empty.
+ * @param {string} kind
+ * @param {...Child} children
+ * @returns {Child}
+ */
+export function paragraph(kind, ...children) {
+  return children.some(Boolean) && element("p", { class: kind }, ...children);
+}
+
+/**
+ * A link that opens details.
+ * @param {Partial<Choice>} choice
+ * @param {View} view
+ * @param {...Child} children
+ * @returns {Element}
+ */
+export function link(choice, view, ...children) {
+  return element("a", opening(choice, view), ...children);
+}
+
+/**
+ * A link to another view. `id` is what it stands for, whatever it says.
  * @param {string} id
- * @param {Child[]} children
- * @returns {void}
+ * @param {View} view
+ * @param {string} label
+ * @returns {Element}
  */
-export function fill(id, children) {
-  const target = document.getElementById(id);
-  if (target) patchChildren(target, element("div", {}, ...children));
+export function action(id, view, label) {
+  return element("a", { class: "action", href: address(view), "data-id": id }, label);
 }
 
 /**
- * Changes only what differs, so that focus, scrolling and selected text outlast a refresh.
- * @param {Element} old
- * @param {Element} fresh
- * @returns {void}
+ * Links on one line.
+ * @param {Element[]} links
+ * @returns {Element}
  */
-function patchChildren(old, fresh) {
-  const [olds, wanted] = [[...old.childNodes], [...fresh.childNodes]];
-  for (const extra of olds.slice(wanted.length)) extra.remove();
-  wanted.forEach((node, at) => {
-    const present = olds[at];
-    if (!present) {
-      old.append(node);
-    } else if (
-      present instanceof Element &&
-      node instanceof Element &&
-      present.tagName === node.tagName
-    ) {
-      patchAttributes(present, node);
-      patchChildren(present, node);
-    } else if (!present.isEqualNode(node)) {
-      present.replaceWith(node);
-    }
-  });
+export function series(links) {
+  return element("span", { class: "series", "data-id": "series" }, ...links);
 }
 
 /**
- * @param {Element} old
- * @param {Element} fresh
- * @returns {void}
+ * @param {string} iso
+ * @returns {Element}
  */
-function patchAttributes(old, fresh) {
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
+export function time(iso) {
+  const at = new Date(iso);
+  const isToday = at.toDateString() === new Date().toDateString();
+  const text = isToday ? at.toLocaleTimeString() : at.toLocaleString();
+  return element("time", { datetime: iso, title: iso }, text);
 }
 
 /**
@@ -102,44 +107,79 @@ export function bar(part, whole, tone) {
 }
 
 /**
- * A column whose name starts with `#` holds numbers.
+ * A column whose name starts with `#` holds numbers, and one with `*` long text. Where it is
+ * narrow, the style sheet stacks a row's cells, each with its `data-label`.
  * @param {string[]} columns
- * @param {Child[][]} rows
- * @returns {Element}
+ * @param {Row[]} rows
+ * @returns {Child}
  */
 export function table(columns, rows) {
-  /** @type {(tag: string, cells: Child[]) => Element} */
-  const row = (tag, cells) =>
+  const heads = columns.map((name) => ({
+    class: { "#": "number", "*": "long" }[name.charAt(0)] ?? "",
+    "data-label": name.replace(/^[#*]/, ""),
+  }));
+  const head = element("tr", {}, ...heads.map((it) => element("th", it, it["data-label"])));
+  const body = rows.map(({ id, cells }) =>
+    element("tr", { "data-id": id }, ...cells.map((it, at) => element("td", heads[at] ?? {}, it))),
+  );
+  return (
+    rows.length > 0 &&
     element(
-      "tr",
-      {},
-      ...cells.map((cell, at) =>
-        element(tag, columns[at]?.startsWith("#") ? { class: "number" } : {}, cell),
-      ),
-    );
-  const names = columns.map((name) => name.replace("#", ""));
-  const head = element("thead", {}, row("th", names));
-  const body = element("tbody", {}, ...rows.map((cells) => row("td", cells)));
-  return element("div", { class: "scroll" }, element("table", {}, head, body));
+      "table",
+      { "data-id": columns.join() },
+      element("thead", {}, head),
+      element("tbody", {}, ...body),
+    )
+  );
 }
 
 /**
- * The first `limit` items, or all once the reader has asked, and the button that asks.
- * @template T
+ * Names and values. Those without a value are left out.
+ * @param {Record<string, Child>} values
+ * @returns {Element}
+ */
+export function facts(values) {
+  const rows = Object.entries(values).map(
+    ([name, value]) =>
+      value &&
+      element("div", { "data-id": name }, element("dt", {}, name), element("dd", {}, value)),
+  );
+  return element("dl", {}, ...rows);
+}
+
+/**
+ * The first `limit` items, or all once the reader has asked, and the link that asks. An item that
+ * is held stays, wherever it has moved to.
+ * @template {{id: string}} T
  * @param {T[]} items
  * @param {number} limit
- * @param {string} section
+ * @param {string} list
  * @param {View} view
  * @returns {[T[], Child]}
  */
-export function shorten(items, limit, section, view) {
+export function shorten(items, limit, list, view) {
   if (items.length <= limit) return [items, null];
-  const whole = view.expanded.has(section);
-  const label = whole ? "Show fewer" : `Show all ${items.length}`;
-  const button = element(
-    "button",
-    { type: "button", class: "more", "data-expand": section },
-    label,
-  );
-  return [whole ? items : items.slice(0, limit), button];
+  const id = `all/${list}`;
+  if (view.expanded.includes(list)) {
+    const expanded = view.expanded.filter((it) => it !== list);
+    return [items, action(id, { ...view, expanded }, "Show fewer")];
+  }
+  return [
+    items.filter((item, at) => at < limit || view.held?.has(item.id)),
+    action(id, { ...view, expanded: [...view.expanded, list] }, `Show all ${number(items.length)}`),
+  ];
+}
+
+/**
+ * A table under a heading, shortened, or nothing if it has no rows.
+ * @param {Element} heading
+ * @param {string[]} columns
+ * @param {Row[]} rows
+ * @param {string} list
+ * @param {View} view
+ * @returns {Child[]}
+ */
+export function listing(heading, columns, rows, list, view) {
+  const [shown, more] = shorten(rows, 10, list, view);
+  return rows.length > 0 ? [heading, table(columns, shown), more] : [];
 }

@@ -1,7 +1,4 @@
-// Numbers, times and states as the page words them.
-
-/** @type {Tone[]} The worst first. */
-export const TONES = ["bad", "warn", "good", "idle"];
+// Numbers, times and names as the page words them.
 
 /**
  * @param {number} value
@@ -34,9 +31,10 @@ export function bytes(value) {
  * @returns {string}
  */
 export function duration(seconds) {
+  if (seconds > 0 && seconds < 0.01) return `${(seconds * 1000).toFixed(1)} ms`;
   if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 120) return `${seconds.toFixed(1)} s`;
-  return `${Math.round(seconds / 60)} min`;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
 /**
@@ -62,32 +60,29 @@ export function sum(items, value) {
 }
 
 /**
- * @param {PluginStatus} plugin
- * @returns {Tone}
+ * The parts that are there, on one line.
+ * @param {...(string | null | undefined | false)} parts
+ * @returns {string}
  */
-export function pluginTone({ state, failingKeys, reconciles }) {
-  if (state === "failed" || (failingKeys > 0 && reconciles.success === 0)) return "bad";
-  if (state === "standby" || state === "paused") return "idle";
-  return state === "active" && failingKeys === 0 ? "good" : "warn";
-}
-
-/**
- * @param {Informer} informer
- * @returns {Tone}
- */
-export function informerTone({ state, reason, optional }) {
-  if (state === "synced") return "good";
-  return !optional && (state === "stale" || (state === "pending" && reason)) ? "bad" : "warn";
+export function joined(...parts) {
+  return parts.filter(Boolean).join(" · ");
 }
 
 /**
  * @param {Informer} informer
  * @returns {string}
  */
-export function informerState({ state, reason, listed, expected }) {
-  if (state === "pending" && reason) return reason;
-  if (state === "synced" || state === "stale" || listed === null) return state;
-  return `listing ${number(listed)}${expected ? ` of ${number(expected)}` : ""}`;
+export function kindName({ resource, apiVersion }) {
+  return apiVersion.includes("/") ? `${resource}.${apiVersion.split("/")[0]}` : resource;
+}
+
+/**
+ * The same for all informers of one kind in the host's cluster, or in all members together.
+ * @param {Informer} informer
+ * @returns {string}
+ */
+export function kindId(informer) {
+  return `${informer.member ? "members/" : ""}${kindName(informer)}`;
 }
 
 /**
@@ -97,7 +92,24 @@ export function informerState({ state, reason, listed, expected }) {
  */
 export function scope({ apiVersion, namespace, labelSelector, fieldSelector, metadataOnly }) {
   const place = namespace && `in ${namespace}`;
-  return [apiVersion, place, labelSelector, fieldSelector, metadataOnly && "metadata only"]
-    .filter(Boolean)
-    .join(" · ");
+  return joined(apiVersion, place, labelSelector, fieldSelector, metadataOnly && "metadata only");
+}
+
+/**
+ * `text` as one word of a shell.
+ * @param {string} text
+ * @returns {string}
+ */
+export function shellWord(text) {
+  return /^[\w.:/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/**
+ * `command`, made to ask the host that serves this page.
+ * @param {string} command
+ * @returns {string}
+ */
+export function withUrl(command) {
+  const url = location.origin + location.pathname.replace(/\/$/, "");
+  return `${command} --url ${shellWord(url)}`;
 }

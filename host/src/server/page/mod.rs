@@ -11,19 +11,27 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/page/icon.svg", "image/svg+xml", include_str!("icon.svg")),
     ("/page/main.js", SCRIPT, include_str!("main.js")),
+    ("/page/address.js", SCRIPT, include_str!("address.js")),
+    ("/page/api.js", SCRIPT, include_str!("api.js")),
+    ("/page/details.js", SCRIPT, include_str!("details.js")),
     ("/page/dom.js", SCRIPT, include_str!("dom.js")),
+    ("/page/filter.js", SCRIPT, include_str!("filter.js")),
     ("/page/format.js", SCRIPT, include_str!("format.js")),
     ("/page/graph.js", SCRIPT, include_str!("graph.js")),
+    ("/page/keys.js", SCRIPT, include_str!("keys.js")),
     ("/page/panels.js", SCRIPT, include_str!("panels.js")),
+    ("/page/patch.js", SCRIPT, include_str!("patch.js")),
+    ("/page/summary.js", SCRIPT, include_str!("summary.js")),
+    ("/page/tones.js", SCRIPT, include_str!("tones.js")),
 ];
 
 pub fn routes() -> Router {
-    FILES.into_iter().fold(Router::new(), |routes, (path, content_type, content)| {
+    FILES.iter().fold(Router::new(), |routes, &(path, content_type, content)| {
         let headers =
             [(header::CONTENT_TYPE, content_type), (header::CONTENT_SECURITY_POLICY, POLICY)];
         routes.route(path, get(async move || (headers, content)))

@@ -5,6 +5,7 @@ interface Informer {
   state: "pending" | "syncing" | "synced" | "stale";
   reason: string | null;
   message: string | null;
+  staleInSeconds: number | null;
   member: string | null;
   apiVersion: string;
   resource: string;
@@ -32,10 +33,12 @@ interface Controller {
 
 interface Webhook {
   name: string;
+  check: string;
   type: "validating" | "mutating" | "conversion";
   resource: string;
   failurePolicy: "Fail" | "Ignore" | null;
   reason: string | null;
+  message: string | null;
   allowed: number;
   denied: number;
   failed: number;
@@ -65,6 +68,60 @@ interface PluginStatus {
   usage: { cpuSeconds: number; peakMemoryBytes: number; requests: number; writes: number };
 }
 
+interface PluginObject {
+  namespace: string;
+  name: string;
+  generation: number;
+  module: string;
+  admitted: boolean;
+  ready: boolean | null;
+  reason: string | null;
+  message: string | null;
+  stalled: boolean;
+}
+
+interface FailingKey {
+  plugin: string;
+  controller: string;
+  key: string;
+  failures: number;
+  terminal: boolean;
+  lastError: string;
+}
+
+interface KeyReport {
+  controller: string;
+  key: string;
+  state: "idle" | "queued" | "delayed" | "parked" | "running";
+  reason: string | null;
+  nextInSeconds: number | null;
+  failures: number;
+  slowed: boolean;
+  lastError: string | null;
+  calls: Call[];
+}
+
+interface Call {
+  started: string;
+  seconds: number;
+  cpuSeconds: number;
+  causes: string[];
+  wokenBy: string | null;
+  steps: Step[];
+  stepsOmitted: number;
+  result: "done" | "requeue" | "error" | "terminal" | "aborted";
+  message: string | null;
+}
+
+interface Step {
+  call: string;
+  subject: string;
+  outcome: string;
+  failed: boolean;
+  warnings?: string[];
+  seconds: number;
+}
+
 interface Member {
   name: string;
   reason: string | null;
@@ -79,6 +136,7 @@ interface Finding {
   message: string | null;
   remedy: string;
   plugins: string[];
+  keys: string[];
 }
 
 interface Host {
@@ -88,23 +146,65 @@ interface Host {
   leadership: { lease: string; leader: boolean; holder: string | null } | null;
 }
 
+interface Page<T> {
+  items: T[];
+  continue?: string | null;
+}
+
 interface Status {
   host: Host;
   plugins: PluginStatus[];
   informers: Informer[];
   members: Member[];
+  objects: PluginObject[];
   findings: Finding[];
+  /** The view's page of those that the filter finds. */
+  failing: Page<FailingKey>;
+  chosen: Chosen;
+  lookup: Lookup;
+}
+
+/** What was loaded for the details of `id`. */
+interface Chosen {
+  id: string;
+  failing: FailingKey[];
+  reports: KeyReport[];
+}
+
+/** The plugins that know a key. */
+interface Lookup {
+  key: string;
+  knownTo: string[];
 }
 
 /** How a thing is doing. Each is also a class in the style sheet. */
 type Tone = "bad" | "warn" | "good" | "idle";
 
-/** What the reader has chosen to see. */
-interface View {
-  /** In lower case. */
-  filter: string;
-  /** The id of a node of the picture, or empty. */
-  selected: string;
-  /** The sections whose long lists are shown whole. */
-  expanded: Set<string>;
+/** A state, and its colour. */
+interface Verdict {
+  tone: Tone;
+  state: string;
 }
+
+/** What the details are about: a plugin, one of its keys, a kind or a member. */
+interface Choice {
+  plugin: string;
+  /** A singleton's is empty. */
+  key: string | null;
+  kind: string;
+  member: string;
+}
+
+/** What the reader has chosen to see. */
+interface View extends Choice {
+  filter: string;
+  /** The token of a page of failing keys. */
+  page: string;
+  /** The long lists that are shown whole. */
+  expanded: string[];
+  /** The ids of what has the focus, or will get it back. They are not in the address. */
+  held?: Set<string | null>;
+}
+
+/** The content of a section, or nothing if it has none. */
+type Panel = (status: Status, view: View) => import("./dom.js").Child[];

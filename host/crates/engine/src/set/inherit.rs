@@ -21,7 +21,7 @@ impl ControllerSet {
                     && kind(older, old) == kind(self, controller)
             };
             let Some(old) = older.controllers.iter().find(same) else { continue };
-            let memories = std::mem::take(&mut old.tracker.lock().keys);
+            let memories = old.tracker.lock().take_memories();
             controller.orphaning.inherit(&old.orphaning);
             if is_resolved {
                 self.inherit_scope(controller, older, old);

@@ -1,17 +1,24 @@
 //! A set's controllers and keys, as the status shows them.
 
-use berth_model::history::{KeyReport, KeyState};
+use std::sync::Arc;
+
+use berth_model::history::{FailingKey, KeyReport, KeyState};
 use berth_model::key::Key;
 use berth_model::status::{ControllerStatus, Work};
 use tokio::time::Instant;
 
 use super::ControllerSet;
 use crate::controller::Controller;
+use crate::memory::Memory;
 use crate::queue::Place;
+
+/// Failing keys that are copied in one hold of a tracker's lock, which events wait for.
+const BATCH: usize = 32;
 
 impl ControllerSet {
     pub fn statuses(&self) -> Vec<ControllerStatus> {
         let reason = self.gate.term().err().map(|closed| closed.to_string());
+        let is_standby = self.gate.is_standby();
         let status = |controller: &Controller| {
             let (mut tracker, now) = (controller.tracker.lock(), Instant::now());
             let (failing_keys, slowed_keys) = tracker.troubled_keys(now);
@@ -23,7 +30,7 @@ impl ControllerSet {
                 workers: self.workers(),
                 running: tracker.running.len(),
                 queued: tracker.queue.due(now),
-                failing_keys,
+                failing_keys: if is_standby { 0 } else { failing_keys },
                 slowed_keys,
                 work: Work {
                     unfinished_seconds: running().sum(),
@@ -33,6 +40,34 @@ impl ControllerSet {
             }
         };
         self.controllers.iter().map(status).collect()
+    }
+
+    /// The failing keys of the controller at `position`, in order, from behind `after`. A standby
+    /// has none: the leader may have mended those that failed here.
+    pub fn failing_keys(
+        self: Arc<Self>,
+        position: usize,
+        mut after: Option<String>,
+    ) -> impl Iterator<Item = FailingKey> {
+        let batches = std::iter::from_fn(move || {
+            if self.gate.is_standby() {
+                return None;
+            }
+            let controller = &self.controllers[position];
+            let describe = |(key, memory): (&Key, &Memory)| FailingKey {
+                plugin: self.plugin.clone(),
+                controller: controller.declared.name.clone(),
+                key: key.to_string(),
+                failures: memory.failures,
+                terminal: memory.is_terminal,
+                last_error: memory.last_error.clone().unwrap_or_default(),
+            };
+            let tracker = controller.tracker.lock();
+            let batch = Vec::from_iter(tracker.failing(after.as_deref()).take(BATCH).map(describe));
+            after = Some(batch.last()?.key.clone());
+            Some(batch)
+        });
+        batches.flatten()
     }
 
     /// What each controller is doing about `key`, and whether it knows such a key. A singleton's

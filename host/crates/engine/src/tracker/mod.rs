@@ -1,7 +1,8 @@
 //! All that one controller decides, with no I/O and no clock of its own: which keys an event
 //! wakes, which is called next, and what follows from a call's outcome.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,7 +42,7 @@ pub struct Tracker {
     debounce: Option<Debounce>,
     wakes_on_own_writes: bool,
     /// So that a probe need not look at all keys. The second has all that are slowed, and some that were.
-    failing: HashSet<Key>,
+    failing: BTreeSet<Key>,
     slowed: HashSet<Key>,
 }
 
@@ -99,6 +100,12 @@ impl Tracker {
 
     pub fn memory(&mut self, key: &Key) -> &mut Memory {
         self.keys.entry(key.clone()).or_default()
+    }
+
+    /// For the version that takes over, whose keys start without failures.
+    pub fn take_memories(&mut self) -> HashMap<Key, Box<Memory>> {
+        self.failing.clear();
+        std::mem::take(&mut self.keys)
     }
 
     /// Wakes every key that `event` concerns, once.
@@ -257,6 +264,7 @@ impl Tracker {
             Outcome::Error(message) | Outcome::Terminal(message) => {
                 memory.failures = memory.failures.saturating_add(1);
                 memory.last_error = Some(message.as_str().into());
+                memory.is_terminal = matches!(outcome, Outcome::Terminal(_));
             }
             Outcome::Done | Outcome::Requeue(_) => {
                 (memory.failures, memory.last_error) = (0, None);
@@ -316,6 +324,12 @@ impl Tracker {
     pub fn troubled_keys(&mut self, now: Instant) -> (usize, usize) {
         self.slowed.retain(|key| self.keys.get(key).is_some_and(|it| it.limiter.is_slowed(now)));
         (self.failing.len(), self.slowed.len())
+    }
+
+    /// The keys whose last call failed, in order, from behind `after`.
+    pub fn failing(&self, after: Option<&str>) -> impl Iterator<Item = (&Key, &Memory)> {
+        let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        self.failing.range::<str, _>(range).filter_map(|key| Some((key, &**self.keys.get(key)?)))
     }
 
     fn count(&mut self, key: &Key, outcome: &Outcome, now: Instant) {

@@ -314,3 +314,31 @@ async fn a_write_that_got_no_answer_parks_its_key_once() {
     sleep(seconds(20)).await;
     assert_eq!(gaps(&fixture.calls().await), [5005, 10].map(Duration::from_millis));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_failing_keys_are_those_whose_last_call_failed_on_this_leader() {
+    let it = Fixture::new();
+    let names = Vec::from_iter((0..70).map(|n| format!("k{n:02}")));
+    it.put_foos(&Vec::from_iter(names.iter().map(String::as_str)));
+    let _workers = it.start(async |job| match job.ticket.key.name() {
+        "k69" => Outcome::Terminal("never".into()),
+        _ if job.ticket.failures < 8 => Outcome::Error("not yet".into()),
+        _ => Outcome::Done,
+    });
+    let failing =
+        |after: Option<&str>| Vec::from_iter(it.set.clone().failing_keys(0, after.map(Into::into)));
+    settle().await;
+    let listed = Vec::from_iter(failing(None).into_iter().map(|it| it.key.replace("shop/", "")));
+    assert_eq!(listed, names);
+    assert_eq!(
+        Vec::from_iter(failing(Some("shop/k67")).iter().map(|it| it.terminal)),
+        [false, true]
+    );
+
+    sleep(seconds(10)).await;
+    let [left] = failing(None).try_into().unwrap();
+    assert_eq!((&*left.key, left.failures, &*left.last_error), ("shop/k69", 1, "never"));
+
+    it.elect(None);
+    assert_eq!((failing(None).len(), it.set.statuses()[0].failing_keys), (0, 0));
+}

@@ -137,7 +137,10 @@ impl File {
             (_, Some(old)) if Arc::ptr_eq(old, &new) => {}
             (Some(error), Some(old)) if old.error() == Some(error) => return old.clone(),
             (Some(error), _) => tracing::warn!(member, %error, "member cannot be used"),
-            (None, _) => tracing::info!(member, address = new.address(), "member joined"),
+            (None, _) => {
+                tracing::info!(member, address = new.address(), "member joined");
+                new.keep_checking();
+            }
         }
         new
     }

@@ -199,10 +199,11 @@ impl Informer {
             let store = self.store();
             (store.len(), store.bytes() as u64)
         };
-        let progress = self.progress.lock();
+        let (progress, now) = (self.progress.lock(), Instant::now());
         InformerStatus {
             check: self.check(),
-            state: progress.state(Instant::now()),
+            state: progress.state(now),
+            stale_in_seconds: progress.stale_in(now).map(|left| left.as_secs()),
             reason: progress.failure.as_ref().map(|failure| failure.class()),
             message: progress.failure.as_ref().map(|failure| failure.message.clone()),
             member: self.cluster.member().map(str::to_owned),

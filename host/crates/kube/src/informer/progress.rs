@@ -71,6 +71,13 @@ impl Progress {
         self.as_of.map(|as_of| as_of + self.stale_after)
     }
 
+    /// How long it stays synced, if it has failed or its proof is overdue. One that keeps up has its
+    /// next proof before the last sixth of its time.
+    pub fn stale_in(&self, now: Instant) -> Option<Duration> {
+        let left = self.stale_at().filter(|limit| now < *limit)? - now;
+        (self.failure.is_some() || left < self.stale_after / 6).then_some(left)
+    }
+
     pub fn summary(&self, now: Instant) -> Summary {
         Summary {
             has_synced: self.first_sync.is_some(),
@@ -131,6 +138,20 @@ mod tests {
         progress.fail(Failure::from_status(Some(403), b"", None));
         assert_eq!(progress.state(at(140)), Pending);
         assert_eq!(progress.first_sync, Some(Duration::from_secs(10)));
+    }
+
+    #[test]
+    fn staleness_is_foretold_after_a_failure_or_a_long_silence() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut progress = Progress::new(Duration::from_secs(120), start);
+        let left = |it: &Progress, now| it.stale_in(at(now)).map(|left| left.as_secs());
+        progress.prove(at(0), at(0));
+        assert_eq!([100, 101, 120].map(|now| left(&progress, now)), [None, Some(19), None]);
+        progress.fail(Failure::unreachable("refused"));
+        assert_eq!(left(&progress, 1), Some(119));
+        progress.prove(at(2), at(2));
+        assert_eq!(left(&progress, 2), None);
     }
 
     #[test]

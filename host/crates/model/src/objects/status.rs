@@ -18,6 +18,8 @@ pub struct Status {
     pub candidate: Option<Candidate>,
     pub informers: Vec<Informer>,
     pub failing_keys: usize,
+    /// The first few of them.
+    pub failing: Vec<Failing>,
     /// What the newest generation that could be pulled runs, on every replica.
     pub resolved: Option<Resolved>,
     pub last_good: Option<LastGood>,
@@ -42,6 +44,14 @@ pub struct Informer {
     pub state: InformerState,
     #[serde(default)]
     pub reason: Option<Reason>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Failing {
+    pub controller: String,
+    pub key: String,
+    pub last_error: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +85,10 @@ impl Status {
 
     pub fn ready(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.name == "Ready")
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.name == "Stalled")
     }
 
     /// The manifest that `generation` has resolved to.

@@ -1,14 +1,16 @@
 //! Plugins and their informers, as the status shows them.
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use berth_engine::{ControllerSet, Obstacle};
 use berth_kube::informer::{Informer, Spec};
-use berth_model::history::KeyReport;
+use berth_model::history::{FailingKey, KeyPosition, KeyReport};
 use berth_model::key::Key;
 use berth_model::status::{Candidate, InformerState, InformerStatus, PluginState, PluginStatus};
+use berth_model::text::EXAMPLES;
 
 use super::slot::{Slot, Stage, State};
 use crate::context::Context;
@@ -78,6 +80,26 @@ fn sets(context: &Context) -> impl Iterator<Item = (Option<Key>, Arc<ControllerS
     [(None, context.plugin.set.clone())].into_iter().chain(declared)
 }
 
+/// In order, from behind `after`. They are read as the iterator advances.
+fn failing_keys(
+    context: &Context,
+    after: &KeyPosition,
+) -> impl Iterator<Item = FailingKey> + use<> {
+    let mut controllers = BTreeMap::new();
+    for (_, set) in sets(context) {
+        for (position, controller) in set.controllers.iter().enumerate() {
+            let name = &controller.declared.name;
+            let behind = match (&set.plugin, name).cmp(&(&after.plugin, &after.controller)) {
+                Ordering::Less => continue,
+                Ordering::Equal => Some(after.key.clone()),
+                Ordering::Greater => None,
+            };
+            controllers.insert(name.clone(), set.clone().failing_keys(position, behind));
+        }
+    }
+    controllers.into_values().flatten()
+}
+
 impl Slot {
     /// None once it has been removed and has stopped.
     pub fn status(&self, informers: &mut InformerTable) -> Option<PluginStatus> {
@@ -121,6 +143,11 @@ impl Slot {
         Some(status)
     }
 
+    pub fn failing_keys(&self, after: &KeyPosition) -> impl Iterator<Item = FailingKey> + use<> {
+        let running = self.state.lock().running.clone();
+        running.map(|context| failing_keys(&context, after)).into_iter().flatten()
+    }
+
     pub fn why(&self, key: &str) -> Vec<KeyReport> {
         let Some(context) = self.state.lock().running.clone() else { return Vec::new() };
         let reports = sets(&context).flat_map(|(_, set)| set.reports(key));
@@ -161,5 +188,8 @@ fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mu
             status.slowed_keys += controller.slowed_keys;
             status.controllers.push(controller);
         }
+    }
+    if status.failing_keys > 0 {
+        status.failing = failing_keys(context, &KeyPosition::default()).take(EXAMPLES).collect();
     }
 }

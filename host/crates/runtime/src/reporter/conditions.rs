@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_engine::Obstacle;
-use berth_model::objects::status::{Condition, Informer, LastGood, Status};
+use berth_model::objects::status::{Condition, Failing, Informer, LastGood, Status};
 use berth_model::status::{Candidate, InformerState, PluginState, PluginStatus, WebhookStatus};
 use berth_model::text::{self, MAX_MESSAGE};
 use jiff::Timestamp;
@@ -17,6 +17,8 @@ const TRAPS: u32 = 2;
 /// If the last good release traps on more keys than this, no trap is held against the next.
 const MAX_TRAPPING: usize = 50;
 const MAX_INFORMERS: usize = 50;
+/// Bytes of a failing key's error.
+const MAX_ERROR: usize = 512;
 
 #[derive(Default)]
 pub struct Facts {
@@ -83,6 +85,7 @@ pub fn status(plugin: &Plugin, facts: Facts, now: Timestamp) -> Status {
             ),
         ),
         informers: informers(&facts.status),
+        failing: failing(&facts.status),
         digest: facts.running.map(|running| running.digest),
         candidate: facts.status.candidate.map(shorten),
         failing_keys: facts.status.failing_keys,
@@ -190,6 +193,14 @@ fn conditions(
         .chain(abnormal.map(|name| (name, true)))
         .map(condition)
         .collect()
+}
+
+fn failing(status: &PluginStatus) -> Vec<Failing> {
+    Vec::from_iter(status.failing.iter().map(|it| Failing {
+        controller: it.controller.clone(),
+        key: it.key.clone(),
+        last_error: text::printable(&text::abridge(&it.last_error, MAX_ERROR)).into_owned(),
+    }))
 }
 
 /// One for each check, those that are not synced first.

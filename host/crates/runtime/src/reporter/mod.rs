@@ -9,7 +9,7 @@ use std::time::Duration;
 use berth_kube::cluster::{Cluster, Request};
 use berth_model::key::Key;
 use berth_model::objects::API_VERSION;
-use berth_model::objects::status::{Condition, Status};
+use berth_model::objects::status::{Condition, Failing, Status};
 use berth_model::status::PluginStatus;
 use berth_model::text;
 use berth_system::pace;
@@ -51,7 +51,7 @@ pub async fn report(supervisor: Arc<Supervisor>, mut plugins: watch::Receiver<Ve
         let mut before = std::mem::take(&mut sent);
         for plugin in all.iter().take_while(|_| environment.leadership.term().is_some()) {
             let (key, version) = (&plugin.object.key, &plugin.object.resource_version);
-            let status =
+            let mut status =
                 conditions::status(plugin, facts(&supervisor, plugin), jiff::Timestamp::now());
             // Its plugins stop, but the Plugins go on under the next leader.
             if supervisor.is_shutting_down() {
@@ -59,6 +59,9 @@ pub async fn report(supervisor: Arc<Supervisor>, mut plugins: watch::Receiver<Ve
             }
             is_under_way |= status.conditions.iter().any(|it| it.name == "Reconciling");
             let mut last = before.remove(key);
+            if last.as_ref().is_some_and(|last| last.at.elapsed() <= DETAIL_GAP) {
+                hold_back_new_failures(&plugin.status, &mut status);
+            }
             if is_due(plugin, &status, last.as_ref()) {
                 let written = write_status(&environment.cluster, key, version, &status).await;
                 let mut failures = 0;
@@ -92,11 +95,23 @@ fn is_transition(old: &Status, new: &Status) -> bool {
     old != new
 }
 
+/// A mended key leaves the status at once. So that keys which fail now and then do not cause one
+/// write after another, a new one waits for the gap between details.
+fn hold_back_new_failures(old: &Status, new: &mut Status) {
+    if !is_transition(old, new) {
+        let is_named = |it: &Failing| {
+            old.failing.iter().any(|old| old.controller == it.controller && old.key == it.key)
+        };
+        new.failing.retain(is_named);
+    }
+}
+
 fn is_due(plugin: &Plugin, status: &Status, last: Option<&Sent>) -> bool {
     let old = &plugin.status;
     let Some(last) = last else { return old != status };
     let is_urgent = |old: &Status| {
         is_transition(old, status)
+            || status.failing.len() < old.failing.len()
             || (old.state, &old.digest, &old.last_good)
                 != (status.state, &status.digest, &status.last_good)
     };
@@ -135,13 +150,15 @@ fn facts(supervisor: &Supervisor, plugin: &Plugin) -> Facts {
     let running = state.running.zip(state.generation).map(|(context, generation)| {
         let (state, obstacle) = context.plugin.set.gate.state();
         let has_visited_all = context.plugin.set.has_visited_all();
+        // A run-time controller that has ended is not called again, so nothing else ends its traps.
+        let traps = context.traps.of(|name| status.controllers.iter().any(|it| it.name == name));
         Running {
             generation,
             digest: context.guest.digest().to_owned(),
             state,
             obstacle,
             has_visited_all,
-            traps: context.traps.all(),
+            traps,
         }
     });
     Facts { status, refusal, obstacle, running }
@@ -151,11 +168,10 @@ fn facts(supervisor: &Supervisor, plugin: &Plugin) -> Facts {
 async fn announce(cluster: &Cluster, plugin: &Plugin, status: &Status) {
     let Some(Condition { reason, message, .. }) = status.ready() else { return };
     let (key, now) = (&plugin.object.key, format!("{:.0}", jiff::Timestamp::now()));
-    let is_stalled = status.conditions.iter().any(|it| it.name == "Stalled");
     let event = json!({
         "metadata": {"generateName": format!("{}.", key.name())},
         "involvedObject": {"apiVersion": API_VERSION, "kind": "Plugin", "namespace": key.namespace(), "name": key.name(), "uid": plugin.object.uid},
-        "type": if is_stalled { "Warning" } else { "Normal" },
+        "type": if status.is_stalled() { "Warning" } else { "Normal" },
         "reason": reason, "message": text::abridge(message, 1000),
         "source": {"component": "berth"}, "reportingComponent": "berth",
         "firstTimestamp": now, "lastTimestamp": now, "count": 1,

@@ -4,10 +4,14 @@
 //! once, and a probe waits for it in their place. If the probe fails too it is *down*, and its
 //! informers stop. If it answers it may be merely slow, so it is given one call at a time, with
 //! a longer timeout, until it is quick again.
+//!
+//! Apart from that, each member is *checked* now and then. That holds up nothing, and is only for
+//! the status: a member that no plugin uses would otherwise look well whatever became of it.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use berth_model::status::{Contact, Reason};
 use berth_system::pace;
 use berth_system::task::vital;
 use tokio::sync::watch;
@@ -24,6 +28,8 @@ const QUICK: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The first and the longest pause before a probe.
 const PROBE_PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(3));
+/// The pause after a check that was answered, and after one that failed.
+const CHECK_PAUSES: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(2));
 
 pub struct Health {
     state: watch::Sender<State>,
@@ -42,6 +48,8 @@ struct State {
     /// By [`RequestKind`]. They are judged apart: a slow webhook holds up only writes.
     flows: [Flow; 2],
     openings: u64,
+    /// Of the last check.
+    contact: Contact,
 }
 
 #[derive(Default)]
@@ -63,9 +71,15 @@ pub struct Turn<'a> {
 
 impl Health {
     pub fn new(announce: impl Fn() + Send + Sync + 'static) -> Self {
-        let (answering, flows) = (Ok(Instant::now()), Default::default());
-        let state =
-            State { answering, down: false, probing: false, silences: 0, flows, openings: 0 };
+        let state = State {
+            answering: Ok(Instant::now()),
+            down: false,
+            probing: false,
+            silences: 0,
+            flows: Default::default(),
+            openings: 0,
+            contact: Contact::Unchecked,
+        };
         Self { state: watch::Sender::new(state), announce: Box::new(announce) }
     }
 
@@ -138,6 +152,18 @@ impl Cluster {
             let silences = health.state.borrow().silences;
             self.io().spawn(vital("probe", probe(Arc::downgrade(self), silences)));
         }
+    }
+
+    /// Has a member checked for as long as it lives. Call it once.
+    pub(crate) fn keep_checking(self: &Arc<Self>) {
+        self.io().spawn(vital("check", check(Arc::downgrade(self))));
+    }
+
+    /// Whether a member answers, by its calls and its last check.
+    pub fn contact(&self) -> Contact {
+        let Some(health) = &self.health else { return Contact::Unchecked };
+        let state = health.state.borrow();
+        state.answering.as_ref().err().map_or_else(|| state.contact.clone(), failed_contact)
     }
 
     pub fn is_down(&self) -> bool {
@@ -217,14 +243,36 @@ impl Drop for Turn<'_> {
     }
 }
 
+fn failed_contact(failure: &Failure) -> Contact {
+    Contact::Fails(failure.class(), failure.message.clone())
+}
+
+fn version() -> Request {
+    Request::get("/version".into()).timeout(PROBE_TIMEOUT)
+}
+
+async fn check(cluster: Weak<Cluster>) {
+    while let Some(cluster) = cluster.upgrade() {
+        let Some(health) = &cluster.health else { return };
+        // Any other refusal shows that the server is there, and knows the user.
+        let counts = |it: &Failure| it.is_outage() || it.class() == Reason::Unauthorized;
+        let (contact, pause) = match cluster.send(&version()).await.err().filter(counts) {
+            None => (Contact::Answers, CHECK_PAUSES.0),
+            Some(failure) => (failed_contact(&failure), CHECK_PAUSES.1),
+        };
+        health.update(|state| state.contact = contact);
+        drop(cluster);
+        sleep(pace::jitter(pause)).await;
+    }
+}
+
 /// `silences` slows it down where the probe is answered and the calls never are.
 async fn probe(cluster: Weak<Cluster>, silences: u32) {
     for failures in silences.. {
         sleep(pace::jitter(pace::backoff(PROBE_PAUSES.0, PROBE_PAUSES.1, failures))).await;
         let Some(cluster) = cluster.upgrade() else { return };
         let Some(health) = &cluster.health else { return };
-        let request = Request::get("/version".into()).timeout(PROBE_TIMEOUT);
-        let failure = cluster.send(&request).await.err().filter(Failure::is_outage);
+        let failure = cluster.send(&version()).await.err().filter(Failure::is_outage);
         let was_down = health.update(|state| {
             match &failure {
                 Some(failure) => state.answering = Err(failure.clone()),

@@ -14,7 +14,7 @@ use berth_kube::informer::{Informer, Informers, Object, Spec, Subscription};
 use berth_model::key::Key;
 use berth_model::objects::status::Status;
 use berth_model::objects::{self, Grantee};
-use berth_model::status::PluginState;
+use berth_model::status::{PluginObject, PluginState};
 use berth_registry::Registries;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
@@ -44,10 +44,46 @@ pub struct Plugin {
     pub(crate) status: Status,
     /// An error if no grant admits it.
     pub(crate) release: Result<Release, Fault>,
+    /// As its spec has it.
+    module: String,
     /// The names of the Secrets that it has read.
     secrets: Vec<String>,
     /// Stands for the object, its grant and those Secrets.
     inputs: u64,
+}
+
+impl Plugin {
+    /// Every replica knows a refusal by the grants. The rest is as the leader has reported it.
+    pub(crate) fn summary(&self, admitted: bool) -> PluginObject {
+        let Object { key, generation, .. } = &*self.object;
+        let current = self.status.ready().filter(|it| it.observed_generation == *generation);
+        let (ready, reason, message, stalled) = match (&self.release, current) {
+            (Err(Fault { reason: Reason::Pending, message }), _) => {
+                (Some(false), Some("Waiting".into()), Some(message.clone()), false)
+            }
+            (Err(Fault { reason, message }), _) => {
+                (Some(false), Some(format!("{reason:?}")), Some(message.clone()), true)
+            }
+            (Ok(_), Some(it)) => (
+                Some(it.status == "True"),
+                Some(it.reason.clone()),
+                Some(it.message.clone()),
+                self.status.is_stalled(),
+            ),
+            (Ok(_), None) => (None, None, None, false),
+        };
+        PluginObject {
+            namespace: key.namespace().to_owned(),
+            name: key.name().to_owned(),
+            generation: *generation,
+            module: self.module.clone(),
+            admitted,
+            ready,
+            reason,
+            message,
+            stalled,
+        }
+    }
 }
 
 impl Objects {
@@ -132,7 +168,8 @@ impl Objects {
             maker.release(&value["spec"], &status, &mut read)
         });
         let inputs = inputs(&mut self.secrets, &secrets);
-        Some(Arc::new(Plugin { object, status, release, secrets, inputs }))
+        let module = value["spec"]["module"].as_str().unwrap_or_default().to_owned();
+        Some(Arc::new(Plugin { object, status, release, module, secrets, inputs }))
     }
 }
 
