@@ -87,9 +87,8 @@ impl Identity {
     }
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, needless on loopback")]
 fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 impl Origin {

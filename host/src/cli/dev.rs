@@ -89,13 +89,13 @@ async fn serve(
     let copy = copy.transpose()?;
     let shown = copy.as_ref().map_or_else(|| plane.kubeconfig(), |copy| copy.to_path_buf());
     super::print(&format!("export KUBECONFIG={}\n", shown.display()));
-    let mut source = Source { kubeconfig: Some(plane.kubeconfig()), context: None };
+    let mut source = Source::file(plane.kubeconfig());
     let cluster = Cluster::connect(source.clone()).await?;
     let account =
         OptionFuture::from(rbac.then(|| least_rights::kubeconfig(&cluster, plane.admin())));
     let account = account.await.transpose()?;
     if let Some(kubeconfig) = &account {
-        (source.kubeconfig, host.admin) = (Some(kubeconfig.path().into()), Some(cluster.clone()));
+        (source, host.admin) = (Source::file(kubeconfig.path()), Some(cluster.clone()));
     }
     let Some(project) = project else { return host.run(source, signals).await };
     tokio::select! {

@@ -20,7 +20,7 @@ pub struct ClusterOptions {
 
 impl From<ClusterOptions> for Source {
     fn from(ClusterOptions { kubeconfig, context }: ClusterOptions) -> Self {
-        Self { kubeconfig, context }
+        Self::new(kubeconfig, context)
     }
 }
 

@@ -97,7 +97,7 @@ async fn change(random: &mut Rng, apis: [&Api; 2]) {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn served_watches_have_the_same_changes_while_the_wider_one_comes_and_goes() {
     let cluster = Cluster::own().await;
-    let source = Source { kubeconfig: Some(cluster.kubeconfig()), context: None };
+    let source = Source::file(cluster.kubeconfig());
     let client = cluster::Cluster::connect(source).await.unwrap();
     let (all, fresh) = (Spec::all(Kind::new("v1", "Pod", None).unwrap(), ""), || {
         Informers::new(seconds(120), None)

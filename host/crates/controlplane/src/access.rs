@@ -57,8 +57,11 @@ impl Access {
 
     /// A client on the current runtime that never retries, and ignores proxy variables.
     pub async fn client(&self) -> Result<kube::Client, Error> {
+        let mut kubeconfig = self.kubeconfig();
+        // Without one, kube reads the variables, and fails on some. It is taken out below.
+        kubeconfig["clusters"][0]["cluster"]["proxy-url"] = self.server.clone().into();
         let kubeconfig: Kubeconfig =
-            serde_json::from_value(self.kubeconfig()).map_err(|e| Error::Connect(e.into()))?;
+            serde_json::from_value(kubeconfig).map_err(|e| Error::Connect(e.into()))?;
         let mut config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
                 .await

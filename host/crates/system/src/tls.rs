@@ -46,9 +46,8 @@ impl Trust {
     }
 }
 
-#[expect(deprecated, reason = "it lacks post-quantum key exchange, but kube brings ring in anyway")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 pub fn certificates(file: &PathBuf) -> Result<Vec<CertificateDer<'static>>, Error> {

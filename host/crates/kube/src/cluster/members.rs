@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_kubeconfig::MAX_BYTES;
 use berth_model::name;
 use berth_system::{directory, read};
 use sha2::{Digest, Sha256};
@@ -12,8 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::client::Health;
-use super::source::MAX_BYTES;
+use super::client::{Health, NO_CREDENTIAL_YET};
 use super::{Cluster, Source};
 
 /// How long a scan waits for credential helpers. Slower ones are heard at a later scan.
@@ -94,12 +94,14 @@ impl MemberDirectory {
     /// Starts an attempt to use the file if one is due, and says whether the file has changed.
     fn look_at(&mut self, member: &str, path: PathBuf, old: Option<&Arc<Cluster>>) -> bool {
         let digest = Sha256::digest(read::file(&path, MAX_BYTES).unwrap_or_default()).to_vec();
-        let known = self.files.get(member).filter(|f| f.source.kubeconfig.as_ref() == Some(&path));
+        let known = self.files.get(member).filter(|f| f.source.path() == Some(&path));
         let changed = known.is_none_or(|file| file.digest != digest);
         let usable = old.filter(|old| known.is_some() && old.error().is_none()).cloned();
         // A broken one is tried at every scan: the fault may be in a file that it names.
         if changed || known.is_some_and(|file| usable.is_none() && file.joining.is_none()) {
-            let source = Source { kubeconfig: Some(path), context: None };
+            // The old source knows how often its helper has failed.
+            let source =
+                known.filter(|_| !changed).map_or(Source::file(path), |it| it.source.clone());
             let members = self.members.clone();
             let health = Health::new(move || members.send_modify(|_| {}));
             let join = Cluster::join(member.to_owned(), source.clone(), health);
@@ -130,7 +132,7 @@ impl File {
             (heard, self.joining) = (joined.ok(), None);
         }
         let new = heard.or_else(|| old.cloned()).unwrap_or_else(|| {
-            let error = self.source.unusable("its credential helper has not answered yet");
+            let error = self.source.unusable(NO_CREDENTIAL_YET);
             Cluster::unusable(member.to_owned(), self.source.clone(), error)
         });
         match (new.error(), old) {

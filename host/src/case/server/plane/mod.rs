@@ -60,7 +60,7 @@ impl Plane {
             Some(running) => running,
             None => {
                 let control = ControlPlane::start(Options::default()).await.map_err(failed)?;
-                let source = Source { kubeconfig: Some(control.kubeconfig()), context: None };
+                let source = Source::file(control.kubeconfig());
                 let cluster = Cluster::connect(source).await.map_err(failed)?;
                 Running { cluster, installed: Vec::new(), _control: control }
             }

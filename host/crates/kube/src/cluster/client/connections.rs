@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use berth_kubeconfig::{Dialer, Dialers};
 use berth_system::files::STREAMS;
 use bytes::Bytes;
 use http::{Method, Request, Response, Uri};
@@ -24,7 +25,6 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 use tower::{BoxError, ServiceExt};
 
-use super::dial::{Dialer, Dialers};
 use crate::cluster::request::Shared;
 
 /// The requests that have a connection each.

@@ -2,37 +2,35 @@
 
 mod catalog;
 mod connections;
-mod dial;
 mod discovery;
 mod health;
+mod link;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use berth_kubeconfig::{Config, Credential, Error, Source};
 use berth_model::status::{Reason, RequestCount};
 use berth_model::text;
 use berth_system::files::Use;
-use http::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
-use kube::client::ConfigExt;
+use http::header::RETRY_AFTER;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
-use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use tower::{BoxError, ServiceBuilder};
 
-use self::connections::{Connections, Io, Lasting};
+use self::connections::Io;
 use self::discovery::Discovery;
 pub use self::discovery::Served;
 pub(super) use self::health::Health;
-use super::impersonation::Impersonation;
-use super::source::{Error, Source};
+use self::link::Link;
 use super::warnings::{self, Warned};
 use super::{Failure, Request, Response};
 
+pub(super) const NO_CREDENTIAL_YET: &str = "its credential helper has not answered yet";
 const RENEWAL_GAP: Duration = Duration::from_secs(1);
 /// Client certificates, token files and kubeconfigs are replaced on disk before the old ones expire.
 const LONGEST_USE: Duration = Duration::from_secs(600);
@@ -57,25 +55,17 @@ pub struct Cluster {
     health: Option<Health>,
 }
 
-struct Link {
-    client: kube::Client,
-    url: http::Uri,
-    made: Instant,
-    lasting: Lasting,
-    /// The server has answered 401.
-    was_refused: bool,
-}
-
 impl Cluster {
-    /// Reads the configuration. It sends nothing, so an unreachable cluster is no error here.
+    /// Reads the configuration, and waits for its credential helper. It sends nothing, so an
+    /// unreachable cluster is no error here.
     pub async fn connect(mut source: Source) -> Result<Arc<Self>, Error> {
-        let link = link(&mut source, &Io(Handle::current()), Lasting::new()).await?;
+        let link = link(&mut source).await?;
         Ok(Self::new(None, source, Ok(link), None))
     }
 
     /// `source` stays unpinned: a member is whatever its file says now.
     pub(super) async fn join(member: String, source: Source, health: Health) -> Arc<Self> {
-        match link(&mut source.clone(), &Io(Handle::current()), Lasting::new()).await {
+        match link(&mut source.clone()).await {
             Ok(link) => Self::new(Some(member), source, Ok(link), Some(health)),
             Err(error) => Self::unusable(member, source, error),
         }
@@ -108,21 +98,13 @@ impl Cluster {
 
     /// A cluster whose `client` is answered within the process.
     pub fn in_memory(client: kube::Client) -> Arc<Self> {
-        // There are no credentials to renew, and the user's must never be read in their place.
-        let source = Source { kubeconfig: Some("/dev/null".into()), context: None };
-        let link = Link {
-            client,
-            url: http::Uri::default(),
-            made: Instant::now(),
-            lasting: Lasting::new(),
-            was_refused: false,
-        };
-        Self::new(None, source, Ok(link), None)
+        // The user's credentials must never be read for it.
+        Self::new(None, Source::file("/dev/null"), Ok(Link::in_memory(client)), None)
     }
 
     /// Whether [`Self::in_memory`] made it.
     pub fn is_in_memory(&self) -> bool {
-        self.link.as_ref().is_ok_and(|link| link.lock().url.authority().is_none())
+        self.link.as_ref().is_ok_and(|link| link.lock().config.is_none())
     }
 
     /// The same cluster, over connections of its own.
@@ -148,17 +130,23 @@ impl Cluster {
         self.link.as_ref().err()
     }
 
+    fn config(&self) -> Option<Arc<Config>> {
+        self.link.as_ref().ok()?.lock().config.clone()
+    }
+
     /// The namespace of the context, or of the Pod.
     pub fn namespace(&self) -> String {
-        let link = self.link.as_ref().ok();
-        link.map_or("default".into(), |link| link.lock().client.default_namespace().to_owned())
+        self.config().map_or("default".into(), |config| config.namespace.clone())
+    }
+
+    /// Where kubectl puts an object that names no namespace.
+    pub fn object_namespace(&self) -> String {
+        self.config().map_or("default".into(), |config| config.object_namespace.clone())
     }
 
     /// `host:port`, without any credentials that the URL may have.
     pub fn address(&self) -> String {
-        let url = self.link.as_ref().map(|link| link.lock().url.clone()).unwrap_or_default();
-        let authority = url.authority().map_or("", |authority| authority.as_str());
-        authority.rsplit('@').next().unwrap_or_default().to_owned()
+        self.config().map_or_else(String::new, |config| config.address().to_owned())
     }
 
     /// Sends `request` once, and gives any answer but success as a failure.
@@ -195,29 +183,55 @@ impl Cluster {
         wanted: impl Fn() -> bool,
         warn: impl Fn(String),
     ) -> Result<Response, Failure> {
-        let link = self.link.as_ref();
-        let link = link.map_err(|error| Failure::unanswered(Reason::InvalidKubeconfig, error))?;
-        let client = || wanted().then(|| link.lock().client.clone()).ok_or_else(Failure::withdrawn);
+        let link = self.link.as_ref().map_err(invalid)?;
         self.renew(LONGEST_USE, request.timeout).await;
-        let mut result = self.exchange(&client()?, request, &warn).await;
+        let mut result = self.attempt(link, request, &wanted, &warn).await;
         let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
         // After silence the pooled connections are suspect, and after 401 the credentials.
         if matches!(code, None | Some(401)) {
+            self.down.store(true, Ordering::Relaxed);
             link.lock().was_refused |= code.is_some();
             self.renew(RENEWAL_GAP, request.timeout).await;
         }
         if code == Some(401) {
             // Nothing was done, so even a write can be sent again.
-            result = self.exchange(&client()?, request, &warn).await;
+            result = self.attempt(link, request, &wanted, &warn).await;
         }
         result
     }
 
-    /// Reconnects if the link is older than `age`. A credential helper may hang.
+    /// Reconnects if the link is older than `age`. A file system may hang.
     async fn renew(&self, age: Duration, timeout: Duration) {
-        if self.claim_renewal(age) {
+        if self.link.as_ref().is_ok_and(|link| link.lock().claim_renewal(age)) {
             tokio::time::timeout(timeout, self.reconnect()).await.ok();
         }
+    }
+
+    async fn attempt(
+        &self,
+        link: &Mutex<Link>,
+        request: &Request,
+        wanted: &impl Fn() -> bool,
+        warn: &impl Fn(String),
+    ) -> Result<Response, Failure> {
+        let mut http = request.to_http().map_err(Failure::unreachable)?;
+        let config = link.lock().config.clone();
+        let mut credential = Arc::<Credential>::default();
+        if let Some(config) = &config {
+            let late = |_| Err(self.source.unusable(NO_CREDENTIAL_YET));
+            let waited = tokio::time::timeout(request.timeout, config.credential()).await;
+            credential = waited.unwrap_or_else(late).map_err(|error| invalid(&error))?;
+            config.prepare(&mut http, &credential).map_err(Failure::unreachable)?;
+        }
+        if !wanted() {
+            return Err(Failure::withdrawn());
+        }
+        let client = link.lock().client(&credential, &self.io);
+        let result = self.exchange(client.send(http), request, warn).await;
+        if let (Err(Failure { code: Some(401), .. }), Some(config)) = (&result, config) {
+            config.refused(&credential);
+        }
+        result
     }
 
     /// Sends `request` and decodes the whole answer.
@@ -228,15 +242,14 @@ impl Cluster {
 
     async fn exchange(
         &self,
-        client: &kube::Client,
+        sending: impl Future<Output = kube::Result<http::Response<kube::client::Body>>>,
         request: &Request,
         warn: &impl Fn(String),
     ) -> Result<Response, Failure> {
         let timeout = request.timeout;
-        let http = request.to_http().map_err(Failure::unreachable)?;
-        let response = match tokio::time::timeout(timeout, client.send(http)).await {
+        let response = match tokio::time::timeout(timeout, sending).await {
             Ok(Ok(response)) => Ok(response),
-            Ok(Err(error)) => Err(describe(&error)),
+            Ok(Err(error)) => Err(text::chain(&error)),
             Err(_) => Err(format!("no answer within {} s", timeout.as_secs())),
         };
         let code = response.as_ref().ok().map(|response| response.status().as_u16());
@@ -264,33 +277,12 @@ impl Cluster {
         Err(Failure::from_status(code, &status, retry_after))
     }
 
-    /// Whether the link is older than `age`. Of many callers, only the first hears yes.
-    fn claim_renewal(&self, age: Duration) -> bool {
-        self.link.as_ref().is_ok_and(|link| {
-            let mut link = link.lock();
-            let due = link.made.elapsed() >= age;
-            if due {
-                link.made = Instant::now();
-            }
-            due
-        })
-    }
-
     /// Reads the credentials again and opens new connections. Open watches go on. Says whether
     /// the configuration is still usable and still names the same server.
     pub(super) async fn reconnect(&self) -> bool {
-        let Ok(current) = &self.link else { return false };
-        let lasting = {
-            let link = current.lock();
-            link.lasting.renewed(link.was_refused)
-        };
-        let Ok(new) = link(&mut self.source.clone(), &self.io, lasting).await else { return false };
-        let mut current = current.lock();
-        let same = current.url == new.url;
-        if same {
-            *current = new;
-        }
-        same
+        let Ok(link) = &self.link else { return false };
+        let config = self.source.clone().load(self.io()).await;
+        config.is_ok_and(|config| link.lock().renew(config, &self.io))
     }
 
     /// Resolves when a request next succeeds after the server was unreachable or refused us.
@@ -311,40 +303,13 @@ impl Cluster {
     }
 }
 
-async fn link(source: &mut Source, io: &Io, lasting: Lasting) -> Result<Link, Error> {
-    let mut config = source.load().await?;
-    let agent = concat!("berth/", env!("CARGO_PKG_VERSION"));
-    config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
-    let identity =
-        Impersonation::take(&mut config.auth_info).map_err(|cause| source.unusable(cause))?;
-    let (url, executor, kept) = (config.cluster_url.clone(), io.clone(), lasting.clone());
-    // A credential helper may be run, and waited for, here.
-    let build = move || -> Result<_, BoxError> {
-        let authorization = config.auth_layer()?;
-        let connections = Arc::new(Connections::new(dial::dialers(&config)?, kept, executor));
-        let service = ServiceBuilder::new()
-            .map_request(move |request| identity.apply(request))
-            .layer(config.base_uri_layer())
-            .option_layer(authorization)
-            .layer(config.extra_headers_layer()?)
-            .service_fn(move |request| connections.clone().send(request));
-        Ok(kube::Client::new(service, config.default_namespace))
-    };
-    let client = io.0.spawn_blocking(build).await.map_err(|error| source.unusable(error))?;
-    let client = client.map_err(|error| source.unusable(describe(&*error)))?;
-    Ok(Link { client, url, made: Instant::now(), lasting, was_refused: false })
+async fn link(source: &mut Source) -> Result<Link, Error> {
+    let io = Io(Handle::current());
+    let config = source.load(&io.0).await?;
+    let credential = config.credential().await?;
+    Ok(Link::new(config, &credential, &io))
 }
 
-fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    use kube::client::AuthError;
-    let auth = std::iter::successors(Some(error), |error| error.source())
-        .find_map(|error| error.downcast_ref());
-    match auth {
-        // These quote the credential helper's output.
-        Some(AuthError::AuthExecRun { cmd, out }) => {
-            format!("its credential helper {cmd} failed: {}", out.status)
-        }
-        Some(AuthError::AuthExecParse(_)) => "its credential helper gave no credential".into(),
-        _ => text::chain(error),
-    }
+fn invalid(error: &Error) -> Failure {
+    Failure::unanswered(Reason::InvalidKubeconfig, error)
 }

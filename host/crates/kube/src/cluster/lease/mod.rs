@@ -24,7 +24,7 @@ use self::lock::Lock;
 pub use self::name::LeaseName;
 use self::observer::Observer;
 use super::leadership::{Leadership, Tenure};
-use super::{Cluster, Failure, source};
+use super::{Cluster, Failure};
 
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_PERIOD: Duration = Duration::from_secs(2);
@@ -45,7 +45,10 @@ pub struct Elector {
 
 impl Elector {
     /// It uses connections of its own, so that no plugin's requests are ahead of a renewal.
-    pub async fn new(cluster: &Cluster, lease: LeaseName) -> Result<Arc<Self>, source::Error> {
+    pub async fn new(
+        cluster: &Cluster,
+        lease: LeaseName,
+    ) -> Result<Arc<Self>, berth_kubeconfig::Error> {
         Ok(Arc::new(Self {
             lock: Lock::new(cluster.separate().await?, lease),
             tenure: watch::Sender::new(None),
