@@ -23,6 +23,8 @@ pub async fn in_own_network(test: &str, address: Ipv4Addr, story: impl Future<Ou
     let unshare = if may { direct } else { direct.args(["--user", "--map-root-user"]) };
     let this = env::current_exe().expect("the test binary has a path");
     let command = unshare.arg(this).args([test, "--exact", "--nocapture"]).env(INSIDE, test);
+    // Its home is new, and the tools are in ours.
+    let command = command.env("XDG_CACHE_HOME", crate::tools_dir().ancestors().nth(2).unwrap());
     let settings =
         env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("BERTH_TEST_"));
     let child = settings.fold(command, |command, (name, value)| command.env(name, value)).spawn();
