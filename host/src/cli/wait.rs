@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(short, long, value_name = "NS", value_parser = namespace)]
     namespace: Option<String>,
 
-    /// A custom kind that need report no status; repeat it, or join several with ','
+    /// A kind that need report no status; repeat it, or join several with ','
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     exists: Vec<String>,
 
@@ -116,7 +116,7 @@ async fn live(manifests: Vec<Manifest>, args: Args) -> Result<Report, Unusable> 
         }
     }
     let cluster = Cluster::connect(args.cluster.into()).await?;
-    let namespace = args.namespace.map_or_else(|| namespace(&cluster.namespace()), Ok);
+    let namespace = args.namespace.map_or_else(|| namespace(&cluster.object_namespace()), Ok);
     let namespace = namespace.map_err(|error| format!("the context's namespace: {error}"))?;
     let mut waiter = Waiter::start(cluster, manifests, Options { namespace, exists: args.exists })?;
     let mut progress = match args.output {

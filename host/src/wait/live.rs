@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_kube::cluster::{Cluster, Failure, Served};
-use berth_kube::informer::{Change, Informer, Informers, Listener, Object, Spec, Subscription};
+use berth_kube::informer::{Informer, Informers, Object, Spec, Subscription};
 use berth_kube::readiness::{Mode, Status, Verdict, judge};
 use berth_model::field_selector::FieldSelector;
 use berth_model::key::Key;
@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::{Interval, MissedTickBehavior};
 
+use super::deleted::LastSeen;
 use super::events::{Events, Notice};
 use super::manifest::Manifest;
 use super::report::{Item, Report};
@@ -52,7 +53,8 @@ pub struct Waiter {
     targets: Vec<Target>,
     discoveries: FuturesUnordered<BoxFuture<'static, (Kind, Result<Served, Failure>)>>,
     subscriptions: Vec<Subscription>,
-    bell: Arc<Bell>,
+    /// Rings when any verdict may have changed.
+    bell: Arc<Notify>,
     events: Events,
     ticks: Interval,
 }
@@ -61,6 +63,8 @@ struct Target {
     kind: Kind,
     /// It has a namespace until the kind is known to be cluster-scoped.
     key: Key,
+    /// Whether its manifest has it removed after it has finished.
+    has_ttl: bool,
     stage: Stage,
 }
 
@@ -69,23 +73,10 @@ enum Stage {
     Unresolved(Option<Failure>),
     Watched {
         informer: Arc<Informer>,
+        last_seen: Arc<LastSeen>,
         mode: Mode,
         judged: Option<(Arc<Object>, Verdict)>,
     },
-}
-
-/// Rings when any verdict may have changed.
-#[derive(Default)]
-struct Bell(Notify);
-
-impl Listener for Bell {
-    fn changed(&self, _: &Informer, _: &Change) {
-        self.0.notify_one();
-    }
-
-    fn state_changed(&self, _: &Informer) {
-        self.0.notify_one();
-    }
 }
 
 impl Options {
@@ -103,10 +94,11 @@ impl Waiter {
         options: Options,
     ) -> Result<Self, Error> {
         let mut targets = Vec::new();
-        for Manifest { api_version, kind, namespace, name, .. } in manifests {
+        for Manifest { api_version, kind, namespace, name, object, .. } in manifests {
             let key = Key::new(namespace.as_ref().unwrap_or(&options.namespace), &name);
             let kind = Kind::new(&api_version, &kind, None)?;
-            targets.push(Target { kind, key, stage: Stage::Unresolved(None) });
+            let has_ttl = object["spec"]["ttlSecondsAfterFinished"].is_number();
+            targets.push(Target { kind, key, has_ttl, stage: Stage::Unresolved(None) });
         }
         drop_repeats(&mut targets);
         let informers = Informers::new(STALE_AFTER, None);
@@ -137,7 +129,7 @@ impl Waiter {
         tokio::select! {
             Some(notice) = self.events.next() => return Ok(Some(notice)),
             Some((kind, answer)) = self.discoveries.next() => self.resolve(kind, answer)?,
-            () = self.bell.0.notified() => {}
+            () = self.bell.notified() => {}
             _ = self.ticks.tick() => self.targets.iter_mut().for_each(Target::doubt),
         }
         Ok(None)
@@ -209,11 +201,13 @@ impl Waiter {
             if let [only] = &targets[..] {
                 spec.fields = FieldSelector::named(only.key.name());
             }
+            let keys = targets.iter().map(|target| target.key.clone());
+            let last_seen = Arc::new(LastSeen::new(keys, self.bell.clone()));
             let subscription =
-                self.informers.subscribe(&self.cluster, spec, Vec::new(), self.bell.clone());
+                self.informers.subscribe(&self.cluster, spec, Vec::new(), last_seen.clone());
             for target in targets {
-                let informer = subscription.informer().clone();
-                target.stage = Stage::Watched { informer, mode, judged: None };
+                let (informer, last_seen) = (subscription.informer().clone(), last_seen.clone());
+                target.stage = Stage::Watched { informer, last_seen, mode, judged: None };
             }
             self.subscriptions.push(subscription);
             self.events.watch(&namespace);
@@ -241,8 +235,10 @@ impl Target {
 
     /// None until the cluster has answered or failed to.
     fn verdict(&mut self) -> Result<Option<Verdict>, Error> {
-        let (informer, mode, judged) = match &mut self.stage {
-            Stage::Watched { informer, mode, judged } => (informer, *mode, judged),
+        let (informer, last_seen, mode, judged) = match &mut self.stage {
+            Stage::Watched { informer, last_seen, mode, judged } => {
+                (informer, last_seen, *mode, judged)
+            }
             Stage::Unresolved(failure) => {
                 return failure.as_ref().map(|it| unknown(it.class(), &it.message)).transpose();
             }
@@ -253,8 +249,13 @@ impl Target {
             return failure.map(|(reason, message)| unknown(reason, &message)).transpose();
         }
         let Some(object) = informer.store().get(&self.key).cloned() else {
-            return Ok(Some(Verdict::new(Status::NotFound, "it does not exist")));
+            return Ok(Some(last_seen.gone(&self.key).unwrap_or_else(|| never_seen(self.has_ttl))));
         };
+        if object.deleting
+            && let Some(verdict) = last_seen.terminating(&object)
+        {
+            return Ok(Some(verdict));
+        }
         judged.take_if(|(known, _)| !Arc::ptr_eq(known, &object));
         let (_, verdict) = judged.get_or_insert_with(|| {
             let verdict = judge(&object.value(), mode, Timestamp::now());
@@ -262,6 +263,12 @@ impl Target {
         });
         Ok(Some(verdict.clone()))
     }
+}
+
+/// One that was removed before the wait began looks like one that has yet to be created.
+fn never_seen(has_ttl: bool) -> Verdict {
+    let hint = "; if it has finished and was removed, raise its ttlSecondsAfterFinished";
+    Verdict::new(Status::NotFound, format!("it does not exist{}", if has_ttl { hint } else { "" }))
 }
 
 /// The verdict on an object that cannot be read.

@@ -1,5 +1,6 @@
 //! `berth wait`: following the objects of manifests until they are ready.
 
+mod deleted;
 mod events;
 mod live;
 pub mod manifest;

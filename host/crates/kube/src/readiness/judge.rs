@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::object::{Condition, Object};
-use super::{Mode, Status, Verdict, kinds, workloads};
+use super::{Mode, Status, Verdict, built_in, kinds, workloads};
 
 /// The API server's own groups that have a dot in their name, which a CRD's group must have.
 /// A suffix would not do: CRDs such as the Gateway API's live under `k8s.io` too.
-const DOTTED_BUILT_IN_GROUPS: [&str; 15] = [
+const DOTTED_BUILT_IN_GROUPS: [&str; 16] = [
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
     "apiregistration.k8s.io",
@@ -24,6 +24,7 @@ const DOTTED_BUILT_IN_GROUPS: [&str; 15] = [
     "resource.k8s.io",
     "scheduling.k8s.io",
     "storage.k8s.io",
+    "storagemigration.k8s.io",
 ];
 
 /// Judges a whole object, which must have its `apiVersion` and `kind`.
@@ -32,12 +33,13 @@ const DOTTED_BUILT_IN_GROUPS: [&str; 15] = [
 pub fn judge(object: &Value, mode: Mode, now: Timestamp) -> Verdict {
     let object = Object(object);
     any_kind(object, mode)
+        .or_else(|| mode.needs_status().then(|| built_in::judge(object)).flatten())
         .or_else(|| known_kind(object, mode, now))
         .unwrap_or_else(|| other_kind(object, mode))
 }
 
 fn any_kind(object: Object<'_>, mode: Mode) -> Option<Verdict> {
-    if !object.text("metadata.deletionTimestamp").is_empty() {
+    if object.is_deleting() {
         return Some(Verdict::new(Status::Terminating, "it is being deleted"));
     }
     if let Some((generation, observed)) = generations(object)
@@ -55,9 +57,7 @@ fn any_kind(object: Object<'_>, mode: Mode) -> Option<Verdict> {
 }
 
 fn known_kind(object: Object<'_>, mode: Mode, now: Timestamp) -> Option<Verdict> {
-    // A hand-written `kind: deployment` must not pass as a kind that has no rule.
-    let kind = object.text("kind").to_ascii_lowercase();
-    Some(match (object.group(), kind.as_str()) {
+    Some(match (object.group(), object.kind().as_str()) {
         ("apps" | "extensions", "deployment") => workloads::deployment(object),
         ("apps" | "extensions", "daemonset") => workloads::daemon_set(object),
         ("apps" | "extensions", "replicaset") => workloads::replica_set(object),
@@ -108,7 +108,7 @@ fn generations(object: Object<'_>) -> Option<(i64, i64)> {
     object.number("metadata.generation").zip(object.number("status.observedGeneration"))
 }
 
-fn is_custom(group: &str) -> bool {
+pub(super) fn is_custom(group: &str) -> bool {
     group.contains('.') && !DOTTED_BUILT_IN_GROUPS.contains(&group)
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::object::Object;
+use super::object::{Object, with_cause};
 use super::{Mode, Verdict};
 
 /// How long after its creation a Pod may be unschedulable without having failed.
@@ -12,15 +12,16 @@ pub(super) fn pod(object: Object<'_>, mode: Mode, now: Timestamp) -> Verdict {
     match object.text("status.phase") {
         "Succeeded" => Verdict::current("it has completed"),
         "Failed" if mode == Mode::Plain => Verdict::current("it has ended in failure"),
-        "Failed" => Verdict::failed(match object.text("status.message") {
-            "" => "it has ended in failure".into(),
-            cause => format!("it has ended in failure: {cause}"),
-        }),
+        "Failed" => failed_pod(object),
         "Running" => running_pod(object, mode),
         "Pending" => pending_pod(object, mode, now),
         "" => Verdict::in_progress("it has no phase yet"),
         phase => Verdict::in_progress(format!("its phase is {phase}")),
     }
+}
+
+pub(super) fn failed_pod(object: Object<'_>) -> Verdict {
+    Verdict::failed(with_cause("it has ended in failure", object.text("status.message")))
 }
 
 fn running_pod(object: Object<'_>, mode: Mode) -> Verdict {
@@ -66,13 +67,13 @@ pub(super) fn job(object: Object<'_>, mode: Mode) -> Verdict {
         Mode::Plain => Verdict::current(message),
         Mode::Waiting { .. } => Verdict::in_progress(message),
     };
-    let settled = object.conditions().find_map(|it| match (it.name, it.status) {
-        ("Complete", "True") => Some(Verdict::current("it has completed")),
-        ("Failed", "True") => Some(Verdict::failed(it.explain("it has failed"))),
-        ("Suspended", "True") if mode == Mode::Plain => Some(Verdict::current("suspended")),
-        _ => None,
-    });
-    settled.unwrap_or_else(|| {
+    // kstatus goes by whichever of these comes first.
+    let is_decisive = |name| matches!(name, "Complete" | "Failed" | "Suspended");
+    let first = object.conditions().find(|it| it.status == "True" && is_decisive(it.name));
+    if mode == Mode::Plain && first.is_some_and(|it| it.name == "Suspended") {
+        return Verdict::current("suspended");
+    }
+    ended(object, "Complete").unwrap_or_else(|| {
         if object.condition("Suspended", "True").is_some() {
             return Verdict::in_progress("suspended");
         }
@@ -82,6 +83,14 @@ pub(super) fn job(object: Object<'_>, mode: Mode) -> Verdict {
         let [active, succeeded, failed] =
             ["active", "succeeded", "failed"].map(|field| object.count(field));
         unfinished(format!("running: {active} active, {succeeded} succeeded, {failed} failed"))
+    })
+}
+
+/// The verdict on work that has ended, with the condition `success` or with `Failed`.
+pub(super) fn ended(object: Object<'_>, success: &str) -> Option<Verdict> {
+    object.conditions().filter(|it| it.status == "True").find_map(|it| match it.name {
+        "Failed" => Some(Verdict::failed(it.explain("it has failed"))),
+        name => (name == success).then(|| Verdict::current("it has completed")),
     })
 }
 

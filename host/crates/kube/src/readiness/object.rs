@@ -48,9 +48,23 @@ impl<'a> Object<'a> {
         self.text("apiVersion").split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// In lower case: a hand-written `kind: deployment` must not pass as a kind that has no rule.
+    pub(super) fn kind(self) -> String {
+        self.text("kind").to_ascii_lowercase()
+    }
+
+    pub(super) fn is_deleting(self) -> bool {
+        !self.text("metadata.deletionTimestamp").is_empty()
+    }
+
     pub fn conditions(self) -> impl Iterator<Item = Condition<'a>> {
+        self.conditions_in(self.get("status.conditions"))
+    }
+
+    /// The conditions in `list`, for those that are kept elsewhere than in `status.conditions`.
+    pub(super) fn conditions_in(self, list: &'a Value) -> impl Iterator<Item = Condition<'a>> {
         let generation = self.number("metadata.generation");
-        self.items("status.conditions").map(move |entry| Condition {
+        list.as_array().into_iter().flatten().map(Object).map(move |entry| Condition {
             name: entry.text("type"),
             status: match entry.get("status") {
                 // An unquoted True in a YAML file.
@@ -75,9 +89,11 @@ impl<'a> Object<'a> {
 impl Condition<'_> {
     /// `summary`, and after it the controller's own words if it gave any.
     pub fn explain(self, summary: &str) -> String {
-        match [self.message, self.reason].into_iter().find(|words| !words.is_empty()) {
-            Some(words) => format!("{summary}: {words}"),
-            None => summary.into(),
-        }
+        with_cause(summary, if self.message.is_empty() { self.reason } else { self.message })
     }
+}
+
+/// `summary`, and after it `cause` unless that is empty.
+pub(super) fn with_cause(summary: &str, cause: &str) -> String {
+    if cause.is_empty() { summary.into() } else { format!("{summary}: {cause}") }
 }

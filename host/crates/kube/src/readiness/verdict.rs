@@ -14,7 +14,7 @@ pub enum Mode {
     Waiting {
         /// Whether discovery lists a `status` subresource for the kind.
         has_status_subresource: bool,
-        /// Whether a custom kind is excused from reporting a status.
+        /// Whether a kind for which kstatus asks no status is excused from reporting one.
         exists_is_enough: bool,
     },
 }
@@ -41,6 +41,11 @@ pub struct Verdict {
 }
 
 impl Mode {
+    /// Whether an object must report that it is ready, where kstatus would not ask.
+    pub(super) fn needs_status(self) -> bool {
+        matches!(self, Self::Waiting { exists_is_enough: false, .. })
+    }
+
     /// Whether a condition is to be believed.
     pub(super) fn counts(self, condition: Condition<'_>) -> bool {
         self == Self::Plain || !condition.is_outdated

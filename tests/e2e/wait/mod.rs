@@ -1,5 +1,8 @@
 //! `berth wait`.
 
+mod built_in;
+mod finished;
+
 use berth_tests::*;
 
 fn wait_as(cluster: &Cluster, access: &Access, manifests: &[Value]) -> Command {

@@ -1,5 +1,8 @@
 //! Each rule, as changes to an object that is ready.
 
+mod built_in;
+mod finished;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -124,7 +127,7 @@ fn a_custom_kind_must_report_while_waiting() {
 fn only_a_kind_without_a_rule_merely_exists() {
     for (api_version, kind, merely_exists) in [
         ("networking.k8s.io/v1", "Ingress", true),
-        ("v1", "ResourceQuota", true),
+        ("v1", "LimitRange", true),
         ("v1", "Secret", false),
         ("batch/v1", "CronJob", false),
     ] {
@@ -250,6 +253,8 @@ fn a_job_must_complete_while_waiting() {
     started.conditions("{type: Complete, status: 'True'}").is(Current, "completed");
     let failed = "{type: Failed, status: 'True', reason: BackoffLimitExceeded}";
     started.conditions(failed).is(Failed, "BackoffLimitExceeded");
+    let both = format!("{{type: Suspended, status: 'True'}}, {failed}");
+    started.conditions(&both).differs(Current, Failed, "BackoffLimitExceeded");
 }
 
 #[test]
@@ -269,8 +274,15 @@ fn a_load_balancer_needs_a_cluster_ip() {
 }
 
 #[test]
-fn a_disruption_budget_needs_only_its_generation() {
+fn a_disruption_budget_must_be_computed_for_its_generation() {
     let budget = Case::new("policy/v1", "PodDisruptionBudget", "");
+    budget.differs(Current, InProgress, "not observed");
+    let refusing = |reason| {
+        let condition = format!("{{type: DisruptionAllowed, status: 'False', reason: {reason}}}");
+        budget.status("observedGeneration: 2").conditions(&condition)
+    };
+    refusing("SyncFailed").differs(Current, InProgress, "cannot be computed");
+    refusing("InsufficientPods").is(Current, "up to date");
     budget.status("observedGeneration: 1").is(InProgress, "generation");
     budget.status("observedGeneration: 2, disruptionsAllowed: 0").is(Current, "up to date");
 }
