@@ -2,6 +2,7 @@
 
 mod clusters;
 mod compat;
+mod connect;
 mod deploy;
 mod develop;
 mod functions;
@@ -22,5 +23,6 @@ mod start;
 mod status;
 mod tenant;
 mod tenants;
+mod traces;
 mod wait;
 mod webhooks;

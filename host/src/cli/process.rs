@@ -165,7 +165,7 @@ impl Process {
             connected = connect(source, &options.election) => connected?,
             () = signals.next() => return Ok(ExitCode::SUCCESS),
         };
-        let (sandbox, tracer) = (options.sandbox.start()?, Tracer::from_env()?.map(Arc::new));
+        let (sandbox, tracer) = (options.sandbox.start()?, Tracer::from_env().map(Arc::new));
         let (members_sender, members) = watch::channel(Members::default());
         let observers = Observers {
             tracer: tracer.clone().map(|tracer| tracer as _),

@@ -1,6 +1,7 @@
 //! One OTLP trace for each reconcile, built from its record once it has ended.
 
 mod settings;
+mod variables;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -8,22 +9,22 @@ use std::time::{Duration, SystemTime};
 use berth_model::history::CallRecord;
 use berth_model::text::chain;
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderMap, Request, Response};
 use opentelemetry::trace::{Span, SpanBuilder, SpanKind, Status, TraceContextExt, TracerProvider};
-use opentelemetry::{Context, Key, KeyValue};
+use opentelemetry::{Context, KeyValue};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{ExporterBuildError, Protocol, WithExportConfig, WithHttpConfig};
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracer, SdkTracerProvider};
 use tokio::runtime::Handle;
 
 use self::settings::Settings;
+use self::variables::Variables;
 use crate::fetch;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+enum Error {
     /// The value is left out, since it may hold a credential.
     #[error("{0} must be {1}")]
     Variable(String, &'static str),
@@ -37,32 +38,50 @@ pub enum Error {
 pub struct Tracer {
     provider: SdkTracerProvider,
     tracer: SdkTracer,
+    max_attribute_length: usize,
 }
 
 impl Tracer {
     /// `None` unless the `OTEL_` variables ask for traces. Call it inside the runtime.
-    pub fn from_env() -> Result<Option<Self>, Error> {
-        Settings::read(|name| std::env::var(name).ok())?.map(Self::new).transpose()
+    ///
+    /// They are often injected into every Pod, so one that cannot be followed is only a warning.
+    pub fn from_env() -> Option<Self> {
+        let environment = |name: &str| std::env::var_os(name);
+        let mut variables = Variables::new(&environment);
+        let tracer = Settings::read(&mut variables).and_then(|it| it.map(Self::new).transpose());
+        variables.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        tracer.unwrap_or_else(|error| {
+            tracing::warn!(error = chain(&error), "tracing is off");
+            None
+        })
     }
 
     fn new(settings: Settings) -> Result<Self, Error> {
         let collector = Collector {
             client: fetch::Client::new(&settings.trust, settings.timeout, MAX_ANSWER_BYTES)?,
+            headers: settings.headers.clone(),
             runtime: Handle::current(),
             failing: AtomicBool::new(false),
         };
         let exporter = opentelemetry_otlp::SpanExporter::builder()
             .with_http()
             .with_protocol(Protocol::HttpBinary)
-            .with_endpoint(settings.endpoint)
+            .with_endpoint(settings.endpoint.as_str())
             .with_timeout(settings.timeout)
             .with_http_client(collector)
             .build()?;
         let provider = SdkTracerProvider::builder()
-            .with_resource(resource())
-            .with_batch_exporter(exporter)
+            .with_sampler(settings.sampler())
+            .with_max_attributes_per_span(settings.max_attributes)
+            .with_resource(settings.resource)
+            .with_span_processor(BatchSpanProcessor::new(exporter, settings.batch))
             .build();
-        Ok(Self { tracer: provider.tracer("berth"), provider })
+        let max_attribute_length = settings.max_attribute_length;
+        Ok(Self { tracer: provider.tracer("berth"), provider, max_attribute_length })
+    }
+
+    fn text(&self, name: &'static str, value: &str) -> KeyValue {
+        KeyValue::new(name, String::from_iter(value.chars().take(self.max_attribute_length)))
     }
 
     /// Sends what is queued, and gives up after `deadline`.
@@ -89,15 +108,15 @@ impl berth_runtime::Tracer for Tracer {
             return;
         }
         root.set_attributes([
-            KeyValue::new("berth.plugin", plugin.to_owned()),
-            KeyValue::new("berth.controller", call.controller.clone()),
-            KeyValue::new("berth.key", call.key.clone()),
-            KeyValue::new("berth.causes", call.causes.join(",")),
-            KeyValue::new("berth.result", call.result.clone()),
+            self.text("berth.plugin", plugin),
+            self.text("berth.controller", &call.controller),
+            self.text("berth.key", &call.key),
+            self.text("berth.causes", &call.causes.join(",")),
+            self.text("berth.result", &call.result),
             KeyValue::new("berth.cpu_seconds", call.cpu_seconds),
             KeyValue::new("berth.steps_omitted", call.steps_omitted as i64),
         ]);
-        root.set_attributes(call.woken_by.clone().map(|it| KeyValue::new("berth.woken_by", it)));
+        root.set_attributes(call.woken_by.as_ref().map(|it| self.text("berth.woken_by", it)));
         if matches!(call.result.as_str(), "error" | "terminal") {
             root.set_status(Status::error(call.message.clone().unwrap_or_default()));
         }
@@ -111,8 +130,8 @@ impl berth_runtime::Tracer for Tracer {
                 .with_kind(if remote { SpanKind::Client } else { SpanKind::Internal })
                 .with_start_time(at(step.at_seconds))
                 .with_attributes([
-                    KeyValue::new("berth.subject", step.subject.clone()),
-                    KeyValue::new("berth.outcome", step.outcome.clone()),
+                    self.text("berth.subject", &step.subject),
+                    self.text("berth.outcome", &step.outcome),
                 ])
                 .start_with_context(&self.tracer, &parent);
             if step.failed {
@@ -123,18 +142,11 @@ impl berth_runtime::Tracer for Tracer {
     }
 }
 
-fn resource() -> Resource {
-    let name = Resource::builder().build().get(&Key::new("service.name"));
-    let named = name.is_some_and(|name| !name.as_str().starts_with("unknown_service"));
-    let builder = Resource::builder()
-        .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
-    if named { builder.build() } else { builder.with_service_name("berth").build() }
-}
-
 /// Carries the exporter's requests from its thread, which has no runtime, to the host's.
 #[derive(Debug)]
 struct Collector {
     client: fetch::Client,
+    headers: HeaderMap,
     runtime: Handle,
     /// So that an outage is logged once.
     failing: AtomicBool,
@@ -142,7 +154,8 @@ struct Collector {
 
 #[async_trait::async_trait]
 impl HttpClient for Collector {
-    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+    async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        request.headers_mut().extend(self.headers.clone());
         let client = self.client.clone();
         let answer = self.runtime.spawn(async move { client.send(request).await }).await?;
         let error = match &answer {
@@ -208,10 +221,15 @@ mod tests {
         }
     }
 
-    async fn collector(scheme: &str, trust: tls::Trust) -> (TcpListener, Tracer) {
+    async fn collector(scheme: &str, set: &[(&str, &str)]) -> (TcpListener, Tracer) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let endpoint = format!("{scheme}://{}/in", listener.local_addr().unwrap()).parse().unwrap();
-        (listener, Tracer::new(Settings { endpoint, timeout: MINUTE, trust }).unwrap())
+        let endpoint = format!("{scheme}://{}/in", listener.local_addr().unwrap());
+        let own =
+            [("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint), ("OTEL_EXPORTER_OTLP_TIMEOUT", "0")];
+        let environment =
+            |name: &str| own.iter().chain(set).find(|it| it.0 == name).map(|it| it.1.into());
+        let settings = Settings::read(&mut Variables::new(&environment));
+        (listener, Tracer::new(settings.unwrap().unwrap()).unwrap())
     }
 
     /// Answers one export, and gives its body.
@@ -230,7 +248,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_reconcile_becomes_one_trace_with_its_own_times() {
-        let (listener, tracer) = collector("http", tls::Trust::default()).await;
+        let (listener, tracer) = collector("http", &[]).await;
         tracer.export("sample", &call());
         let receiving = async { receive(listener.accept().await.unwrap().0).await };
         let (body, ()) = tokio::join!(receiving, tracer.shutdown(MINUTE));
@@ -250,6 +268,18 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn attributes_are_held_to_their_limits() {
+        let limits =
+            [("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "9"), ("OTEL_ATTRIBUTE_COUNT_LIMIT", "3")];
+        let (listener, tracer) = collector("http", &limits).await;
+        tracer.export("sample", &call());
+        let receiving = async { receive(listener.accept().await.unwrap().0).await };
+        let (body, ()) = tokio::join!(receiving, tracer.shutdown(MINUTE));
+        let has = |text: &str| memmem::find(&body, text.as_bytes()).is_some();
+        assert_eq!(["default/f", "default/fo", "berth.causes"].map(has), [true, false, false]);
+    }
+
+    #[tokio::test]
     async fn https_trusts_the_given_authority() {
         let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -262,8 +292,8 @@ mod tests {
             .with_single_cert(vec![own.cert.into()], key);
         let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls.unwrap()));
 
-        let trust = tls::Trust { authorities: Some(file.path().into()), identity: None };
-        let (listener, tracer) = collector("https", trust).await;
+        let trust = ("OTEL_EXPORTER_OTLP_CERTIFICATE", file.path().to_str().unwrap());
+        let (listener, tracer) = collector("https", &[trust]).await;
         tracer.export("sample", &call());
         let receiving =
             async { receive(tls.accept(listener.accept().await.unwrap().0).await.unwrap()).await };
@@ -273,7 +303,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_frozen_collector_holds_up_neither_calls_nor_shutdown() {
-        let (_never_answers, tracer) = collector("http", tls::Trust::default()).await;
+        let (_never_answers, tracer) = collector("http", &[]).await;
         // This runtime has one thread, so an export that waited for a send would never return.
         (0..5000).for_each(|_| tracer.export("sample", &call()));
         let stopping = tracer.shutdown(Duration::from_millis(10));
