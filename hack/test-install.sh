@@ -12,8 +12,9 @@ target=${CARGO_TARGET_DIR:-$PWD/target}
 work=$(mktemp -d "${TMPDIR:-/tmp}/berth-install.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 
-# A package carries no profiles. With the workspace's, the compiled dependencies are used again.
-sed -n '/^\[profile\./,$p' Cargo.toml >"$work/profiles.toml"
+# A package carries no profiles, and only an installation from a path reads .cargo/config.toml. With
+# the workspace's settings, the compiled dependencies are used again.
+sed -n '/^\[profile\./,$p' Cargo.toml | cat - .cargo/config.toml >"$work/workspace.toml"
 
 # The tree as it would be committed, so that uncommitted changes are tested too.
 mkdir "$work/sources"
@@ -41,7 +42,7 @@ unpack() {
 
 for way in "$@"; do
   echo "installing from $way"
-  cp "$work/profiles.toml" "$work/config.toml"
+  cp "$work/workspace.toml" "$work/config.toml"
   case $way in
     path) from=(--path "$work/sources/host") ;;
     git) from=(--git "file://$work/sources" berth) ;;
