@@ -249,7 +249,7 @@ impl Cluster {
         let timeout = request.timeout;
         let response = match tokio::time::timeout(timeout, sending).await {
             Ok(Ok(response)) => Ok(response),
-            Ok(Err(error)) => Err(text::chain(&error)),
+            Ok(Err(error)) => Err(cause(&error)),
             Err(_) => Err(format!("no answer within {} s", timeout.as_secs())),
         };
         let code = response.as_ref().ok().map(|response| response.status().as_u16());
@@ -308,6 +308,13 @@ async fn link(source: &mut Source) -> Result<Link, Error> {
     let config = source.load(&io.0).await?;
     let credential = config.credential().await?;
     Ok(Link::new(config, &credential, &io))
+}
+
+/// Without the words of the layers that only pass it on.
+fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let passes_on = matches!(error.downcast_ref(), Some(kube::Error::Service(_)))
+        || error.is::<hyper_util::client::legacy::Error>();
+    error.source().filter(|_| passes_on).map_or_else(|| text::chain(error), cause)
 }
 
 fn invalid(error: &Error) -> Failure {
