@@ -57,6 +57,35 @@ async fn the_one_key_that_still_fails_is_named_and_none_of_thirty_that_were_mend
 }
 
 #[tokio::test]
+async fn a_standby_does_not_say_that_no_key_fails() {
+    let cluster = Cluster::shared().await;
+    cluster.create(ending("stuck", "terminal")).await;
+    let lease = format!("{}/berth", cluster.namespace());
+    let replica = || host(&cluster).arg("--leader-elect").flag("--lease", &lease);
+    let leader = replica().start_ready().await;
+    eventually_eq("the failing keys", ["stuck"], async || failing(&leader).await).await;
+    let standby = replica().start_ready().await;
+    for (host, is_standby) in [(&leader, false), (&standby, true)] {
+        let text = status(host, &[]).await.success();
+        assert_eq!(text.contains("Only the leader knows"), is_standby, "{text}");
+    }
+
+    let key = format!("/#plugin=sample&key={}/stuck", cluster.namespace());
+    let browser = Browser::open(&standby.url(&key)).await;
+    for part in ["#totals", "#detail"] {
+        browser.wait_for_text(part, "only the leader knows").await;
+    }
+    browser.wait_for("document.title", "Standby · Berth").await;
+    browser.wait_for_count("#host .good", 0).await;
+
+    for (host, cause) in [(&leader, "may have been deleted"), (&standby, "not active on this host")]
+    {
+        browser.go(&host.url("/#plugin=sample&key=unknown")).await;
+        browser.wait_for_text("#detail", cause).await;
+    }
+}
+
+#[tokio::test]
 async fn pages_go_through_plugins_controllers_and_singletons_in_order() {
     let cluster = Cluster::shared().await;
     cluster.create_all(["a", "b"].map(|name| ending(name, "terminal"))).await;

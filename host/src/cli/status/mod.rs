@@ -34,7 +34,8 @@ Examples:
   kubectl -n berth port-forward deploy/berth 9000:8081 &
   berth status --url localhost:9000   a host in a cluster
 
-The exit status is 0 if the host answers, 1 if it does not, and 3 if --fail-on applies.";
+The exit status is 0 if the host answers, 1 if it does not, and 3 if --fail-on applies.
+Only the leader knows which keys fail, so a standby passes --fail-on whatever they do.";
 
 /// Show a running host's plugins, what holds them up, and what to do about it
 #[derive(Debug, clap::Args)]

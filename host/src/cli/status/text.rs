@@ -30,6 +30,9 @@ pub fn render(mut screen: Screen, status: &Status, url: &Url) -> String {
         ];
         section(&mut screen, names, status.plugins.iter().map(plugin_row));
     }
+    if is_standby(&status.host) {
+        screen.line([Warning.of("Only the leader knows which keys fail.")]);
+    }
     if !status.failing_keys.is_empty() {
         screen.line([]);
         let names = ["FAILING KEY", "CONTROLLER", "FAILURES", "ERROR"];
@@ -93,10 +96,15 @@ fn omitted(screen: &mut Screen, total: usize) {
     }
 }
 
+fn is_standby(host: &Host) -> bool {
+    host.leadership.as_ref().is_some_and(|it| !it.leader)
+}
+
 fn headline(host: &Host, findings: &[Finding]) -> [Cell; 4] {
     let state = match host {
         Host { shutting_down: true, .. } => Warning.of("shutting down"),
-        Host { ready: true, .. } => if findings.is_empty() { Good } else { Plain }.of("ready"),
+        Host { ready: true, .. } if findings.is_empty() && !is_standby(host) => Good.of("ready"),
+        Host { ready: true, .. } => Plain.of("ready"),
         _ => Bad.of("not ready"),
     };
     let role = host.leadership.as_ref().map(|it| match &it.holder {

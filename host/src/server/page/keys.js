@@ -3,6 +3,7 @@
 import { action, element, facts, link, paragraph, series, span, table, time } from "./dom.js";
 import { needle } from "./filter.js";
 import { duration, joined, number, shellWord, sum, withUrl } from "./format.js";
+import { isStandby } from "./tones.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
@@ -104,18 +105,20 @@ function callItem(call) {
 
 /**
  * @param {KeyReport} report
+ * @param {Status} status
  * @param {View} view
  * @returns {Element}
  */
-function story(report, view) {
+function story(report, status, view) {
   const { controller, reason, failures, slowed, lastError, calls } = report;
+  const here = failures > 0 ? span("state bad", `${number(failures)} in a row`) : "none now";
   return element(
     "article",
     { "data-id": controller },
     facts({
       Plugin: link({ plugin: view.plugin }, view, view.plugin),
       Controller: controller,
-      Failures: failures > 0 ? span("state bad", `${number(failures)} in a row`) : "none now",
+      Failures: isStandby(status) ? "only the leader knows" : here,
       Error: lastError !== calls[0]?.message && paragraph("message", lastError),
       Gate: reason && span("state warn", `closed: ${reason}`),
       Slowed: slowed && span("state warn", "it keeps being woken after its writes"),
@@ -132,16 +135,21 @@ function story(report, view) {
  * The details of the view's key.
  * @type {Panel}
  */
-export function lastCalls({ chosen: { reports } }, view) {
+export function lastCalls(status, view) {
+  const { reports } = status.chosen;
   const { plugin, key } = view;
   if (reports.length === 0) {
     const name = link({ plugin }, view, plugin);
-    return [paragraph("", name, " knows no such key. Its object may have been deleted.")];
+    const isRunning = status.plugins.some((it) => it.name === plugin && it.state === "active");
+    const cause = isRunning
+      ? "Its object may have been deleted."
+      : "It is not active on this host.";
+    return [paragraph("", name, ` knows no such key. ${cause}`)];
   }
   const words = key ? `${key.startsWith("-") ? "-- " : ""}${shellWord(key)}` : "";
   const command = `${withUrl("berth why")} ${shellWord(plugin)} ${words}`.trim();
   return [
-    ...reports.map((report) => story(report, view)),
+    ...reports.map((report) => story(report, status, view)),
     paragraph("faint", "In a terminal: ", element("code", {}, command)),
   ];
 }

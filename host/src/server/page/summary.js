@@ -3,21 +3,24 @@
 import { action, element, link, paragraph, series, shorten, span } from "./dom.js";
 import { shownFindings } from "./filter.js";
 import { bytes, count, kindId, number, sum, withUrl } from "./format.js";
-import { findingTone, ofInformer } from "./tones.js";
+import { findingTone, isStandby, ofInformer } from "./tones.js";
 
 /**
  * Whether it is ready, and how much is wrong.
  * @param {Status} status
  * @returns {Verdict[]}
  */
-function verdicts({ host: { ready, shuttingDown }, findings }) {
+function verdicts(status) {
+  const { findings } = status;
+  const { ready, shuttingDown } = status.host;
   const errors = findings.filter(({ severity }) => severity === "error").length;
   const warnings = findings.length - errors;
   /** @type {Verdict[]} */
   const all = [];
   if (shuttingDown) all.push({ tone: "warn", state: "Shutting down" });
   else if (!ready) all.push({ tone: "bad", state: "Not ready" });
-  else all.push({ tone: findings.length > 0 ? "idle" : "good", state: "Ready" });
+  else
+    all.push({ tone: findings.length > 0 || isStandby(status) ? "idle" : "good", state: "Ready" });
   if (errors > 0) all.push({ tone: "bad", state: count(errors, "error") });
   if (warnings > 0) all.push({ tone: "warn", state: count(warnings, "warning") });
   return all;
@@ -30,7 +33,9 @@ function verdicts({ host: { ready, shuttingDown }, findings }) {
  */
 export function title(status) {
   const telling = verdicts(status).filter(({ tone }) => tone !== "idle");
-  return telling.map(({ state }) => state).join(", ");
+  return [...telling.map(({ state }) => state), ...(isStandby(status) ? ["Standby"] : [])].join(
+    ", ",
+  );
 }
 
 /** @type {Panel} */
@@ -67,26 +72,30 @@ function tally(states) {
 }
 
 /** @type {Panel} */
-export function totals({ plugins, informers }) {
+export function totals(status) {
+  const { plugins, informers } = status;
   const inactive = plugins.map(({ state }) => state).filter((state) => state !== "active");
   const isHeldUp = inactive.some((state) => state !== "standby" && state !== "paused");
   const behind = informers
     .filter((it) => ofInformer(it).tone !== "good")
     .map(({ state, reason }) => (state !== "synced" ? state : reason ? "reconnecting" : "behind"));
   const failing = sum(plugins, (it) => it.failingKeys);
+  const owners = count(plugins.filter((it) => it.failingKeys > 0).length, "plugin");
   const failed = sum(plugins, (it) => it.reconciles.error);
   /** @type {(all: unknown[], others: unknown[]) => string} */
   const share = (all, others) => `${number(all.length - others.length)} of ${number(all.length)}`;
   return [
     tile("Plugins active", share(plugins, inactive), tally(inactive), isHeldUp && "warn"),
     tile("Informers up to date", share(informers, behind), tally(behind), "warn"),
+    isStandby(status)
+      ? tile("Keys failing", "?", "only the leader knows", false)
+      : tile("Keys failing", number(failing), failing > 0 ? `in ${owners}` : "", "warn"),
     tile(
-      "Keys failing",
-      number(failing),
-      failing > 0 ? `in ${count(plugins.filter((it) => it.failingKeys > 0).length, "plugin")}` : "",
-      "warn",
+      "Keys queued",
+      number(sum(plugins, (it) => it.queued)),
+      isStandby(status) ? "for a takeover" : "",
+      false,
     ),
-    tile("Keys queued", number(sum(plugins, (it) => it.queued)), "", false),
     tile(
       "Reconciles so far",
       number(failed + sum(plugins, (it) => it.reconciles.success)),

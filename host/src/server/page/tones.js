@@ -15,6 +15,15 @@ export function worstFirst(a, b) {
 }
 
 /**
+ * A standby calls no plugin, so it cannot tell which keys fail.
+ * @param {Status} status
+ * @returns {boolean}
+ */
+export function isStandby({ host: { leadership } }) {
+  return leadership?.leader === false;
+}
+
+/**
  * @param {Finding} finding
  * @returns {Tone}
  */
