@@ -86,6 +86,40 @@ async fn a_standby_does_not_say_that_no_key_fails() {
 }
 
 #[tokio::test]
+async fn the_traps_of_a_run_time_controller_stall_its_plugin_only_until_it_ends() {
+    let (cluster, registry) = tokio::join!(Cluster::own(), Registry::start());
+    registry.push("default/sample:1", module("scripted")).await;
+    let host = releases::host(&cluster, &registry).await;
+    cluster.create(releases::grant("sample", "default", &registry)).await;
+    let declarer = releases::offer(&cluster, "sample").await;
+    releases::offer(&cluster, "other").await;
+
+    let mut plugin = releases::plugin("sample", &registry.reference("default/sample:1"), "");
+    let config = &mut plugin["spec"]["config"];
+    let declaration = json!({
+        "name": "late",
+        "watches": [{"name": "others", "apiVersion": "v1", "kind": "ConfigMap", "labelSelector": "stamp=other"}],
+        "controllers": [{"name": "late", "primary": "others"}],
+    });
+    // The first call is held, or the release could be ready before anything has trapped.
+    let latch =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "latch"});
+    config["descriptor"]["writes"][0]["verbs"] = json!(["get"]);
+    config["steps"] = json!([
+        {"do": "declare", "args": declaration, "unless": "${gone}"},
+        {"do": "api.get", "args": latch, "until": "${last.value}"},
+    ]);
+    config["controllers"] = json!({"late": [{"do": "leak", "args": 1 << 30}]});
+    cluster.create(plugin).await;
+    let _host = host.start().await;
+    releases::wait_for_reason(&cluster, "sample", "Trapped", "traps on late ").await;
+
+    cluster.create(config_map("latch", json!({}))).await;
+    cluster.delete("configmaps", &declarer).await;
+    releases::wait_active(&cluster, "sample").await;
+}
+
+#[tokio::test]
 async fn pages_go_through_plugins_controllers_and_singletons_in_order() {
     let cluster = Cluster::shared().await;
     cluster.create_all(["a", "b"].map(|name| ending(name, "terminal"))).await;
