@@ -75,3 +75,15 @@ async fn an_api_server_that_refuses_connections_shows_long_before_the_caches_are
     outage.lift().await;
     browser.wait_for("document.title", "Ready · Berth").await;
 }
+
+#[tokio::test]
+async fn an_api_server_that_falls_silent_shows_long_before_the_caches_are_stale() {
+    let cluster = Cluster::shared().await;
+    let proxy = cluster.proxy();
+    let host = host(&cluster).through(&proxy).flag("--stale-after", "1h").start_ready().await;
+    let silence = proxy.freeze();
+    let finding = host.wait_for_finding("Unreachable", "").await;
+    assert_eq!([&finding["subject"], &finding["severity"]], ["cluster", "warning"]);
+    silence.lift().await;
+    host.wait_for_no_findings().await;
+}
