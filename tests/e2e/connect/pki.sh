@@ -74,6 +74,15 @@ under client-authority root "${authority[@]}" -addext extendedKeyUsage=clientAut
 under permitted root "${authority[@]}" -addext 'nameConstraints=critical,permitted;DNS:test'
 under not-permitted root "${authority[@]}" -addext 'nameConstraints=critical,permitted;DNS:corp.test'
 under excluded root "${authority[@]}" -addext 'nameConstraints=excluded;DNS:excluded.test'
+under void-exclusion root "${authority[@]}" -addext 'nameConstraints=excluded;DNS:test.'
+under odd-mask root "${authority[@]}" -addext 'nameConstraints=excluded;IP:10.0.0.0/255.0.255.255'
+certify mixed root "${authority[@]}" -addext 'nameConstraints=permitted;email:Bob@corp.test,permitted;URI:.corp.test'
+also() { certify "servers/$1" "$2" -addext "subjectAltName=DNS:$1.test,$3" && cat "$2.crt" >>"servers/$1.crt"; }
+also mixed mixed email:Bob@CORP.test,URI:spiffe://a.corp.test/b
+also other-mailbox mixed email:bob@corp.test
+also uri-of-address mixed URI:spiffe://10.0.0.1/b
+also empty-label mixed DNS:a..test
+serve no-usage root -addext extendedKeyUsage=DER:3000
 certify shallow root -addext basicConstraints=CA:TRUE,pathlen:0
 under too-deep shallow "${authority[@]}" && cat shallow.crt >>servers/too-deep.crt
 

@@ -1,5 +1,7 @@
 //! What verification needs of an X.509 certificate.
 
+use std::collections::HashSet;
+
 use x509_parser::extensions::{
     BasicConstraints, GeneralName, NameConstraints, ParsedExtension as Parsed, X509Extension,
 };
@@ -8,9 +10,9 @@ use x509_parser::prelude::{FromDer, X509Certificate, X509Version};
 use super::names;
 use super::signature::{ALGORITHMS, BITS, PublicKey, SEQUENCE, fields};
 
-/// Under 2.5.29: key usage, alternative names, basic and name constraints, policies, their mappings
-/// and constraints, extended key usage, and the limit on `anyPolicy`.
-const VERIFIED: [u8; 9] = [15, 17, 19, 30, 32, 33, 36, 37, 54];
+/// Under 2.5.29: key usage, alternative names, basic and name constraints, revocation lists,
+/// policies, their mappings and constraints, extended key usage, and the limit on `anyPolicy`.
+const VERIFIED: [u8; 10] = [15, 17, 19, 30, 31, 32, 33, 36, 37, 54];
 const ANY_POLICY: &[u8] = &[0x55, 29, 32, 0];
 
 pub struct Certificate<'a> {
@@ -64,9 +66,16 @@ impl<'a> Certificate<'a> {
     fn take(&mut self, extension: &X509Extension<'a>) -> Option<bool> {
         match extension.parsed_extension() {
             Parsed::BasicConstraints(it) => self.basic_constraints = Some(it.clone()),
-            Parsed::SubjectAlternativeName(it) => self.names = it.general_names.clone(),
+            Parsed::SubjectAlternativeName(it) => {
+                self.names = it.general_names.clone();
+                let is_known = self.names.iter().any(names::is_known);
+                return self.names.iter().all(names::is_well_formed).then_some(is_known);
+            }
             Parsed::KeyUsage(it) => self.has_signing_usage = it.flags == 0 || it.key_cert_sign(),
-            Parsed::ExtendedKeyUsage(it) => self.has_server_usage = it.any || it.server_auth,
+            Parsed::ExtendedKeyUsage(it) => {
+                let is_empty = fields(extension.value, []).is_some();
+                self.has_server_usage = it.any || it.server_auth || is_empty;
+            }
             Parsed::NameConstraints(it) => {
                 // The parser leaves out a list that it cannot read.
                 match (&it.permitted_subtrees, &it.excluded_subtrees) {
@@ -77,9 +86,9 @@ impl<'a> Certificate<'a> {
                     (Some(_), Some(_)) => {}
                 }
                 self.name_constraints = Some(it.clone());
-                let mut subtrees =
-                    it.permitted_subtrees.iter().chain(&it.excluded_subtrees).flatten();
-                return Some(subtrees.all(|subtree| names::is_known(&subtree.base)));
+                let subtrees = it.permitted_subtrees.iter().chain(&it.excluded_subtrees).flatten();
+                let mut bases = subtrees.map(|subtree| &subtree.base);
+                return bases.clone().all(names::is_constraint).then(|| bases.all(names::is_known));
             }
             Parsed::PolicyConstraints(it) => {
                 self.constrains_policies |= it.require_explicit_policy.is_some();
@@ -90,9 +99,11 @@ impl<'a> Certificate<'a> {
                 });
                 self.constrains_policies |= policies.any(|it| it.as_bytes() == ANY_POLICY);
             }
-            Parsed::CertificatePolicies(_)
-            | Parsed::InhibitAnyPolicy(_)
-            | Parsed::CRLDistributionPoints(_) => {}
+            Parsed::CertificatePolicies(policies) => {
+                let distinct = HashSet::<_>::from_iter(policies.iter().map(|it| &it.policy_id));
+                return (distinct.len() == policies.len()).then_some(true);
+            }
+            Parsed::InhibitAnyPolicy(_) | Parsed::CRLDistributionPoints(_) => {}
             _ => {
                 let oid = extension.oid.as_bytes();
                 let is_needed = matches!(oid, [0x55, 29, last] if VERIFIED.contains(last));
