@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use berth_kube::cluster::Cluster;
+use berth_kube::cluster::{Cluster, Source};
 use berth_kube::readiness::{Mode, judge};
 use berth_model::text::printable;
 use berth_model::{name, quantity};
@@ -21,6 +21,8 @@ use crate::wait::{Options, Waiter};
 
 /// How long `--timeout 0` may take to read each object once.
 const ONE_LOOK: Duration = Duration::from_secs(30);
+/// However short the wait is, a busy machine has this long to read the kubeconfig.
+const LEAST_TO_CONNECT: Duration = Duration::from_secs(5);
 /// How long after the start a failure is kept back for the other objects to be read.
 const FIRST_LOOK: Duration = Duration::from_secs(5);
 
@@ -115,7 +117,10 @@ async fn live(manifests: Vec<Manifest>, args: Args) -> Result<Report, Unusable> 
             eprintln!("note: --exists {}: no manifest has this kind", printable(word));
         }
     }
-    let cluster = Cluster::connect(args.cluster.into()).await?;
+    let (source, started) = (Source::from(args.cluster), Instant::now());
+    let late = source.unusable("its credential helper gave no answer before --timeout");
+    let patience = deadline(started, args.timeout).max(started + LEAST_TO_CONNECT);
+    let cluster = timeout_at(patience, Cluster::connect(source)).await.unwrap_or(Err(late))?;
     let namespace = args.namespace.map_or_else(|| namespace(&cluster.object_namespace()), Ok);
     let namespace = namespace.map_err(|error| format!("the context's namespace: {error}"))?;
     let mut waiter = Waiter::start(cluster, manifests, Options { namespace, exists: args.exists })?;
@@ -124,22 +129,26 @@ async fn live(manifests: Vec<Manifest>, args: Args) -> Result<Report, Unusable> 
         Output::Json => Progress::new(io::stderr()),
     };
     let mut narrator = Narrator::new(&waiter.report()?.0);
-    let ended = follow(&mut waiter, args.timeout, &mut narrator, &mut progress).await;
+    let ended = follow(&mut waiter, started, args.timeout, &mut narrator, &mut progress).await;
     let mut last = String::from_iter(waiter.finish().await.iter().map(|it| format!("{it}\n")));
     last.extend(ended.as_ref().map(|report| narrator.unready(report)));
     progress.finish(&last).map_err(unwritten)?;
     ended
 }
 
+fn deadline(started: Instant, timeout: Duration) -> Instant {
+    started + if timeout.is_zero() { ONE_LOOK } else { timeout }
+}
+
 /// Tells what happens, and gives the report that ends the wait.
 async fn follow(
     waiter: &mut Waiter,
+    started: Instant,
     timeout: Duration,
     narrator: &mut Narrator,
     progress: &mut Progress,
 ) -> Result<Report, Unusable> {
-    let started = Instant::now();
-    let deadline = started + if timeout.is_zero() { ONE_LOOK } else { timeout };
+    let deadline = deadline(started, timeout);
     loop {
         let notice = timeout_at(deadline, waiter.next()).await.unwrap_or(Ok(None))?;
         let ((report, whole), now) = (waiter.report()?, Instant::now());

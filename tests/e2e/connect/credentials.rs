@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use berth_kube::cluster::Source;
 use berth_tests::*;
 
 use super::issuer::{EXPIRED, Issuer};
@@ -136,6 +137,68 @@ async fn refreshed_oidc_tokens_are_saved_for_kubectl_with_the_rest_of_the_file_a
     let expected = text.replace(EXPIRED, &access.token).replace("refresh-a", "refresh-a-next");
     assert_eq!(fs::read_to_string(&file).unwrap(), expected);
     assert_eq!(issuer.spent.lock().len(), 1);
+}
+
+#[tokio::test]
+async fn an_id_token_that_is_only_in_memory_outlasts_readings_of_the_file() {
+    let cluster = Cluster::shared().await;
+    let (issuer, proxy) = (
+        Issuer::start(cluster.user(json!([])).await.access().token.clone()).await,
+        cluster.proxy(),
+    );
+    let mut kubeconfig = proxy.admin().kubeconfig();
+    kubeconfig["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": {
+        "idp-issuer-url": issuer.url, "client-id": "cli", "client-secret": "s&cret", "refresh-token": "refresh-a",
+    }}});
+    let file = cluster.temp_dir().join("config");
+    fs::write(&file, kubeconfig.to_string()).unwrap();
+    let _outage = proxy.refuse().await;
+    let host = host(&cluster, &file).start().await;
+    host.wait_for_log("cannot read or write the lease").await;
+    consistently(seconds(3), "one refresh", async || issuer.spent.lock().len() == 1).await;
+}
+
+#[tokio::test]
+async fn requests_that_are_refused_together_all_get_the_rotated_token() {
+    let cluster = Cluster::shared().await;
+    let directory = cluster.temp_dir();
+    let (file, token) = (directory.join("config"), directory.join("token"));
+    let mut kubeconfig = cluster.admin().kubeconfig();
+    kubeconfig["users"][0]["user"] = json!({"tokenFile": token});
+    fs::write(&file, kubeconfig.to_string()).unwrap();
+    fs::write(&token, "expired").unwrap();
+    let client = berth_kube::cluster::Cluster::connect(Source::file(file)).await.unwrap();
+    fs::write(&token, &cluster.admin().token).unwrap();
+    // Files that have just been read are not read again.
+    tokio::time::sleep(seconds(1)).await;
+
+    let request = berth_kube::cluster::Request::get("/api".into());
+    let answers = futures_util::future::join_all((0..20).map(|_| client.send(&request))).await;
+    assert_eq!(Vec::from_iter(answers.into_iter().filter_map(Result::err)), []);
+}
+
+#[tokio::test]
+async fn a_token_file_that_has_gone_is_named_once() {
+    let cluster = Cluster::shared().await;
+    let token = cluster.temp_dir().join("lost-token");
+    fs::write(&token, "expired").unwrap();
+    let builder = cluster.host().token_file(&token);
+    let host = builder.observing("watcher", observer(&cluster, core("ConfigMap"))).start().await;
+    fs::remove_file(token).unwrap();
+    let warning = "the old credentials are kept";
+    assert_says(&host.wait_for_log(warning).await["error"], &["tokenFile", "lost-token"]);
+    consistently(seconds(3), "one warning", async || host.logs_saying(warning).len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_wait_ends_at_its_timeout_while_a_helper_hangs() {
+    let cluster = Cluster::shared().await;
+    let helper = Helper::new(&cluster, cluster.admin(), 600);
+    let wait =
+        berth(["wait", "--timeout", "1s", "-f", "-", "--kubeconfig"]).arg(helper.kubeconfig());
+    let output = wait.stdin(config_map("a", json!({})).to_string()).run().await;
+    assert_eq!(output.code, Some(2));
+    assert_says(&output.stderr.into(), &["credential helper", "--timeout"]);
 }
 
 #[tokio::test]

@@ -118,11 +118,12 @@ an indented authority: {serving: p-256, cluster: {certificate-authority: pki/ind
 another authority: {serving: p-256, cluster: {certificate-authority: pki/stranger.crt}, refused: unknown authority}
 a namesake of the authority: {serving: p-256, cluster: {certificate-authority: pki/twin.crt}, refused: no good signature}
 no verification: {serving: expired, cluster: {certificate-authority: null, insecure-skip-tls-verify: true}}
+no verification, and an odd name: {cluster: {certificate-authority: null, insecure-skip-tls-verify: true, tls-server-name: "a:6443"}}
 no verification, and authorities: {cluster: {insecure-skip-tls-verify: true}, refused: is set too}
 the system's authorities: {serving: p-256, cluster: &system {certificate-authority: null}, refused: unknown authority}
 SSL_CERT_FILE: {serving: p-256, cluster: *system, env: &bundle {SSL_CERT_FILE: "{{dir}}/pki/root.crt"}}
 SSL_CERT_DIR: {serving: p-256, cluster: *system, env: {SSL_CERT_DIR: "/gone:{{dir}}/pki/directory"}}
-an empty file of authorities: {serving: p-256, cluster: {certificate-authority: pki/empty}, env: *bundle}
+an empty file of authorities: {serving: p-256, cluster: {certificate-authority: /dev/null}, env: *bundle}
 the system's authorities beside the file's:
   serving: p-256
   cluster: {certificate-authority: pki/stranger.crt}
@@ -160,6 +161,13 @@ an intermediate for clients: {serving: client-authority, refused: not for server
 a permitted name: {serving: permitted}
 a name that is not permitted: {serving: not-permitted, refused: may not vouch}
 an excluded name: {serving: excluded, refused: may not vouch}
+a malformed exclusion: {serving: void-exclusion, refused: cannot be parsed}
+an exclusion with an odd mask: {serving: odd-mask, refused: cannot be parsed}
+a permitted mailbox and URI: {serving: mixed}
+a mailbox that is not permitted: {serving: other-mailbox, refused: may not vouch}
+a URI that cannot be judged: {serving: uri-of-address, refused: may not vouch}
+a name that cannot be judged: {serving: empty-label, refused: may not vouch}
+an empty list of uses: {serving: no-usage}
 a chain that is too long: {serving: too-deep, refused: more authorities below}
 a root of version 1: {serving: v1-root, cluster: {certificate-authority: pki/v1-root.crt}}
 a root with a short RSA key: {serving: short-root, cluster: {certificate-authority: pki/short-root.crt}}
@@ -224,6 +232,10 @@ a helper that gives a certificate:
   is: microk8s
 a helper whose token has expired by our clock:
   user: {exec: {<<: *helper, args: ['"token": "{{robot}}", "expirationTimestamp": "2020-01-01T01:00:00.5+01:00"']}}
+  files: *prints
+  is: robot
+a helper whose token never expires:
+  user: {exec: {<<: *helper, args: ['"token": "{{robot}}", "expirationTimestamp": "9999-12-31T23:59:59Z"']}}
   files: *prints
   is: robot
 a helper that prints YAML, and is told of the cluster:

@@ -82,9 +82,9 @@ impl Config {
         self.auth.credential().await
     }
 
-    /// The server has answered 401 to `credential`.
-    pub fn refused(&self, credential: &Arc<Credential>) {
-        self.auth.refused(credential);
+    /// Asks the helper anew, after the server has answered 401. The error is the helper's.
+    pub async fn replace(&self, refused: &Arc<Credential>) -> Result<(), Error> {
+        self.auth.replace(refused).await
     }
 
     pub fn dialers(&self, identity: Option<&Identity>) -> Dialers {
@@ -145,9 +145,10 @@ fn route(
         (Some((field, pem)), false) => Trust::of(pem).map_err(|it| cluster.fault(field, it))?,
     };
     let name = Some(cluster.tls_server_name.trim_matches(['[', ']'])).filter(|it| !it.is_empty());
-    let server_name = name.map(|name| ServerName::try_from(name.to_owned())).transpose();
-    let server_name = server_name
-        .map_err(|_| cluster.fault("tls-server-name", "expected a DNS name or an IP address"))?;
+    let server_name = name.and_then(|name| ServerName::try_from(name.to_owned()).ok());
+    if name.is_some() && server_name.is_none() && !cluster.insecure_skip_tls_verify {
+        return Err(cluster.fault("tls-server-name", "expected a DNS name or an IP address"));
+    }
     Ok(Route { server, proxy, trust, server_name })
 }
 
@@ -158,7 +159,7 @@ mod tests {
     use super::*;
 
     fn config(cluster: Value, user: Value) -> Result<Config, Error> {
-        let invalid = |error: serde_json::Error| Error::in_pod(error);
+        let invalid = |error: serde_json::Error| Error::in_environment(error);
         let cluster = serde_json::from_value(cluster).map_err(invalid)?;
         let user = serde_json::from_value(user).map_err(invalid)?;
         Config::new(&Entry::implied(&cluster), &Entry::implied(&user), &Issuers::default())

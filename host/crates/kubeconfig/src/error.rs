@@ -20,8 +20,8 @@ impl Error {
         Self::Unusable { file: file.display().to_string(), cause: cause.to_string() }
     }
 
-    pub(crate) fn in_pod(cause: impl ToString) -> Self {
-        Self::Unusable { file: "of the Pod".into(), cause: cause.to_string() }
+    pub(crate) fn in_environment(cause: impl ToString) -> Self {
+        Self::Unusable { file: "of the Pod or KUBERNETES_MASTER".into(), cause: cause.to_string() }
     }
 }
 

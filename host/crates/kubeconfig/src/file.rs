@@ -146,7 +146,7 @@ impl<'a, T> Entry<'a, T> {
         let message = message.to_string();
         match &self.place {
             Some((file, entry)) => file.document.fault(&format!("{entry}.{field}"), &message),
-            None => Error::in_pod(format!("{field}: {message}")),
+            None => Error::in_environment(format!("{field}: {message}")),
         }
     }
 
@@ -167,6 +167,9 @@ impl<'a, T> Entry<'a, T> {
     }
 
     pub fn read(&self, field: &str, path: &str) -> Result<Vec<u8>, Error> {
+        if path == "/dev/null" {
+            return Ok(Vec::new());
+        }
         read::file(&self.resolve(path), MAX_BYTES).map_err(|error| self.fault(field, error))
     }
 

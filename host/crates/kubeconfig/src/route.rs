@@ -23,6 +23,8 @@ use crate::tls::{self, Identity, Trust};
 use crate::variable;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// It is shared out among a name's addresses, so that a silent one leaves time for the next.
+const TCP_TIMEOUT: Duration = Duration::from_secs(6);
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 type Tcp = TokioIo<TcpStream>;
@@ -66,6 +68,7 @@ impl Route {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(TCP_TIMEOUT));
         tcp.set_keepalive(Some(KEEPALIVE));
         let hop = builder().enable_http1().wrap_connector(tcp.clone());
         let (proxy, forwards) = (self.proxy.clone(), self.forwarder().is_some());

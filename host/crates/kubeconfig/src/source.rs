@@ -37,6 +37,8 @@ struct Memory {
     /// Pipes can be read only once.
     streams: Mutex<BTreeMap<PathBuf, Vec<u8>>>,
     issuers: Issuers,
+    /// So that a file system that hangs takes one thread, and not one for each attempt.
+    reading: Arc<tokio::sync::Mutex<()>>,
     has_warned: AtomicBool,
 }
 
@@ -69,8 +71,11 @@ impl Source {
     /// Reads the configuration, and pins the context: a later `kubectl config use-context` must
     /// not move a running host to another cluster. Credential helpers will run on `runtime`.
     pub async fn load(&mut self, runtime: &Handle) -> Result<Config, Error> {
-        let mut pinned = self.clone();
-        let reading = runtime.spawn_blocking(move || pinned.read().map(|config| (pinned, config)));
+        let (mut pinned, turn) = (self.clone(), self.memory.reading.clone().lock_owned().await);
+        let reading = runtime.spawn_blocking(move || {
+            let _turn = turn;
+            pinned.read().map(|config| (pinned, config))
+        });
         let config;
         (*self, config) = reading.await.map_err(|error| self.unusable(error))??;
         if !self.memory.has_warned.swap(true, Ordering::Relaxed) {

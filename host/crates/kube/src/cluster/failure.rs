@@ -226,6 +226,13 @@ impl Failure {
     }
 }
 
+/// Without the words of the layers that only pass it on.
+pub(super) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let passes_on = matches!(error.downcast_ref(), Some(kube::Error::Service(_)))
+        || error.is::<hyper_util::client::legacy::Error>();
+    error.source().filter(|_| passes_on).map_or_else(|| text::chain(error), cause)
+}
+
 /// The server quotes the whole patched object when it cannot decode it.
 fn without_object(message: &str) -> String {
     match message.split_once("patch: Invalid value: ") {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use berth_model::text;
 use bytes::Bytes;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -10,6 +9,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 
 use super::Failure;
+use super::failure::cause;
 
 const JSON: &str = "application/json";
 
@@ -146,7 +146,7 @@ impl Response {
         match tokio::time::timeout(timeout, self.body.frame()).await {
             Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default())),
             Ok(None) => Ok(None),
-            Ok(Some(Err(error))) => Err(Failure::unreachable(text::chain(&error))),
+            Ok(Some(Err(error))) => Err(Failure::unreachable(cause(&error))),
             Err(_) => Err(Failure::unreachable("the server stopped answering")),
         }
     }

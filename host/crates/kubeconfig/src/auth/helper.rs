@@ -50,7 +50,7 @@ struct Status {
     token: String,
     client_certificate_data: String,
     client_key_data: String,
-    expiration_timestamp: Option<Timestamp>,
+    expiration_timestamp: Option<String>,
 }
 
 impl Helper {
@@ -129,7 +129,7 @@ impl Helper {
             .stdin(inherit_if(is_interactive))
             .stdout(Stdio::piped())
             // A person must see its prompts. A log must not get what may be a secret.
-            .stderr(inherit_if(io::stderr().is_terminal()))
+            .stderr(inherit_if(io::stderr().is_terminal() || io::stdin().is_terminal()))
             .kill_on_drop(true)
             .spawn()
             .map_err(unstarted)?;
@@ -174,8 +174,11 @@ impl Helper {
         };
         let authorization = (!status.token.is_empty()).then(|| bearer(&status.token));
         let authorization = authorization.transpose().map_err(unusable)?;
-        // Helpers in Go print their zero time, in the year 1, for "never".
-        let expires = status.expiration_timestamp.filter(|at| at.as_second() != -62_135_596_800);
+        // Helpers write these years for "never".
+        let ends = |at: &String| !at.starts_with("0001-") && !at.starts_with("9999-");
+        let expires = status.expiration_timestamp.filter(ends).map(|at| at.parse::<Timestamp>());
+        let expires =
+            expires.transpose().map_err(|_| unusable("its expirationTimestamp is no time"))?;
         Ok(Credential { authorization, identity, expires })
     }
 }

@@ -34,6 +34,7 @@ pub struct Issued<I> {
 struct State {
     credential: Option<Arc<Credential>>,
     renew_at: Option<Timestamp>,
+    /// Since the last attempt. The credential is still sent, as the server may have erred.
     is_refused: bool,
     /// Of the last attempt.
     failure: Option<Error>,
@@ -59,7 +60,7 @@ impl State {
 
     /// The best that there is without another attempt.
     fn outcome(&self) -> Option<Result<Arc<Credential>, Error>> {
-        match (self.unexpired().filter(|_| !self.is_refused), &self.failure) {
+        match (self.unexpired(), &self.failure) {
             (None, Some(failure)) => Some(Err(failure.clone())),
             _ => self.credential.clone().map(Ok),
         }
@@ -71,7 +72,7 @@ impl State {
             true => self.last.map_or(0, |last| last.1).saturating_add(1),
             false => 0,
         };
-        (self.last, self.attempt) = (Some((Instant::now(), useless)), None);
+        (self.last, self.attempt, self.is_refused) = (Some((Instant::now(), useless)), None, false);
         self.failure = outcome.as_ref().err().cloned();
         if let Ok(credential) = outcome {
             self.renew_at =
@@ -79,7 +80,7 @@ impl State {
                     left if left < SHORT => end,
                     left => end - LEAD.min(left / 2),
                 });
-            (self.credential, self.is_refused) = (Some(Arc::new(credential)), false);
+            self.credential = Some(Arc::new(credential));
         }
     }
 }
@@ -90,15 +91,23 @@ impl<I: Issuer> Issued<I> {
         Arc::new(Self { issuer, runtime, state: Mutex::default(), answered: Notify::new() })
     }
 
-    /// Starts an attempt if one is due, and gives nothing if that must be waited for.
-    fn poll(self: &Arc<Self>) -> Option<Result<Arc<Credential>, Error>> {
-        let mut state = self.state.lock();
+    /// Starts an attempt if one is due, and says whether one is under way.
+    fn is_asking(self: &Arc<Self>, state: &mut State) -> bool {
         if state.attempt.is_none() && state.is_due() {
             let attempt = Self::attempt(Arc::downgrade(self), self.issuer.clone());
             state.attempt = Some(AbortOnDropHandle::new(self.runtime.spawn(attempt)));
         }
-        let can_go_on = state.unexpired().is_some() && !state.is_refused;
-        if can_go_on || state.attempt.is_none() { state.outcome() } else { None }
+        state.attempt.is_some()
+    }
+
+    /// Gives nothing if an attempt must be waited for.
+    fn poll(self: &Arc<Self>) -> Option<Result<Arc<Credential>, Error>> {
+        let mut state = self.state.lock();
+        if self.is_asking(&mut state) && state.unexpired().is_none() {
+            None
+        } else {
+            state.outcome()
+        }
     }
 
     async fn attempt(this: Weak<Self>, issuer: Arc<I>) {
@@ -119,9 +128,19 @@ impl<I: Issuer> Issued<I> {
         self.state.lock().outcome().expect("an attempt has ended")
     }
 
-    pub fn refused(&self, credential: &Arc<Credential>) {
-        let mut state = self.state.lock();
-        state.is_refused |= state.credential.as_ref().is_some_and(|it| Arc::ptr_eq(it, credential));
+    /// Waits for one in the place of `refused`, if any can be had now. Only the caller waits.
+    pub async fn replace(self: &Arc<Self>, refused: &Arc<Credential>) -> Result<(), Error> {
+        let answered = self.answered.notified();
+        let must_wait = {
+            let mut state = self.state.lock();
+            let is_current = state.credential.as_ref().is_some_and(|it| Arc::ptr_eq(it, refused));
+            state.is_refused |= is_current;
+            is_current && self.is_asking(&mut state)
+        };
+        if must_wait {
+            answered.await;
+        }
+        self.state.lock().failure.clone().map_or(Ok(()), Err)
     }
 }
 
@@ -176,11 +195,24 @@ mod tests {
     async fn only_a_refusal_of_the_current_credential_asks_for_another() {
         let issued = Issued::new(Slow::default());
         let first = issued.credential().await.unwrap();
-        issued.refused(&first);
+        issued.replace(&first).await.unwrap();
         let second = issued.credential().await.unwrap();
         sleep(600 * SECOND).await;
-        issued.refused(&first);
+        issued.replace(&first).await.unwrap();
         assert!(Arc::ptr_eq(&second, &issued.credential().await.unwrap()));
+        assert_eq!(runs(&issued), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_credential_that_was_refused_once_is_still_sent_while_no_other_can_be_had() {
+        let issued = Issued::new(Slow::default());
+        let first = issued.credential().await.unwrap();
+        issued.issuer.fails.store(true, Relaxed);
+        let meanwhile = async { issued.poll().unwrap().unwrap() };
+        let (replaced, meanwhile) = tokio::join!(biased; issued.replace(&first), meanwhile);
+        assert!(replaced.is_err() && Arc::ptr_eq(&first, &meanwhile));
+        sleep(600 * SECOND).await;
+        assert!(Arc::ptr_eq(&first, &issued.credential().await.unwrap()));
         assert_eq!(runs(&issued), 2);
     }
 
@@ -192,7 +224,9 @@ mod tests {
             while start.elapsed() < 600 * SECOND {
                 let outcome = issued.credential().await;
                 assert_eq!(outcome.is_err(), fails);
-                outcome.iter().for_each(|credential| issued.refused(credential));
+                if let Ok(credential) = outcome {
+                    issued.replace(&credential).await.unwrap();
+                }
                 sleep(SECOND / 10).await;
             }
             assert!((15..25).contains(&runs(&issued)), "{}", runs(&issued));

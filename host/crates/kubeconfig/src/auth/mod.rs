@@ -98,9 +98,10 @@ impl Auth {
         }
     }
 
-    pub fn refused(&self, credential: &Arc<Credential>) {
-        if let Self::Issued(issued) = self {
-            issued.refused(credential);
+    pub async fn replace(&self, refused: &Arc<Credential>) -> Result<(), Error> {
+        match self {
+            Self::Fixed(_) => Ok(()),
+            Self::Issued(issued) => issued.replace(refused).await,
         }
     }
 }

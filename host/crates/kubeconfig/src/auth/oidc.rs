@@ -46,6 +46,7 @@ pub struct Provider {
     tokens: Mutex<(Tokens, Tokens)>,
 }
 
+/// Tokens do not count: a provider finds newer ones in the file by itself.
 impl PartialEq for Provider {
     fn eq(&self, other: &Self) -> bool {
         (&self.kubeconfig, &self.user, &self.settings, &self.identity)
@@ -101,10 +102,12 @@ impl Provider {
                 (data, schema::base64(text).ok_or_else(|| fault(data, "expected base64"))?)
             }
         };
+        let mut settings = config.clone();
+        settings.retain(|name, _| name != "id-token" && name != "refresh-token");
         Ok(Self {
             kubeconfig: user.file().map(Into::into).unwrap_or_default(),
             user: user.name.into(),
-            settings: config.clone(),
+            settings,
             trust: Trust::of(&pem).map_err(|cause| fault(name, cause))?,
             identity,
             tokens: Mutex::new((Tokens::of(config), Tokens::of(config))),
@@ -147,8 +150,15 @@ impl Provider {
             (is_same("idp-issuer-url") && is_same("client-id")).then(|| Tokens::of(&settings))
         };
         let (stored, mut tokens) = (stored(), self.tokens.lock());
-        if let Some(stored) = stored.filter(|stored| *stored != tokens.0) {
-            *tokens = (stored.clone(), stored);
+        if let Some(stored) = stored {
+            let (before, newest) = &mut *tokens;
+            if stored.id != before.id {
+                newest.id.clone_from(&stored.id);
+            }
+            if stored.refresh != before.refresh {
+                newest.refresh.clone_from(&stored.refresh);
+            }
+            *before = stored;
         }
         tokens.clone()
     }

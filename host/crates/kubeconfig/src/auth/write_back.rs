@@ -1,7 +1,7 @@
 //! Putting refreshed tokens into a kubeconfig, and changing nothing else in it.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
@@ -38,12 +38,20 @@ pub fn replace(kubeconfig: &Path, changes: &[(&str, &str)]) -> Result<(), BoxErr
     if Document::parse(&file, after.as_bytes())?.value != expected {
         return Err("that would change more than the tokens".into());
     }
-    let mut new = NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
-    new.write_all(after.as_bytes())?;
+    // A file that is mounted into a container cannot be renamed over. kubectl writes in place.
+    Ok(swap(&file, &metadata, &after).or_else(|error| match error.kind() {
+        ErrorKind::ResourceBusy | ErrorKind::PermissionDenied => fs::write(&file, &after),
+        _ => Err(error),
+    })?)
+}
+
+fn swap(file: &Path, metadata: &fs::Metadata, text: &str) -> io::Result<()> {
+    let mut new = NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    new.write_all(text.as_bytes())?;
     fchown(&new, Some(metadata.uid()), Some(metadata.gid()))?;
     new.as_file().set_permissions(metadata.permissions())?;
     new.as_file().sync_all()?;
-    new.persist(&file)?;
+    new.persist(file)?;
     Ok(())
 }
 

@@ -14,7 +14,9 @@ pub struct Link {
     pub config: Option<Arc<Config>>,
     /// The certificate that the connections show.
     identity: Option<Identity>,
-    made: Instant,
+    /// When the configuration was last read, and when the connections were last given up.
+    read: Instant,
+    opened: Instant,
     lasting: Lasting,
     /// The server has answered 401.
     pub was_refused: bool,
@@ -26,8 +28,16 @@ impl Link {
     }
 
     pub fn in_memory(client: kube::Client) -> Self {
-        let (made, lasting) = (Instant::now(), Lasting::new());
-        Self { client, config: None, identity: None, made, lasting, was_refused: false }
+        let (now, lasting) = (Instant::now(), Lasting::new());
+        Self {
+            client,
+            config: None,
+            identity: None,
+            read: now,
+            opened: now,
+            lasting,
+            was_refused: false,
+        }
     }
 
     fn open(config: Arc<Config>, identity: Option<Identity>, lasting: Lasting, io: &Io) -> Self {
@@ -40,21 +50,24 @@ impl Link {
         Self { config: Some(config), identity, lasting, ..client }
     }
 
-    /// Opens new connections, unless `config` names another server. Open watches go on.
-    pub fn renew(&mut self, config: Config, io: &Io) -> bool {
+    /// Takes `config` unless it names another server, with new connections if the old ones have
+    /// reached `age`. Open watches go on.
+    pub fn renew(&mut self, config: Config, age: Duration, io: &Io) -> bool {
         let is_same = self.config.as_ref().is_some_and(|old| old.url() == config.url());
-        if is_same {
+        if is_same && self.opened.elapsed() >= age {
             let lasting = self.lasting.renewed(self.was_refused);
             *self = Self::open(Arc::new(config), self.identity.take(), lasting, io);
+        } else if is_same {
+            self.config = Some(Arc::new(config));
         }
         is_same
     }
 
-    /// Whether it is older than `age`. Of many callers, only the first hears yes.
-    pub fn claim_renewal(&mut self, age: Duration) -> bool {
-        let is_due = self.config.is_some() && self.made.elapsed() >= age;
+    /// Whether the configuration is older than `age`. Of many callers, only the first hears yes.
+    pub fn claim_reading(&mut self, age: Duration) -> bool {
+        let is_due = self.config.is_some() && self.read.elapsed() >= age;
         if is_due {
-            self.made = Instant::now();
+            self.read = Instant::now();
         }
         is_due
     }
@@ -65,7 +78,7 @@ impl Link {
             && let Some(config) = self.config.clone()
         {
             let (identity, lasting) = (credential.identity.clone(), self.lasting.renewed(true));
-            *self = Self { made: self.made, ..Self::open(config, identity, lasting, io) };
+            *self = Self { read: self.read, ..Self::open(config, identity, lasting, io) };
         }
         self.client.clone()
     }

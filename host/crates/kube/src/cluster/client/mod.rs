@@ -5,6 +5,7 @@ mod connections;
 mod discovery;
 mod health;
 mod link;
+mod renewal;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +14,6 @@ use std::time::Duration;
 
 use berth_kubeconfig::{Config, Credential, Error, Source};
 use berth_model::status::{Reason, RequestCount};
-use berth_model::text;
 use berth_system::files::Use;
 use http::header::RETRY_AFTER;
 use parking_lot::Mutex;
@@ -27,13 +27,11 @@ use self::discovery::Discovery;
 pub use self::discovery::Served;
 pub(super) use self::health::Health;
 use self::link::Link;
+use super::failure::cause;
 use super::warnings::{self, Warned};
 use super::{Failure, Request, Response};
 
 pub(super) const NO_CREDENTIAL_YET: &str = "its credential helper has not answered yet";
-const RENEWAL_GAP: Duration = Duration::from_secs(1);
-/// Client certificates, token files and kubeconfigs are replaced on disk before the old ones expire.
-const LONGEST_USE: Duration = Duration::from_secs(600);
 /// A Status may quote a request several times over, and that has up to 3 MiB.
 const MAX_STATUS: usize = 16 << 20;
 
@@ -42,6 +40,8 @@ pub struct Cluster {
     source: Source,
     /// An error only for a member, and then for good: a mended file makes a new `Cluster`.
     link: Result<Mutex<Link>, Error>,
+    /// Held while the link is renewed after a failure.
+    recovering: tokio::sync::Mutex<()>,
     io: Io,
     /// The last watch had a connection to itself.
     watches_take_sockets: AtomicBool,
@@ -86,6 +86,7 @@ impl Cluster {
             member,
             source,
             health,
+            recovering: tokio::sync::Mutex::default(),
             io: Io(Handle::current()),
             watches_take_sockets: AtomicBool::new(false),
             counts: Mutex::default(),
@@ -184,54 +185,44 @@ impl Cluster {
         warn: impl Fn(String),
     ) -> Result<Response, Failure> {
         let link = self.link.as_ref().map_err(invalid)?;
-        self.renew(LONGEST_USE, request.timeout).await;
-        let mut result = self.attempt(link, request, &wanted, &warn).await;
-        let code = result.as_ref().map_or_else(|failure| failure.code, |ok| Some(ok.code));
+        self.keep_fresh(link).await;
+        let (wanted, warn) = (&wanted, &warn);
+        let send = |config: Option<Arc<Config>>| async move {
+            let credential = self.credential(&config, request.timeout).await?;
+            let mut http = request.to_http().map_err(Failure::unreachable)?;
+            if let Some(config) = config {
+                config.prepare(&mut http, &credential).map_err(Failure::unreachable)?;
+            }
+            let client = wanted().then(|| link.lock().client(&credential, &self.io));
+            let sending = client.ok_or_else(Failure::withdrawn)?;
+            Ok((self.exchange(sending.send(http), request, warn).await, credential))
+        };
+        let config = self.config();
+        let (result, credential) =
+            send(config.clone()).await.unwrap_or_else(|it| (Err(it), Arc::default()));
         // After silence the pooled connections are suspect, and after 401 the credentials.
-        if matches!(code, None | Some(401)) {
-            self.down.store(true, Ordering::Relaxed);
-            link.lock().was_refused |= code.is_some();
-            self.renew(RENEWAL_GAP, request.timeout).await;
-        }
-        if code == Some(401) {
-            // Nothing was done, so even a write can be sent again.
-            result = self.attempt(link, request, &wanted, &warn).await;
-        }
-        result
-    }
-
-    /// Reconnects if the link is older than `age`. A file system may hang.
-    async fn renew(&self, age: Duration, timeout: Duration) {
-        if self.link.as_ref().is_ok_and(|link| link.lock().claim_renewal(age)) {
-            tokio::time::timeout(timeout, self.reconnect()).await.ok();
+        let Err(Failure { code: code @ (None | Some(401)), .. }) = result else { return result };
+        self.down.store(true, Ordering::Relaxed);
+        link.lock().was_refused |= code.is_some();
+        self.recover(link, request.timeout).await;
+        let (Some(401), Some(config)) = (code, config) else { return result };
+        let replaced = tokio::time::timeout(request.timeout, config.replace(&credential)).await;
+        // Nothing was done, so even a write can be sent again.
+        match (send(self.config()).await?.0, replaced) {
+            (Err(Failure { code: Some(401), .. }), Ok(Err(error))) => Err(invalid(&error)),
+            (result, _) => result,
         }
     }
 
-    async fn attempt(
+    async fn credential(
         &self,
-        link: &Mutex<Link>,
-        request: &Request,
-        wanted: &impl Fn() -> bool,
-        warn: &impl Fn(String),
-    ) -> Result<Response, Failure> {
-        let mut http = request.to_http().map_err(Failure::unreachable)?;
-        let config = link.lock().config.clone();
-        let mut credential = Arc::<Credential>::default();
-        if let Some(config) = &config {
-            let late = |_| Err(self.source.unusable(NO_CREDENTIAL_YET));
-            let waited = tokio::time::timeout(request.timeout, config.credential()).await;
-            credential = waited.unwrap_or_else(late).map_err(|error| invalid(&error))?;
-            config.prepare(&mut http, &credential).map_err(Failure::unreachable)?;
-        }
-        if !wanted() {
-            return Err(Failure::withdrawn());
-        }
-        let client = link.lock().client(&credential, &self.io);
-        let result = self.exchange(client.send(http), request, warn).await;
-        if let (Err(Failure { code: Some(401), .. }), Some(config)) = (&result, config) {
-            config.refused(&credential);
-        }
-        result
+        config: &Option<Arc<Config>>,
+        timeout: Duration,
+    ) -> Result<Arc<Credential>, Failure> {
+        let Some(config) = config else { return Ok(Arc::default()) };
+        let late = |_| Err(self.source.unusable(NO_CREDENTIAL_YET));
+        let waited = tokio::time::timeout(timeout, config.credential()).await;
+        waited.unwrap_or_else(late).map_err(|error| invalid(&error))
     }
 
     /// Sends `request` and decodes the whole answer.
@@ -277,14 +268,6 @@ impl Cluster {
         Err(Failure::from_status(code, &status, retry_after))
     }
 
-    /// Reads the credentials again and opens new connections. Open watches go on. Says whether
-    /// the configuration is still usable and still names the same server.
-    pub(super) async fn reconnect(&self) -> bool {
-        let Ok(link) = &self.link else { return false };
-        let config = self.source.clone().load(self.io()).await;
-        config.is_ok_and(|config| link.lock().renew(config, &self.io))
-    }
-
     /// Resolves when a request next succeeds after the server was unreachable or refused us.
     pub async fn recovered(&self) {
         self.recovered.notified().await;
@@ -308,13 +291,6 @@ async fn link(source: &mut Source) -> Result<Link, Error> {
     let config = source.load(&io.0).await?;
     let credential = config.credential().await?;
     Ok(Link::new(config, &credential, &io))
-}
-
-/// Without the words of the layers that only pass it on.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let passes_on = matches!(error.downcast_ref(), Some(kube::Error::Service(_)))
-        || error.is::<hyper_util::client::legacy::Error>();
-    error.source().filter(|_| passes_on).map_or_else(|| text::chain(error), cause)
 }
 
 fn invalid(error: &Error) -> Failure {
