@@ -4,6 +4,8 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
+
 /// The longest time that the specification asks for, which also stands for no limit.
 const LONGEST: Duration = Duration::from_millis(i32::MAX as u64);
 
@@ -67,7 +69,9 @@ impl<'a> Variables<'a> {
         let entries = list.split(',').zip(1..).filter(|(entry, _)| !entry.trim().is_empty());
         let parsed = entries.filter_map(|(entry, number)| {
             let pair = entry.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-            let parsed = pair.and_then(|(key, value)| parse(key.trim(), decode(value.trim())));
+            let parsed = pair.and_then(|(key, value)| {
+                parse(key.trim(), percent_decode_str(value.trim()).decode_utf8_lossy().into())
+            });
             if parsed.is_none() {
                 let warning = format!("{name}: entry {number} is ignored: it must be NAME=VALUE");
                 self.warnings.push(warning);
@@ -76,10 +80,4 @@ impl<'a> Variables<'a> {
         });
         parsed.collect()
     }
-}
-
-/// Undoes percent-encoding alone: `+` and `&` stand for themselves, unlike in a form.
-fn decode(value: &str) -> String {
-    let form = format!("={}", value.replace('+', "%2B").replace('&', "%26"));
-    form_urlencoded::parse(form.as_bytes()).map(|(_, value)| value).collect()
 }

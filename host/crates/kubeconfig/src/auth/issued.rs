@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use berth_system::pace;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -17,6 +18,7 @@ use crate::Error;
 const LEAD: SignedDuration = SignedDuration::from_secs(60);
 /// One that has less time left when it comes is used to its end.
 const SHORT: SignedDuration = SignedDuration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub trait Issuer: Send + Sync + 'static {
@@ -50,12 +52,13 @@ impl State {
     }
 
     fn is_due(&self) -> bool {
-        let pause =
-            |useless: u32| Duration::from_secs((1 << useless.min(8)) / 2).min(LONGEST_PAUSE);
         let is_wanted = self.is_refused
             || self.credential.is_none()
             || self.renew_at.is_some_and(|at| at <= Timestamp::now());
-        is_wanted && self.last.is_none_or(|(at, useless)| at.elapsed() >= pause(useless))
+        let has_rested = |(at, useless): (Instant, u32)| {
+            useless == 0 || at.elapsed() >= pace::backoff(FIRST_PAUSE, LONGEST_PAUSE, useless)
+        };
+        is_wanted && self.last.is_none_or(has_rested)
     }
 
     /// The best that there is without another attempt.

@@ -202,7 +202,6 @@ impl Cluster {
             send(config.clone()).await.unwrap_or_else(|it| (Err(it), Arc::default()));
         // After silence the pooled connections are suspect, and after 401 the credentials.
         let Err(Failure { code: code @ (None | Some(401)), .. }) = result else { return result };
-        self.down.store(true, Ordering::Relaxed);
         link.lock().was_refused |= code.is_some();
         self.recover(link, request.timeout).await;
         let (Some(401), Some(config)) = (code, config) else { return result };
@@ -222,7 +221,10 @@ impl Cluster {
         let Some(config) = config else { return Ok(Arc::default()) };
         let late = |_| Err(self.source.unusable(NO_CREDENTIAL_YET));
         let waited = tokio::time::timeout(timeout, config.credential()).await;
-        waited.unwrap_or_else(late).map_err(|error| invalid(&error))
+        waited.unwrap_or_else(late).map_err(|error| {
+            self.down.store(true, Ordering::Relaxed);
+            invalid(&error)
+        })
     }
 
     /// Sends `request` and decodes the whole answer.
