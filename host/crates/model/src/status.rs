@@ -308,7 +308,7 @@ pub enum Reason {
     ListFailed,
     /// The kind is served without the verb `list` or `watch`.
     WatchNotSupported,
-    /// A member's kubeconfig cannot be used.
+    /// A member's kubeconfig cannot be used, or any cluster's credential helper fails.
     InvalidKubeconfig,
     /// Its objects would pass `limits.cache` or `--max-cache-memory`.
     CacheTooLarge,

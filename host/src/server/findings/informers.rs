@@ -65,7 +65,8 @@ pub fn lasting_trouble(informer: &InformerStatus) -> Option<String> {
     }
 }
 
-const KUBECONFIG_REMEDY: &str = "Mend the member's kubeconfig file. It is read again on change.";
+const KUBECONFIG_REMEDY: &str =
+    "Mend the kubeconfig or its credential helper. No restart is needed.";
 const UNAUTHORIZED_REMEDY: &str =
     "The API server refuses the credentials: renew the token or the certificate.";
 const UNREACHABLE_REMEDY: &str =

@@ -35,6 +35,8 @@ impl Cluster {
     async fn reload(&self, age: Duration) {
         let error = match self.renew(age).await {
             Ok(true) => return,
+            // The next scan of the directory takes a member there.
+            Ok(false) if self.member.is_some() => return,
             Ok(false) => self.source.unusable("it now names another server; restart to go there"),
             Err(error) => error,
         };
