@@ -36,6 +36,11 @@ type Watch struct {
 	FieldSelector string `json:"fieldSelector,omitempty"`
 	// MetadataOnly fetches only apiVersion, kind and metadata.
 	MetadataOnly bool `json:"metadataOnly,omitempty"`
+	// Projection, if not nil, has the paths of the only fields that the plugin gets, such as
+	// spec.containers.image. A change to any other wakes no key. Objects always have apiVersion, kind
+	// and metadata's name, namespace, uid, resourceVersion, generation and deletionTimestamp. Berth
+	// takes 1 to 256 paths, and none with MetadataOnly. [FieldsOf] derives them from a type.
+	Projection []string `json:"projection,omitzero"`
 	// Optional lets the plugin run while the watch is not synced. Reading it then gives an error
 	// whose reason is NotSynced.
 	Optional bool    `json:"optional,omitempty"`

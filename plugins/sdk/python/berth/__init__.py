@@ -17,6 +17,7 @@ from ._context import Condition, Context, Gate
 from ._controller import Controller, Debounce, Map, Result, Singleton
 from ._conversion import Conversion, Spoke
 from ._errors import ApiError, StatusCause, TerminalError
+from ._fields import fields_of
 from ._plugin import Plugin, config
 from ._report import Counter, Gauge, Histogram, Readiness, event, readiness, warning
 from ._watch import Access, Changes, Index, Kind, Rule, Watch
@@ -60,6 +61,7 @@ __all__ = [
     "cache",
     "config",
     "event",
+    "fields_of",
     "members",
     "readiness",
     "warning",

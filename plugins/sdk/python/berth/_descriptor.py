@@ -97,6 +97,7 @@ class Needs:
                 "labelSelector": watch.label_selector,
                 "fieldSelector": watch.field_selector,
                 "metadataOnly": watch.metadata_only,
+                "projection": watch.projection,
                 "optional": watch.optional,
                 "members": watch.members or None,
                 "changes": watch.changes and asdict(watch.changes),

@@ -65,6 +65,11 @@ class Watch(Generic[T]):
     label_selector: str | None = None
     field_selector: str | None = None
     metadata_only: bool = False
+    projection: Sequence[str] | None = None
+    """The paths of the only fields that the plugin gets, such as `spec.containers.image`. A change
+    to any other wakes no key. Objects always have `apiVersion`, `kind` and metadata's `name`,
+    `namespace`, `uid`, `resourceVersion`, `generation` and `deletionTimestamp`. Berth takes 1 to
+    256 paths, and none with `metadata_only`. `fields_of` derives them from a type."""
     optional: bool = False
     """Lets the plugin run while this is not synced. Reading it then fails with `NotSynced`."""
     changes: Changes | None = None

@@ -36,6 +36,13 @@ export interface Watch<T = unknown> {
   labelSelector?: string;
   fieldSelector?: string;
   metadataOnly?: boolean;
+  /**
+   * The paths of the only fields that the plugin gets, such as `spec.containers.image`. A change to
+   * any other wakes no key. Objects always have `apiVersion`, `kind` and metadata's `name`,
+   * `namespace`, `uid`, `resourceVersion`, `generation` and `deletionTimestamp`. Berth takes 1 to
+   * 256 paths, and none with `metadataOnly`.
+   */
+  projection?: string[];
   /** Lets the plugin run while this is not synced. Reading it then fails with `NotSynced`. */
   optional?: boolean;
   /** Only these changes wake keys. Creation, the start of a deletion and its end always do. */
