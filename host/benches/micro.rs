@@ -30,7 +30,7 @@ fn time(what: &str, mut pass: impl FnMut()) {
 
 fn ingest() -> Vec<Arc<Object>> {
     let kind = Kind::new("v1", "Pod", None).unwrap();
-    let form = Form { kind: Some(&kind), metadata_only: false };
+    let form = Form::whole(Some(&kind));
     let line = |n| format!("{}\n", json!({"type": "ADDED", "object": pods::pod(n)}));
     let (stream, mut store) = (String::from_iter((0..PODS).map(line)), Store::default());
     time("ingest: parse, compress and store an event", || {

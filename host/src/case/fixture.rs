@@ -143,7 +143,7 @@ fn mark_as_child(metadata: &mut Value, plugin: &str, controller: &str, key: &Key
 }
 
 fn parse(Placed { object, .. }: Placed) -> Arc<Object> {
-    let form = Form { kind: None, metadata_only: false };
+    let form = Form::whole(None);
     Arc::new(Object::parse(object.to_string().as_bytes(), form).expect("it was admitted"))
 }
 

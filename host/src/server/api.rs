@@ -199,6 +199,9 @@ pub fn scope(informer: &InformerStatus) -> String {
     if informer.metadata_only {
         scope += " metadata";
     }
+    if let Some(paths) = &informer.projection {
+        scope += &format!(" projection={}", &berth_model::child::short_hash(&paths.join(","))[..8]);
+    }
     scope
 }
 

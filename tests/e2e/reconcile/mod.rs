@@ -10,6 +10,7 @@ mod ingress;
 mod other_host;
 mod own_reads;
 mod own_writes;
+mod projection;
 mod protector;
 mod queue;
 mod reads;

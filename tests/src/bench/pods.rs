@@ -42,6 +42,44 @@ pub fn pod(n: usize) -> Value {
     })
 }
 
+/// What a kubelet reports of that Pod. In each `step`, its containers have restarted once more.
+pub fn status(n: usize, step: usize) -> Value {
+    let (pod, mut own) = (pod(n), fastrand::Rng::with_seed(n as u64));
+    let mut of_step = fastrand::Rng::with_seed(((step as u64) << 32) + n as u64);
+    let time = |step: usize| {
+        jiff::Timestamp::from_second((1_800_000_000 + n + step * 600) as i64).unwrap().to_string()
+    };
+    let [host, address] = [172, 10].map(|net| format!("{net}.16.{}.{}", own.u8(..), own.u8(1..)));
+    let condition =
+        |(name, since)| json!({"type": name, "status": "True", "lastTransitionTime": time(since)});
+    let since = [
+        ("PodReadyToStartContainers", 0),
+        ("Initialized", 0),
+        ("Ready", step),
+        ("ContainersReady", step),
+        ("PodScheduled", 0),
+    ];
+    let container = |spec: &Value| {
+        let [id, last] = [(); 2].map(|()| format!("containerd://{}", hex(&mut of_step, 64)));
+        let ended = json!({
+            "containerID": last, "exitCode": 137, "reason": "OOMKilled",
+            "startedAt": time(step.saturating_sub(1)), "finishedAt": time(step),
+        });
+        json!({
+            "name": spec["name"], "image": spec["image"], "imageID": spec["image"], "containerID": id,
+            "ready": true, "started": true, "restartCount": step,
+            "state": {"running": {"startedAt": time(step)}}, "lastState": {"terminated": ended},
+            "resources": spec["resources"], "volumeMounts": spec["volumeMounts"],
+        })
+    };
+    let containers = pod["spec"]["containers"].as_array().unwrap().iter().map(container);
+    json!({
+        "phase": "Running", "startTime": time(0), "conditions": since.map(condition),
+        "hostIP": host, "hostIPs": [{"ip": host}], "podIP": address, "podIPs": [{"ip": address}],
+        "containerStatuses": Vec::from_iter(containers),
+    })
+}
+
 pub fn name(n: usize) -> String {
     format!("pod-{n:06}")
 }

@@ -168,7 +168,7 @@ impl Owner {
             // A copy that has kept its owner reference.
             None if is_copy() => None,
             None => {
-                let (_, owner) = controlling_owner(&primary?.watch.reach.kind, object)?;
+                let (_, owner) = controlling_owner(&primary?.watch.reach.kind, object.metadata())?;
                 (uid? == owner).then_some(Ownership::Certain)
             }
         }

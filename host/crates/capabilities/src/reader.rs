@@ -36,8 +36,8 @@ impl Reader {
             }
             answer => surface(answer)?.1,
         };
-        let object = Object::parse(&body, Form { kind: None, metadata_only: false });
-        let object = surface(object.map_err(|error| Failure::garbled("object", &error)))?;
+        let object = Object::parse(&body, Form::whole(None));
+        let object = surface(object.map_err(|error| Failure::garbled("object", error)))?;
         Ok(Reply::Json(object.json().into_owned()))
     }
 
@@ -55,8 +55,7 @@ impl Reader {
         let turn = address.cluster.member().is_none().then(|| self.scope.plugin.lists.acquire());
         let _turn = OptionFuture::from(turn).await;
         let (_, body) = surface(self.transport.send(&address, request).await?)?;
-        let page =
-            surface(Page::parse(&body, Form { kind: Some(&address.kind), metadata_only: false }))?;
+        let page = surface(Page::parse(&body, Form::whole(Some(&address.kind))))?;
         let items = page.items.iter().map(|object| object.json().into_owned()).collect();
         Ok(Reply::Page { items, next: Some(page.metadata.next).filter(|next| !next.is_empty()) })
     }
@@ -67,8 +66,7 @@ impl Reader {
         let by_name = FieldSelector::named(address.key.name());
         let request = address.collection(Method::GET).query("fieldSelector", by_name);
         let (_, body) = surface(self.transport.send(address, request).await?)?;
-        let page =
-            surface(Page::parse(&body, Form { kind: Some(&address.kind), metadata_only: false }))?;
+        let page = surface(Page::parse(&body, Form::whole(Some(&address.kind))))?;
         Ok(page.items.into_iter().find(|object| object.key == address.key))
     }
 }

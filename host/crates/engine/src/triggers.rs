@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_kube::informer::{Change, Object};
+use berth_kube::informer::{Change, Metadata, Object};
 use berth_model::child;
 use berth_model::descriptor::{Controller, Watch};
 use berth_model::key::Key;
@@ -23,10 +23,12 @@ pub struct Event<'a> {
     pub owners: Vec<Key>,
 }
 
-/// Whether `change` passes the watch's filter.
+/// Whether `change` passes the watch's filter or, without one, touches its projection.
 pub fn is_notable(watch: &Watch, change: &Change) -> bool {
-    let (Some(filter), Some(old), Some(new)) = (&watch.changes, &change.old, &change.new) else {
-        return true;
+    let (Some(old), Some(new)) = (&change.old, &change.new) else { return true };
+    let Some(filter) = &watch.changes else {
+        let compared = &watch.chosen.compared;
+        return compared.is_whole() || old.json_of(compared) != new.json_of(compared);
     };
     let fields_differ = || {
         let (old, new) = (old.json(), new.json());
@@ -50,14 +52,24 @@ pub fn moves_finalizer(controller: &Controller, change: &Change) -> bool {
 /// The key that `object` is marked as the child of, by this plugin and controller. That is enough
 /// to wake the key, and proves nothing.
 pub fn marked_owner(plugin: &str, controller: &str, object: &Object) -> Option<Key> {
-    let label = object.labels.get(child::OWNER_LABEL)?;
-    child::key(plugin, controller, label, &object.metadata().annotations.owner_key?)
+    object.labels.get(child::OWNER_LABEL)?;
+    marked_in(plugin, controller, object, &object.metadata())
 }
 
-/// The name and UID of `object`'s controlling owner, if that is of the kind `primary`.
-pub fn controlling_owner(primary: &Kind, object: &Object) -> Option<(String, String)> {
-    let mut owners = object.metadata().owner_references.into_iter();
-    let owner = owners.find(|owner| owner.controller)?;
+/// [`marked_owner`], for one whose metadata has been decoded.
+pub fn marked_in(
+    plugin: &str,
+    controller: &str,
+    object: &Object,
+    metadata: &Metadata,
+) -> Option<Key> {
+    let label = object.labels.get(child::OWNER_LABEL)?;
+    child::key(plugin, controller, label, metadata.annotations.owner_key.as_ref()?)
+}
+
+/// The name and UID of the controlling owner, if that is of the kind `primary`.
+pub fn controlling_owner(primary: &Kind, metadata: Metadata) -> Option<(String, String)> {
+    let owner = metadata.owner_references.into_iter().find(|owner| owner.controller)?;
     let same =
         owner.kind == primary.kind() && kind::group_of(&owner.api_version) == primary.group();
     same.then_some((owner.name, owner.uid))

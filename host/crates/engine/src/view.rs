@@ -85,6 +85,7 @@ impl View {
             labels: self.watch.labels.clone(),
             fields: self.watch.fields.clone(),
             metadata_only: self.watch.metadata_only,
+            projection: self.watch.chosen.kept.clone(),
         };
         namespaces.into_iter().map(spec).collect()
     }

@@ -25,6 +25,10 @@ impl FieldPath {
         Self(names.iter().map(|name| (*name).to_owned()).collect())
     }
 
+    pub fn names(&self) -> &[String] {
+        &self.0
+    }
+
     /// Every value at this path. Text that is not JSON has none.
     pub fn values(&self, json: &str) -> Vec<Value> {
         let mut found = Vec::new();
@@ -57,6 +61,20 @@ impl FromStr for FieldPath {
     }
 }
 
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(at, name)| match name.chars().all(is_plain) {
+            true => write!(f, "{}{name}", if at == 0 { "" } else { "." }),
+            false if name.contains("\"]") => write!(f, "['{name}']"),
+            false => write!(f, "[\"{name}\"]"),
+        })
+    }
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_alphanumeric() || "_-/$".contains(c)
+}
+
 fn names(text: &str) -> Option<Vec<String>> {
     let dotted = if text.starts_with(['.', '[']) { text.to_owned() } else { format!(".{text}") };
     let (mut rest, mut names) = (dotted.as_str(), Vec::new());
@@ -72,8 +90,7 @@ fn names(text: &str) -> Option<Vec<String>> {
             quoted.split_once("']")?
         } else {
             let plain = rest.strip_prefix('.')?;
-            let ends = |c: char| !c.is_alphanumeric() && !"_-/$".contains(c);
-            plain.split_at(plain.find(ends).unwrap_or(plain.len()))
+            plain.split_at(plain.find(|c| !is_plain(c)).unwrap_or(plain.len()))
         };
         names.push(Some(name).filter(|name| !name.is_empty())?.to_owned());
     }
@@ -171,6 +188,13 @@ mod tests {
         }
         assert_eq!(texts(r#"["d.e"].f"#), ["y"]);
         assert!(texts("g.h").is_empty());
+    }
+
+    #[test]
+    fn a_path_is_shown_as_it_is_read() {
+        for path in ["a.b", r#"["d.e"].f"#, r#"a["b c"]['"]']"#] {
+            assert_eq!(path.parse::<FieldPath>().unwrap().to_string(), path);
+        }
     }
 
     #[test]

@@ -338,6 +338,8 @@ pub struct InformerStatus {
     pub label_selector: Option<String>,
     pub field_selector: Option<String>,
     pub metadata_only: bool,
+    /// The fields that it keeps, unless that is all.
+    pub projection: Option<Vec<String>>,
     pub objects: usize,
     /// The size of the objects' JSON.
     pub bytes: u64,

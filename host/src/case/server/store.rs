@@ -48,7 +48,7 @@ fn id(place: &Place) -> (Kind, Key) {
 }
 
 fn selects(spec: &Spec, object: &Value) -> bool {
-    let form = Form { kind: None, metadata_only: false };
+    let form = Form::whole(None);
     Object::parse(object.to_string().as_bytes(), form)
         .is_ok_and(|it| ["", it.key.namespace()].contains(&&*spec.namespace) && spec.selects(&it))
 }

@@ -27,6 +27,7 @@ impl Report<'_> {
                 it.label_selector.as_ref().map(|selector| format!("labels {selector}")),
                 it.field_selector.as_ref().map(|selector| format!("fields {selector}")),
                 it.metadata_only.then(|| "metadata only".into()),
+                it.projection.as_ref().map(|paths| format!("only {}", paths.join(", "))),
                 it.optional.then(|| "optional".into()),
                 it.mapped.then(|| "mapped".into()),
                 some_joined(it.mapped_indexes).map(|names| format!("mapped indexes {names}")),

@@ -90,9 +90,10 @@ export function kindId(informer) {
  * @param {Informer} informer
  * @returns {string}
  */
-export function scope({ apiVersion, namespace, labelSelector, fieldSelector, metadataOnly }) {
+export function scope({ apiVersion, namespace, labelSelector, fieldSelector, metadataOnly, projection }) {
   const place = namespace && `in ${namespace}`;
-  return joined(apiVersion, place, labelSelector, fieldSelector, metadataOnly && "metadata only");
+  const part = metadataOnly ? "metadata only" : projection && `${projection.length} fields`;
+  return joined(apiVersion, place, labelSelector, fieldSelector, part);
 }
 
 /**

@@ -13,6 +13,7 @@ interface Informer {
   labelSelector: string | null;
   fieldSelector: string | null;
   metadataOnly: boolean;
+  projection: string[] | null;
   objects: number;
   bytes: number;
   listed: number | null;

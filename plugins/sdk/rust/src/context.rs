@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -54,12 +54,33 @@ pub(crate) struct Request {
     pub parameters: Option<Parameters>,
     key: Key,
     causes: Vec<Cause>,
-    object: Option<Box<RawValue>>,
+    #[serde(deserialize_with = "text")]
+    object: Option<String>,
     uid: Option<String>,
     function: Function,
-    previous: Option<Box<RawValue>>,
+    #[serde(deserialize_with = "text")]
+    previous: Option<String>,
     cache_behind: bool,
     failures: u32,
+}
+
+fn text<'de, D: Deserializer<'de>>(json: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<&RawValue>::deserialize(json)?.map(|raw| raw.get().into()))
+}
+
+impl Request {
+    /// The object is most of a request. Where the protocol's order shows its place, it is not read
+    /// here, but only by the type that decodes it.
+    pub fn decode(json: &str) -> Result<Self> {
+        let apart = || {
+            let json = json.strip_suffix(r#","previous":null}"#)?;
+            let (head, object) = json.split_once(r#","parameters":null,"object":"#)?;
+            // Both texts might stand within a run-time controller's parameters. Then this fails.
+            let head = decode::value::<Self>("", &[head, "}"].concat()).ok()?;
+            Some(Self { object: (object != "null").then(|| object.into()), ..head })
+        };
+        apart().map_or_else(|| decode::value("the request", json), Ok)
+    }
 }
 
 /// Which of a controller's functions the host calls for.
@@ -140,13 +161,13 @@ impl Context {
 
     /// The primary object as any type; if it is gone, its last known state, if there is one.
     pub fn object<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.request.object.as_ref().map(|object| decode::object(object.get())).transpose()
+        self.request.object.as_ref().map(|object| decode::object(object)).transpose()
     }
 
     /// The object as of the key's last success, if the controller
     /// [keeps it](crate::Controller::keeps_previous). There is none after a restart.
     pub fn previous<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        self.request.previous.as_ref().map(|object| decode::object(object.get())).transpose()
+        self.request.previous.as_ref().map(|object| decode::object(object)).transpose()
     }
 
     /// Writes children of this key, by default in its namespace. The controller must
@@ -226,7 +247,7 @@ impl Context {
     }
 
     pub(crate) fn object_json(&self) -> &str {
-        self.request.object.as_ref().map_or("null", |object| object.get())
+        self.request.object.as_deref().unwrap_or("null")
     }
 
     pub(crate) fn function(&self) -> Function {
@@ -271,6 +292,21 @@ mod tests {
         );
         assert_eq!(declaration["writes"][0]["members"], true);
         assert_eq!(declaration["parameters"], json!({"template": "copy", "value": "Pod"}));
+    }
+
+    #[test]
+    fn the_object_is_the_same_in_any_order_and_whatever_the_parameters_hold() {
+        let decoy = r#"{"template":"t","value":{"a":1,"parameters":null,"object":2}}"#;
+        let object = r#"{"a":1,"parameters":null,"object":3,"previous":null}"#;
+        for request in [
+            format!(r#"{{"failures":1,"parameters":null,"object":{object},"previous":null}}"#),
+            format!(r#"{{"failures":1,"parameters":{decoy},"object":{object},"previous":null}}"#),
+            format!(r#"{{"failures":1,"parameters":null,"object":{object},"previous":{object}}}"#),
+            format!(r#"{{"object":{object},"parameters":null,"previous":null,"failures":1}}"#),
+        ] {
+            let read = Request::decode(&request).unwrap();
+            assert_eq!((read.object.as_deref(), read.failures), (Some(object), 1), "{request}");
+        }
     }
 
     #[test]

@@ -36,7 +36,8 @@
 //! ```
 //!
 //! Every call runs in a fresh instance, so a plugin keeps no state between calls, unless it asks
-//! for a [single](Plugin::single) one. This target has no environment variables: use [`config`].
+//! for [reuse](Plugin::reuse) or a [single](Plugin::single) instance.
+//! This target has no environment variables: use [`config`].
 //!
 //! | To | Use |
 //! |---|---|
@@ -82,6 +83,7 @@ mod mapper;
 mod metric;
 mod object;
 mod plugin;
+mod projection;
 mod runtime;
 #[cfg(feature = "schemars")]
 mod schema;

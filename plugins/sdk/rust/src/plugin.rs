@@ -67,6 +67,7 @@ pub struct Plugin {
     access: Vec<Access>,
     rules: Vec<Rule>,
     role: Vec<Rule>,
+    reuse: bool,
     single: bool,
     crds: Vec<Crd>,
     handler: Option<Handler>,
@@ -201,6 +202,13 @@ impl Plugin {
         self
     }
 
+    /// Lets an instance serve one call after another, which saves a little CPU. Statics may then
+    /// last from one key's call to another's, or may not.
+    pub fn reuse(mut self) -> Self {
+        self.reuse = true;
+        self
+    }
+
     /// Has one instance serve all calls but those of webhooks, in turn, so that statics last. A
     /// panic, a reload or a change of leader loses them, and every key is then called again.
     pub fn single(mut self) -> Self {
@@ -238,6 +246,8 @@ impl Plugin {
             #[serde(skip_serializing_if = "std::ops::Not::not")]
             mapper: bool,
             #[serde(skip_serializing_if = "std::ops::Not::not")]
+            reuse: bool,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
             single: bool,
             #[serde(skip_serializing_if = "Vec::is_empty")]
             crds: Vec<Value>,
@@ -255,6 +265,7 @@ impl Plugin {
             needs,
             rules: &self.rules,
             role: &self.role,
+            reuse: self.reuse,
             single: self.single,
             handler: self.handler.is_some(),
             crds: self.crds.iter().map(Crd::entry).collect(),
@@ -294,7 +305,7 @@ impl Plugin {
     }
 
     fn reconcile(self, request: &str) -> Result<Action> {
-        let request: Request = decode::value("the request", request)?;
+        let request = Request::decode(request)?;
         let made;
         let controller = match &request.parameters {
             Some(of) => {

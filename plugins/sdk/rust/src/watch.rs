@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::computed::Values;
+use crate::projection::Projection;
 use crate::{Kind, Resource};
 
 /// A set of objects that Berth keeps cached. The plugin is called only while it is complete.
@@ -32,6 +33,8 @@ pub struct Watch {
     field_selector: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     metadata_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    projection: Option<Projection>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     optional: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -80,6 +83,7 @@ impl Watch {
             label_selector: None,
             field_selector: None,
             metadata_only: false,
+            projection: None,
             optional: false,
             members: false,
             changes: None,
@@ -116,6 +120,21 @@ impl Watch {
     /// Fetches only metadata. A watch of [`Meta`](crate::Meta) does so by itself.
     pub fn metadata_only(mut self) -> Self {
         self.metadata_only = true;
+        self
+    }
+
+    /// Gets only the field with this path, such as `spec.containers.image`, and those of further
+    /// calls. A change to any other field wakes no key. An object always has its kind, name,
+    /// namespace, UID, versions and time of deletion.
+    pub fn project(mut self, path: impl Into<String>) -> Self {
+        self.projection.get_or_insert_default().named.push(path.into());
+        self
+    }
+
+    /// As [`project`](Self::project), for the fields that `T` decodes. A map, an enum and a struct
+    /// with a flattened field count as one field, with all that is in it.
+    pub fn project_to<T: DeserializeOwned>(mut self) -> Self {
+        self.projection.get_or_insert_default().add::<T>();
         self
     }
 

@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn read(stream: &[u8], chunk_size: usize) -> (Vec<String>, Option<bool>) {
     let (mut events, mut seen) = (Events::default(), Vec::new());
     let fed = stream.chunks(chunk_size).try_for_each(|chunk| {
-        events.feed(chunk, Form { kind: None, metadata_only: false }, |event| {
+        events.feed(chunk, Form::whole(None), |event| {
             seen.push(match event {
                 Event::Added(object) => format!("added {}", object.json()),
                 Event::Modified(object) => format!("modified {}", object.json()),

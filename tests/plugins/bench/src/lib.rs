@@ -7,24 +7,35 @@ use serde::{Deserialize, Serialize};
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Config {
-    Pods {},
-    Foos {},
-    Budget {},
+    Pods(Options),
+    Images(Options),
+    Foos(Options),
+    Budget(Options),
+}
+
+#[derive(Deserialize)]
+struct Options {
+    #[serde(default)]
+    reuse: bool,
 }
 
 plugin!(describe);
 
 fn describe() -> Result<Plugin> {
-    let plugin = Plugin::new();
+    let plugin = |Options { reuse }| if reuse { Plugin::new().reuse() } else { Plugin::new() };
     Ok(match config()? {
-        Config::Pods {} => plugin.controller(Controller::new("pods", check_pod)),
-        Config::Foos {} => plugin.controller(
+        Config::Pods(options) => plugin(options).controller(Controller::new("pods", check_pod)),
+        Config::Images(options) => {
+            let pods = Watch::of::<Pod>().project_to::<Pod>();
+            plugin(options).controller(Controller::watching("images", pods, check_pod))
+        }
+        Config::Foos(options) => plugin(options).controller(
             Controller::watching("foos", Watch::of::<Foo>().on_generation(), sync_foo)
                 .owns::<Deployment>()
                 .writes_status(),
         ),
-        Config::Budget {} => {
-            plugin.webhook(Webhook::validating("budget", check_budget).reads::<Claim>())
+        Config::Budget(options) => {
+            plugin(options).webhook(Webhook::validating("budget", check_budget).reads::<Claim>())
         }
     })
 }

@@ -8,6 +8,7 @@ struct Config {
     own: String,
     next: String,
     name: String,
+    reuse: bool,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -24,12 +25,13 @@ struct Token {
 plugin!(describe);
 
 fn describe() -> Result<Plugin> {
-    let Config { own, next, name } = config()?;
+    let Config { own, next, name, reuse } = config()?;
     let tokens = Watch::of::<ConfigMap>().namespace(own).fields("metadata.name=token");
     let access = Access::to::<ConfigMap>().patch().namespace(&next);
     let pass = move |token: ConfigMap, _: &Context| {
         api::<ConfigMap>().namespace(&next).patch(&name, &token)?;
         Ok(Action::done())
     };
-    Ok(Plugin::new().controller(Controller::watching("ring", tokens, pass).access(access)))
+    let plugin = if reuse { Plugin::new().reuse() } else { Plugin::new() };
+    Ok(plugin.controller(Controller::watching("ring", tokens, pass).access(access)))
 }

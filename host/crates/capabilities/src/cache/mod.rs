@@ -88,7 +88,8 @@ impl Cache {
         let object = self.overlay.lock().get(source, &key, stored);
         let object = object.filter(|_| !name.contains('/'));
         note.outcome = object.is_none().then_some("absent");
-        Ok(object.map_or(Reply::Nothing, |object| Reply::Json(object.json().into_owned())))
+        let shown = &view.watch.chosen.shown;
+        Ok(object.map_or(Reply::Nothing, |object| Reply::Json(object.json_of(shown).into_owned())))
     }
 
     pub async fn list(
@@ -173,7 +174,10 @@ impl Cache {
         self.overlay
             .lock()
             .correct(source, &mut objects, |object| in_view(object) && filed(object));
-        Ok(self.snapshots.lock().page(objects.into_iter(), query.limit))
+        Ok(self
+            .snapshots
+            .lock()
+            .page((objects.into_iter(), view.watch.chosen.shown.clone()), query.limit))
     }
 
     pub fn members(&self) -> Result<Reply, CallError> {

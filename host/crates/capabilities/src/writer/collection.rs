@@ -58,7 +58,8 @@ impl Writer {
         self.throttle.wait(&self.scope).await;
         let answer = self.transport.send(address, request).await?;
         let Ok((_, body)) = &answer else { return Ok(answer) };
-        let page = Page::parse(body, Form { kind: Some(&address.kind), metadata_only: true });
+        let page =
+            Page::parse(body, Form { metadata_only: true, ..Form::whole(Some(&address.kind)) });
         self.scope.usage().writes += u64::from(!self.scope.is_dry_run());
         let may_linger = is_held
             || address.kind.is("v1", "Pod")

@@ -146,8 +146,8 @@ impl Writer {
         let unanswered = || if generated { self.unanswered(address) } else { Vec::new() };
         job.inspect(|job| job.begin_write(unanswered()));
         let reply = self.transport.send(address, request).await?.and_then(|(code, body)| {
-            let reply = Object::parse(&body, Form { kind: None, metadata_only: false });
-            let reply = Arc::new(reply.map_err(|error| Failure::garbled("object", &error))?);
+            let reply = Object::parse(&body, Form::whole(None));
+            let reply = Arc::new(reply.map_err(|error| Failure::garbled("object", error))?);
             Ok(Sent { code, body, reply })
         });
         let Sent { code, body, reply } = match reply {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use berth_kube::informer::{Change, Informer, Object, Origin};
+use berth_kube::informer::{Change, Informer, Origin};
 use berth_model::json;
 use berth_model::key::Key;
+use berth_model::projection::Projection;
 use serde_json::Value;
 
 use crate::causes::Causes;
@@ -60,11 +61,19 @@ pub struct Barrier {
     absent: Vec<(Key, Box<str>, Option<u64>)>,
 }
 
+/// A write whose event is still to come.
+struct Echo {
+    uid: Box<str>,
+    effect: Effect,
+    /// The fields that the watch keeps.
+    kept: Projection,
+}
+
 #[derive(Default)]
 pub struct OwnWrites {
     pub barriers: Vec<Barrier>,
     /// Events still to come, by their resourceVersion.
-    echoes: HashMap<(Source, u64), (Box<str>, Effect)>,
+    echoes: HashMap<(Source, u64), Echo>,
     /// Present during a write: its event can arrive before its reply.
     held: Option<Vec<Trigger>>,
     /// What stands for that write if its call is cut short.
@@ -95,7 +104,11 @@ impl OwnWrites {
             if let Some(version) = write.resource_version {
                 let id = (write.source, version);
                 // Of two replies with one version, the first made it.
-                self.echoes.entry(id).or_insert((write.uid.clone(), write.effect.clone()));
+                self.echoes.entry(id).or_insert_with(|| Echo {
+                    uid: write.uid.clone(),
+                    effect: write.effect.clone(),
+                    kept: write.informer.spec.projection.clone(),
+                });
                 passed.extend(write.informer.has_passed(version).then_some(id));
             }
             self.add_barrier(write);
@@ -142,7 +155,7 @@ impl OwnWrites {
             return false;
         };
         let id = (trigger.source, new.resource_version.parse().unwrap_or(0));
-        let Some((uid, effect)) = self.echoes.remove(&id) else { return false };
+        let Some(Echo { uid, effect, kept }) = self.echoes.remove(&id) else { return false };
         if self.echoes.is_empty() {
             self.echoes = HashMap::new();
         }
@@ -151,15 +164,25 @@ impl OwnWrites {
         uid == new.uid
             && match (effect, old) {
                 (Effect::Created, None) => true,
+                // Fields that the store lacks must not pass for fields that the write has set.
+                (Effect::Applied(wanted) | Effect::Patched(wanted), Some(old))
+                    if !kept.is_whole() =>
+                {
+                    let cut = |json| serde_json::from_str(&kept.cut(json)).unwrap_or_default();
+                    let states = [cut(old.json()), cut(new.json())];
+                    let (old, new) = without_counters(&wanted, states);
+                    let wanted = cut(wanted.to_string().into());
+                    json::explains(&wanted, &old, &new) && json::covers(&wanted, &old, &new)
+                }
                 // Had a stranger set the same values first, the apply would still have made a
                 // version of its own, by claiming the fields.
                 (Effect::Applied(wanted), Some(old)) => {
-                    let (old, new) = without_counters(&wanted, old, new);
+                    let (old, new) = without_counters(&wanted, [old.value(), new.value()]);
                     old == new || json::explains(&wanted, &old, &new)
                 }
                 // A patch would not, so nothing else may have changed.
                 (Effect::Patched(wanted), Some(old)) => {
-                    let (old, new) = without_counters(&wanted, old, new);
+                    let (old, new) = without_counters(&wanted, [old.value(), new.value()]);
                     old == new
                         || json::explains(&wanted, &old, &new) && json::covers(&wanted, &old, &new)
                 }
@@ -182,8 +205,7 @@ impl OwnWrites {
 
 /// Both states, less the counters that writing `wanted` moves. In a watch of metadata, the
 /// generation is all that shows of a change to the rest.
-fn without_counters(wanted: &Value, old: &Object, new: &Object) -> (Value, Value) {
-    let (mut old, mut new) = (old.value(), new.value());
+fn without_counters(wanted: &Value, [mut old, mut new]: [Value; 2]) -> (Value, Value) {
     let is_spec = |name: &String| !["apiVersion", "kind", "metadata", "status"].contains(&&**name);
     let moves_generation = wanted.as_object().is_some_and(|fields| fields.keys().any(is_spec))
         // A Deployment's moves with its annotations too.

@@ -126,9 +126,11 @@ impl Listener for EventHandler {
 impl ControllerSet {
     /// The existing keys that `object` is a child of.
     fn owners(&self, controller: &Controller, object: &Object) -> impl Iterator<Item = Key> {
-        let marked = triggers::marked_owner(&self.plugin, &controller.declared.name, object);
+        let metadata = object.metadata();
+        let marked =
+            triggers::marked_in(&self.plugin, &controller.declared.name, object, &metadata);
         let referenced = self.primary(controller).and_then(|primary| {
-            let (name, _) = triggers::controlling_owner(&primary.watch.reach.kind, object)?;
+            let (name, _) = triggers::controlling_owner(&primary.watch.reach.kind, metadata)?;
             Some([Key::new(object.key.namespace(), &name), Key::new("", &name)])
         });
         let keys = marked.into_iter().chain(referenced.into_iter().flatten());

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use berth_model::call::{CallError, StatusCause};
+use berth_model::scan::Malformed;
 use berth_model::status::Reason;
 use berth_model::text;
 use serde::{Deserialize, Serialize};
@@ -104,8 +105,9 @@ impl Failure {
     }
 
     /// An answer that makes no sense. It is never quoted: it may hold Secrets.
-    pub fn garbled(what: &str, error: &serde_json::Error) -> Self {
-        let message = format!("the server sent a malformed {what} (at byte {})", error.column());
+    pub fn garbled(what: &str, error: impl Into<Malformed>) -> Self {
+        let message =
+            format!("the server sent a malformed {what} (at byte {})", error.into().offset);
         Self::new(Some(502), "Malformed", message)
     }
 

@@ -41,8 +41,13 @@ struct Entry {
 }
 
 impl Entry {
+    /// That of a projection that is served may be in fields that only others read.
     fn growth(&self) -> u64 {
-        self.settled.map_or(0, |settled| self.informer.holding.size().saturating_sub(settled))
+        let Informer { spec, progress, holding, owner, .. } = &*self.informer;
+        let borrows = !spec.projection.is_whole() && owner.is_none() && progress.lock().served;
+        self.settled
+            .filter(|_| !borrows)
+            .map_or(0, |settled| holding.size().saturating_sub(settled))
     }
 }
 
@@ -209,6 +214,6 @@ fn needed(informer: &Informer, bytes: u64) -> String {
 }
 
 fn refusal(cause: String) -> Failure {
-    let remedy = "or narrow the watch with namespaces, a selector or metadataOnly";
+    let remedy = "or narrow the watch with namespaces, a selector, a projection or metadataOnly";
     Failure::over_limit(Reason::CacheTooLarge, format!("{cause}, {remedy}"))
 }

@@ -79,8 +79,8 @@ impl Feed {
     }
 
     /// Says whether it takes on followers only from now on.
-    pub fn prove(&mut self, as_of: Instant) -> bool {
-        let version = self.version;
+    pub fn prove(&mut self, as_of: Instant, version: u64) -> bool {
+        self.version = version;
         self.tell_all(|_| News::Proof(as_of, version));
         self.as_of.replace(as_of).is_none()
     }

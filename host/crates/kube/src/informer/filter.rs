@@ -2,6 +2,7 @@
 
 use berth_model::kind::Kind;
 use berth_model::path::FieldPath;
+use berth_model::projection::Projection;
 use berth_model::selector::Selector;
 
 use super::object::Object;
@@ -30,6 +31,8 @@ pub struct Filter {
     terms: Vec<Term>,
     /// The wider one has whole objects, and only their metadata is wanted.
     pub strips: bool,
+    /// The wider one keeps more fields than this one's projection.
+    pub has_more: bool,
 }
 
 struct Term {
@@ -50,15 +53,18 @@ impl Filter {
         let covers = (wider.namespace == spec.namespace
             || (wider.namespace.is_empty() && namespaced))
             && (spec.metadata_only || !wider.metadata_only)
+            && wider.projection.covers(&spec.projection)
             && spec.labels.is_within(&wider.labels);
         let fields = covers.then(|| spec.fields.beyond(&wider.fields))??;
         let term = |(field, equal, value): (&str, bool, &str)| {
             let field = match field {
                 "metadata.name" => Field::Name,
                 "metadata.namespace" if namespaced => Field::Namespace,
-                path if !wider.metadata_only && is_plain(&spec.kind, path) => {
-                    Field::Path(path.parse().ok()?)
-                }
+                path if !wider.metadata_only && is_plain(&spec.kind, path) => Field::Path(
+                    path.parse()
+                        .ok()
+                        .filter(|it| wider.projection.covers(&Projection::from(it)))?,
+                ),
                 _ => return None,
             };
             Some(Term { field, equal, value: value.to_owned() })
@@ -68,6 +74,7 @@ impl Filter {
             labels: spec.labels.clone(),
             terms,
             strips: spec.metadata_only && !wider.metadata_only,
+            has_more: wider.projection != spec.projection,
         })
     }
 

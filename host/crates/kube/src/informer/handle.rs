@@ -213,6 +213,7 @@ impl Informer {
             label_selector: text(self.spec.labels.to_string()),
             field_selector: text(self.spec.fields.to_string()),
             metadata_only: self.spec.metadata_only,
+            projection: self.spec.projection.listed(),
             objects,
             bytes,
             listed: progress.listing.map(|(listed, _)| listed),

@@ -24,7 +24,7 @@ mod tenant;
 mod wire;
 
 pub use handle::{Informer, Listener};
-pub use object::{Form, Object};
+pub use object::{Form, Metadata, Object};
 pub use packer::Packer;
 pub use registry::{Informers, Subscription};
 pub use spec::Spec;

@@ -32,13 +32,16 @@ impl Packer {
             return;
         }
         self.due = bytes.saturating_mul(GROWTH);
-        let mut samples = String::new();
-        for object in objects.step_by(bytes / DICTIONARY_BYTES) {
+        // Every other one goes into the dictionary, and the rest show what it leaves to encode.
+        let chosen = objects.step_by(bytes / (2 * DICTIONARY_BYTES));
+        let texts = Vec::from_iter(chosen.map(|object| {
             let text = object.text();
-            let room = LONGEST_SAMPLE.min(DICTIONARY_BYTES - samples.len());
-            samples.push_str(&text[..text.floor_char_boundary(room)]);
-        }
-        self.dictionary = Some(Dictionary::new(&samples));
+            text[..text.floor_char_boundary(LONGEST_SAMPLE)].to_owned()
+        }));
+        let content = String::from_iter(texts.iter().step_by(2).map(String::as_str));
+        let others = Vec::from_iter(texts.iter().skip(1).step_by(2).map(String::as_str));
+        let content = &content[..content.floor_char_boundary(DICTIONARY_BYTES)];
+        self.dictionary = Some(Dictionary::new(content, &others));
     }
 
     pub fn pack(&self, object: Object) -> Arc<Object> {
@@ -61,8 +64,7 @@ mod tests {
         let object = |n: usize| {
             let metadata = json!({"name": n.to_string(), "ownerReferences": [{"name": "é"}]});
             let json = json!({"metadata": metadata, "data": "é".repeat(5000)}).to_string();
-            Object::parse(json.as_bytes(), Form { kind: Some(&kind), metadata_only: false })
-                .unwrap()
+            Object::parse(json.as_bytes(), Form::whole(Some(&kind))).unwrap()
         };
         let (mut packer, objects) = (Packer::new(&kind), Vec::from_iter((0..count).map(object)));
         packer.study(objects.iter(), objects.iter().map(Object::size).sum());

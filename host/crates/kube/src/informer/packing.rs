@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use zstd::zstd_safe::{CCtx, CDict, DCtx, DDict};
+use zstd::zstd_safe::{CCtx, CDict, DCtx, DDict, zstd_sys};
 
 /// How much text a dictionary is made of.
 pub const DICTIONARY_BYTES: usize = 32 << 10;
 /// Larger objects are rare, and would make every thread's compressor grow.
 const LARGEST: usize = 128 << 10;
+const TABLES_BYTES: usize = 1 << 10;
 const LEVEL: i32 = 1;
 
 thread_local! {
@@ -28,10 +29,12 @@ pub struct Packed {
 }
 
 impl Dictionary {
-    /// Samples serve as they are. Training on them takes long and gains little.
-    pub fn new(samples: &str) -> Self {
-        let samples = samples.as_bytes();
-        Self { packing: CDict::create(samples, LEVEL), unpacking: DDict::create(samples).into() }
+    /// `content` serves as it is, since training on it takes long and gains little. `samples` are
+    /// other objects. They give the code tables, which would otherwise be built for each object.
+    pub fn new(content: &str, samples: &[&str]) -> Self {
+        let finished = with_tables(content, samples);
+        let bytes = finished.as_deref().unwrap_or(content.as_bytes());
+        Self { packing: CDict::create(bytes, LEVEL), unpacking: DDict::create(bytes).into() }
     }
 
     /// None unless that saves at least a third.
@@ -47,6 +50,30 @@ impl Dictionary {
         // A copy, as an allocation that shrinks leaves a hole beside every object.
         Some(Packed { bytes: room[..].into(), dictionary: self.unpacking.clone() })
     }
+}
+
+/// None if the samples are too few to tell anything.
+#[expect(unsafe_code, reason = "the zstd crate has this function only as it is in C")]
+fn with_tables(content: &str, samples: &[&str]) -> Option<Vec<u8>> {
+    let (joined, sizes) = (samples.concat(), Vec::from_iter(samples.iter().map(|it| it.len())));
+    let mut finished = vec![0_u8; content.len() + TABLES_BYTES];
+    let parameters =
+        zstd_sys::ZDICT_params_t { compressionLevel: LEVEL, notificationLevel: 0, dictID: 0 };
+    // SAFETY: each pointer comes with the length of its buffer, and `sizes` add up to `joined`.
+    let length = unsafe {
+        zstd_sys::ZDICT_finalizeDictionary(
+            finished.as_mut_ptr().cast(),
+            finished.len(),
+            content.as_ptr().cast(),
+            content.len(),
+            joined.as_ptr().cast(),
+            sizes.as_ptr(),
+            sizes.len().try_into().ok()?,
+            parameters,
+        )
+    };
+    // An error is a number far above any length.
+    finished.get(..length).map(<[u8]>::to_vec)
 }
 
 impl Packed {
@@ -81,7 +108,8 @@ mod tests {
         };
         let mut kept = Vec::new();
         for noise in (0..=10).cycle().take(500) {
-            let (dictionary, text) = (Dictionary::new(&text(0)), text(noise));
+            let (dictionary, text) =
+                (Dictionary::new(&text(0), &[&text(0), &text(1)]), text(noise));
             kept.extend(dictionary.pack(&text).map(|packed| (packed, text)));
         }
         assert!((50..450).contains(&kept.len()), "{} were packed", kept.len());

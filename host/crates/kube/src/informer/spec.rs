@@ -2,6 +2,7 @@
 
 use berth_model::field_selector::FieldSelector;
 use berth_model::kind::Kind;
+use berth_model::projection::Projection;
 use berth_model::selector::Selector;
 
 use super::object::{Form, Object};
@@ -16,19 +17,30 @@ pub struct Spec {
     pub labels: Selector,
     pub fields: FieldSelector,
     pub metadata_only: bool,
+    /// What its objects have at least. Those that a wider informer gives it may have more.
+    pub projection: Projection,
 }
 
 impl Spec {
     /// Whole objects of `kind` in `namespace`, with no selectors.
     pub fn all(kind: Kind, namespace: &str) -> Self {
-        let (labels, fields) = Default::default();
-        Self { kind, namespace: namespace.to_owned(), labels, fields, metadata_only: false }
+        let (namespace, (labels, fields, projection)) = (namespace.to_owned(), Default::default());
+        Self { kind, namespace, labels, fields, metadata_only: false, projection }
     }
 
-    /// The same without its selectors, but for a name: RBAC may allow that name alone.
+    /// Whether its objects have all their fields.
+    pub fn is_whole(&self) -> bool {
+        !self.metadata_only && self.projection.is_whole()
+    }
+
+    /// The same without its projection and selectors, but for a name: RBAC may allow that alone.
     pub fn unselected(&self) -> Self {
         let fields = self.fields.name().map(FieldSelector::named).unwrap_or_default();
-        Self { labels: Selector::default(), fields, ..self.clone() }
+        Self {
+            fields,
+            metadata_only: self.metadata_only,
+            ..Self::all(self.kind.clone(), &self.namespace)
+        }
     }
 
     /// Whether an object can leave the store and still exist.
@@ -37,7 +49,8 @@ impl Spec {
     }
 
     pub fn form(&self) -> Form<'_> {
-        Form { kind: Some(&self.kind), metadata_only: self.metadata_only }
+        let Self { kind, metadata_only, projection, .. } = self;
+        Form { kind: Some(kind), metadata_only: *metadata_only, projection }
     }
 
     /// Whether the selectors admit `object`, which must be whole.

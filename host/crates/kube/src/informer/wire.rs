@@ -1,10 +1,7 @@
 //! Reading pages of lists and streams of watch events.
 
-use std::fmt;
-
-use berth_model::path::Text;
+use berth_model::scan::{Malformed, Scanner};
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::object::{Form, Object, Parts};
@@ -36,16 +33,31 @@ pub struct ListMetadata {
 
 impl Page {
     pub fn parse(json: &[u8], form: Form<'_>) -> Result<Self, Failure> {
-        let mut json = serde_json::Deserializer::from_slice(json);
-        let page = de::Deserializer::deserialize_map(&mut json, PageOf(form));
-        page.map_err(|error| Failure::garbled("list", &error))
+        Self::read(json, form).map_err(|error| Failure::garbled("list", error))
+    }
+
+    fn read(json: &[u8], form: Form<'_>) -> Result<Self, Malformed> {
+        let (mut json, mut page) = (Scanner::new(str::from_utf8(json)?), Self::default());
+        let mut has_items = false;
+        json.fields(|name, json| {
+            has_items |= name == "\"items\"";
+            match name {
+                "\"items\"" if json.peek() == Some(b'n') => json.decode(),
+                "\"items\"" => json
+                    .items(|json| Parts::read(json).map(|it| page.items.push(it.stored_as(form)))),
+                "\"metadata\"" => json.decode().map(|metadata| page.metadata = metadata),
+                _ => json.value().map(drop),
+            }
+        })?;
+        // Some other JSON, from a proxy say, must not pass for an empty list.
+        if has_items { Ok(page) } else { Err(json.malformed()) }
     }
 
     /// Where the items begin and what is known before them, if the start of a page has that.
     fn peek(start: &[u8]) -> Option<(usize, ListMetadata)> {
         const ITEMS: &[u8] = b"\"items\":[";
         let head = &start[..memchr::memmem::find(start, ITEMS)? + ITEMS.len()];
-        let page = Self::parse(&[head, b"]}"].concat(), Form { kind: None, metadata_only: false });
+        let page = Self::parse(&[head, b"]}"].concat(), Form::whole(None));
         Some((head.len(), page.ok()?.metadata))
     }
 
@@ -72,17 +84,18 @@ impl Items {
             return Ok(items);
         }
         if let Some((start, _)) = Page::peek(&self.rest) {
-            let mut end = start;
+            // A character may be cut off too.
+            let rest = &self.rest[start..];
+            let text = str::from_utf8(rest).or_else(|it| str::from_utf8(&rest[..it.valid_up_to()]));
+            let (mut json, mut length) = (Scanner::new(text.unwrap_or_default()), 0);
             // It stops at the last item, at one that is cut off, and at a fault, which `finish` reports.
-            while let mut json =
-                serde_json::Deserializer::from_slice(&self.rest[end..]).into_iter::<Parts>()
-                && let Some(Ok(item)) = json.next()
-                && self.rest.get(end + json.byte_offset()) == Some(&b',')
+            while let Ok(item) = Parts::read(&mut json)
+                && json.takes(b',')
             {
                 items.push(item.stored_as(form));
-                end += json.byte_offset() + 1;
+                length = json.offset();
             }
-            self.rest.drain(start..end);
+            self.rest.drain(start..start + length);
         }
         self.due = self.due.max(2 * self.rest.len());
         if self.rest.len() > MAX_REST { Err(Failure::too_large(MAX_REST)) } else { Ok(items) }
@@ -93,55 +106,6 @@ impl Items {
         let page = Page::parse(&self.rest, form);
         self.rest.clear();
         page
-    }
-}
-
-struct PageOf<'a>(Form<'a>);
-
-impl<'de> Visitor<'de> for PageOf<'_> {
-    type Value = Page;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Page, M::Error> {
-        let (mut items, mut metadata) = (None, ListMetadata::default());
-        while let Some(Text(name)) = map.next_key()? {
-            match &*name {
-                "items" => items = Some(map.next_value_seed(ItemsOf(self.0))?),
-                "metadata" => metadata = map.next_value()?,
-                _ => drop(map.next_value::<IgnoredAny>()?),
-            }
-        }
-        // Some other JSON, from a proxy say, must not pass for an empty list.
-        Ok(Page { items: items.ok_or_else(|| de::Error::missing_field("items"))?, metadata })
-    }
-}
-
-struct ItemsOf<'a>(Form<'a>);
-
-impl<'de> DeserializeSeed<'de> for ItemsOf<'_> {
-    type Value = Vec<Object>;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Vec<Object>, D::Error> {
-        json.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for ItemsOf<'_> {
-    type Value = Vec<Object>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("items")
-    }
-
-    fn visit_unit<E>(self) -> Result<Vec<Object>, E> {
-        Ok(Vec::new())
-    }
-
-    fn visit_seq<S: SeqAccess<'de>>(self, mut items: S) -> Result<Vec<Object>, S::Error> {
-        std::iter::from_fn(|| items.next_element_seed(self.0).transpose()).collect()
     }
 }
 
@@ -211,7 +175,7 @@ fn event(line: &[u8], form: Form<'_>) -> Result<Event, Failure> {
         Bookmark,
         Error,
     }
-    let garbled = |error| Failure::garbled("watch event", &error);
+    let garbled = |error: Malformed| Failure::garbled("watch event", error);
     // Nearly all events begin so, and their objects need not be passed over twice.
     let after = |start: &str| line.strip_prefix(start.as_bytes());
     let (change, json) = if let Some(json) = after(r#"{"type":"MODIFIED","object":"#) {
@@ -219,7 +183,8 @@ fn event(line: &[u8], form: Form<'_>) -> Result<Event, Failure> {
     } else if let Some(json) = after(r#"{"type":"ADDED","object":"#) {
         (Change::Added, json)
     } else {
-        let Envelope { change, object } = serde_json::from_slice(line).map_err(garbled)?;
+        let Envelope { change, object } =
+            serde_json::from_slice(line).map_err(|error| garbled(error.into()))?;
         (change, object.get().as_bytes())
     };
     let object = || Object::parse(json, form).map_err(garbled);
@@ -236,7 +201,7 @@ fn event(line: &[u8], form: Form<'_>) -> Result<Event, Failure> {
 mod tests {
     use super::*;
 
-    const FORM: Form<'static> = Form { kind: None, metadata_only: false };
+    const FORM: Form<'static> = Form::whole(None);
 
     #[test]
     fn a_stream_reads_the_same_wherever_it_is_cut() {

@@ -1,6 +1,7 @@
 //! What a plugin declares: its watches, controllers, writes and webhooks.
 
 mod checks;
+mod fields;
 mod mapping;
 mod webhooks;
 mod wire;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::fields::Fields;
 use super::crd::Crd;
 use super::field_selector::FieldSelector;
 use super::kind::Kind;
@@ -70,6 +72,7 @@ pub struct Watch {
     pub labels: Selector,
     pub fields: FieldSelector,
     pub metadata_only: bool,
+    pub chosen: Fields,
     pub optional: bool,
     /// Absent if every change counts.
     pub changes: Option<Changes>,

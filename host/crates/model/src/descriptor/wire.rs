@@ -7,6 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::checks::{distinct, dns_label, each, parse, reach, require, subresource};
+use super::fields::{self, Fields};
 use super::{Changes, Debounce, Index, MAX_BYTES, Verb, mapping, webhooks};
 use crate::crd::{self, Crd};
 use crate::kind::Kind;
@@ -58,6 +59,7 @@ struct Watch {
     label_selector: Option<String>,
     field_selector: Option<String>,
     metadata_only: bool,
+    projection: Option<Vec<String>>,
     optional: bool,
     members: bool,
     changes: Option<Filter>,
@@ -202,6 +204,7 @@ fn extend(
         each("controllers", controllers, |wire| controller(plugin, wire, &into.watches))?;
     distinct("controllers", into.controllers.iter().map(|controller| &controller.name))?;
     mapping::check(into, inherited)?;
+    fields::complete(into)?;
     let finalizers = Vec::from_iter(into.controllers.iter().filter_map(|controller| {
         let kind = &into.watches[controller.primary?].reach.kind;
         Some(format!("{} on {}", controller.finalizer.as_ref()?, kind.qualified()))
@@ -226,18 +229,23 @@ fn watch(wire: Watch) -> Result<super::Watch, String> {
             None => mapped_indexes.push(name),
         }
     }
-    Ok(super::Watch {
+    let mut watch = super::Watch {
         name: wire.name,
         reach: reach(kind, wire.cluster_scoped, wire.namespaces, wire.members)?,
         labels: parse("labelSelector", &wire.label_selector.unwrap_or_default())?,
         fields: parse("fieldSelector", &wire.field_selector.unwrap_or_default())?,
         metadata_only: wire.metadata_only,
+        chosen: Fields::default(),
         optional: wire.optional,
         changes: wire.changes.map(changes).transpose()?,
         indexes: of_host,
         mapped: wire.mapped,
         mapped_indexes,
-    })
+    };
+    if let Some(paths) = wire.projection {
+        watch.chosen = Fields::named(paths, &watch)?;
+    }
+    Ok(watch)
 }
 
 pub fn started(kind: Kind, namespaced: bool, start: &Start) -> Result<super::Watch, String> {

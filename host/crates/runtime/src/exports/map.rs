@@ -67,8 +67,8 @@ impl Mapper for Context {
 /// The request, and the objects that it names by position.
 fn encode(descriptor: &Descriptor, batch: &Batch) -> (String, Vec<String>) {
     let mut objects = Vec::new();
-    let mut add = |object: &Object| {
-        objects.push(object.json().into_owned());
+    let mut add = |object: &Object, watch: usize| {
+        objects.push(object.json_of(&descriptor.watches[watch].chosen.shown).into_owned());
         objects.len() - 1
     };
     let events = Vec::from_iter(batch.events.iter().map(|event| {
@@ -76,10 +76,11 @@ fn encode(descriptor: &Descriptor, batch: &Batch) -> (String, Vec<String>) {
             (Occasion::Initial, ..) => ("initial", None),
             (Occasion::Resync, ..) => ("resync", None),
             (Occasion::Change, None, _) => ("added", None),
-            (Occasion::Change, Some(old), Some(_)) => ("modified", Some(add(old))),
+            (Occasion::Change, Some(old), Some(_)) => ("modified", Some(add(old, event.watch))),
             (Occasion::Change, Some(_), None) => ("deleted", None),
         };
-        let (watch, object) = (&descriptor.watches[event.watch].name, add(event.object()));
+        let (watch, object) =
+            (&descriptor.watches[event.watch].name, add(event.object(), event.watch));
         json!({"watch": watch, "cause": cause, "object": object, "previous": previous})
     }));
     let request = json!({

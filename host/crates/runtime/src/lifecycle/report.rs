@@ -66,7 +66,15 @@ impl InformerTable {
         fn order(status: &InformerStatus) -> impl Ord {
             let InformerStatus { member, check, api_version, namespace, .. } = status;
             let selectors = (&status.label_selector, &status.field_selector);
-            (member, check, api_version, namespace, selectors, status.metadata_only)
+            (
+                member,
+                check,
+                api_version,
+                namespace,
+                selectors,
+                status.metadata_only,
+                &status.projection,
+            )
         }
         let mut statuses = Vec::from_iter(self.0.into_values());
         statuses.sort_by(|a, b| order(a).cmp(&order(b)));

@@ -157,7 +157,7 @@ impl Visit {
         let response = self.cluster.send(&request).await?;
         let created = response.code == 201;
         let reply = serde_json::from_slice(&response.bytes().await?);
-        Ok((created, reply.map_err(|error| Failure::garbled("object", &error))?))
+        Ok((created, reply.map_err(|error| Failure::garbled("object", error))?))
     }
 
     /// The object, and the version of its last change or of a moment since it has gone.

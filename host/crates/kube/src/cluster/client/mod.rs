@@ -230,7 +230,7 @@ impl Cluster {
     /// Sends `request` and decodes the whole answer.
     pub async fn fetch<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
         let body = self.send(request).await?.bytes().await?;
-        serde_json::from_slice(&body).map_err(|error| Failure::garbled("answer", &error))
+        serde_json::from_slice(&body).map_err(|error| Failure::garbled("answer", error))
     }
 
     async fn exchange(

@@ -10,9 +10,11 @@ use std::sync::atomic::AtomicU32;
 use berth_model::key::Key;
 use berth_model::kind::Kind;
 use berth_model::managed_fields::Provenance;
+use berth_model::projection::{self, Projection};
+use berth_model::scan::{Malformed, Scanner};
 use berth_model::selector::Labels;
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed};
+use serde::de;
 
 pub(super) use self::parts::Parts;
 use super::packing::{Dictionary, Packed};
@@ -109,9 +111,14 @@ pub struct Form<'a> {
     /// an object keeps what it says.
     pub kind: Option<&'a Kind>,
     pub metadata_only: bool,
+    pub projection: &'a Projection,
 }
 
-impl Form<'_> {
+impl<'a> Form<'a> {
+    pub const fn whole(kind: Option<&'a Kind>) -> Self {
+        Self { kind, metadata_only: false, projection: &projection::WHOLE }
+    }
+
     /// A whole object, such as a reply, as a store of this form would hold it.
     pub fn of(self, whole: &Object) -> Option<Object> {
         Object::parse(whole.json().as_bytes(), self).ok()
@@ -120,8 +127,8 @@ impl Form<'_> {
 
 impl Object {
     /// Reads one object, such as the reply to a write.
-    pub fn parse(json: &[u8], form: Form<'_>) -> Result<Self, serde_json::Error> {
-        form.deserialize(&mut serde_json::Deserializer::from_slice(json))
+    pub fn parse(json: &[u8], form: Form<'_>) -> Result<Self, Malformed> {
+        Ok(Parts::read(&mut Scanner::new(str::from_utf8(json)?))?.stored_as(form))
     }
 
     /// Without `managedFields`.
@@ -133,6 +140,11 @@ impl Object {
                 text.into()
             }
         }
+    }
+
+    /// [`Self::json`] of the chosen fields.
+    pub fn json_of(&self, fields: &Projection) -> Cow<'_, str> {
+        fields.cut(self.json())
     }
 
     /// For a child, [`Entries::fields`] of the plugin that its label names. Otherwise empty.
@@ -155,19 +167,22 @@ impl Object {
         self
     }
 
-    /// The same object as a watch of metadata would give it. It must have been stored with its kind.
-    pub(super) fn metadata_only(&self) -> Self {
-        let (text, end) = (self.text(), self.metadata.end);
+    /// The same object as a store of `form` holds it. It must have all that such a store keeps.
+    pub(super) fn reduced(&self, form: Form<'_>) -> Self {
+        let text = self.text();
+        let (json, managed) = text.split_at(self.size());
+        let parts = Parts::read(&mut Scanner::new(json)).expect("it was read once before");
+        let (text, metadata, length) = parts.write(form, managed);
         Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
             resource_version: self.resource_version.clone(),
             labels: self.labels.clone(),
             finalizers: self.finalizers.clone(),
-            metadata: self.metadata.clone(),
-            length: end + 1,
+            metadata,
+            length,
             holders: AtomicU32::new(0),
-            body: Body::Plain([&text[..end as usize], "}", &text[self.size()..]].concat().into()),
+            body: Body::Plain(text),
             ..*self
         }
     }
@@ -225,7 +240,7 @@ impl Object {
     /// For tests: an object with this metadata and nothing else.
     pub fn example(metadata: serde_json::Value) -> std::sync::Arc<Self> {
         let json = serde_json::json!({"metadata": metadata}).to_string();
-        Self::parse(json.as_bytes(), Form { kind: None, metadata_only: false }).unwrap().into()
+        Self::parse(json.as_bytes(), Form::whole(None)).unwrap().into()
     }
 }
 
@@ -235,7 +250,7 @@ mod tests {
 
     fn parse(json: &str, metadata_only: bool) -> Object {
         let kind = Kind::new("apps/v1", "Deployment", None).unwrap();
-        Object::parse(json.as_bytes(), Form { kind: Some(&kind), metadata_only }).unwrap()
+        Object::parse(json.as_bytes(), Form { metadata_only, ..Form::whole(Some(&kind)) }).unwrap()
     }
 
     #[test]
@@ -245,6 +260,20 @@ mod tests {
         assert_eq!(parse(json, false).json(), format!(r#"{head},"a\"":[1]}}"#));
         assert_eq!(parse(json, true).json(), format!("{head}}}"));
         assert!(parse(json, true).has_finalizer("f"));
+    }
+
+    #[test]
+    fn a_projection_cuts_the_json_and_leaves_what_selects_the_object() {
+        let kind = Kind::new("v1", "Pod", None).unwrap();
+        let paths = ["metadata.name", "spec.a"].map(|path| path.parse().unwrap());
+        let form = Form { projection: &paths.into_iter().collect(), ..Form::whole(Some(&kind)) };
+        let json = br#"{"metadata":{"name":"n","labels":{"l":"1"}},"spec":{"a":1,"b":2},"c":3}"#;
+        let (cut, whole) = (Object::parse(json, form), Object::parse(json, Form::whole(form.kind)));
+        for object in [cut.unwrap(), whole.unwrap().reduced(form)] {
+            let expected =
+                r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"n"},"spec":{"a":1}}"#;
+            assert_eq!((&*object.json(), object.labels.get("l")), (expected, Some("1")));
+        }
     }
 
     #[test]

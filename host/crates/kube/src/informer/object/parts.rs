@@ -1,17 +1,15 @@
 //! Making an object of the JSON that a server sent.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::ops::Range;
 
 use berth_model::child;
 use berth_model::key::Key;
-use berth_model::kind::Kind;
 use berth_model::managed_fields::{Entries, Provenance};
 use berth_model::path::Text;
+use berth_model::projection::{self, Projection};
+use berth_model::scan::{Malformed, Scanner};
 use berth_model::selector::Labels;
-use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::{Annotations, Body, Form, Object};
 
@@ -19,143 +17,107 @@ use super::{Annotations, Body, Form, Object};
 type Fields<'a> = Vec<(&'a str, &'a str)>;
 
 /// An object that has been cut into its fields.
-#[derive(Default)]
 pub struct Parts<'a> {
     metadata: Fields<'a>,
     managed: &'a str,
     rest: Fields<'a>,
 }
 
-impl Parts<'_> {
-    pub fn stored_as(mut self, Form { kind, metadata_only }: Form<'_>) -> Object {
-        let replaced = |name| kind.is_some() && matches!(name, "\"apiVersion\"" | "\"kind\"");
-        self.rest.retain(|(name, _)| !metadata_only && !replaced(*name));
-        assemble(kind, &self.metadata, self.managed, &self.rest)
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Form<'_> {
-    type Value = Object;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Object, D::Error> {
-        Ok(Parts::deserialize(json)?.stored_as(self))
-    }
-}
-
-impl<'de> Deserialize<'de> for Parts<'de> {
-    fn deserialize<D: de::Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Parts<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    // Values are passed over as raw text, which no depth and no odd type can make fail.
-    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(name) = map.next_key::<&RawValue>()? {
-            match name.get() {
-                "\"metadata\"" => {
-                    (self.metadata, self.managed) = map.next_value_seed(MetadataFields)?
+impl<'a> Parts<'a> {
+    /// Values are passed over as text, which no depth and no odd type can make fail.
+    pub fn read(json: &mut Scanner<'a>) -> Result<Self, Malformed> {
+        let mut parts = Self { metadata: Vec::new(), managed: "", rest: Vec::new() };
+        json.fields(|name, json| {
+            if name != "\"metadata\"" {
+                return json.value().map(|value| parts.rest.push((name, value)));
+            }
+            parts.metadata = Fields::with_capacity(12);
+            json.fields(|name, json| {
+                match name {
+                    "\"managedFields\"" => parts.managed = json.value()?,
+                    _ => parts.metadata.push((name, json.value()?)),
                 }
-                name => self.rest.push((name, map.next_value::<&RawValue>()?.get())),
+                Ok(())
+            })
+        })?;
+        Ok(parts)
+    }
+
+    pub fn stored_as(self, form: Form<'_>) -> Object {
+        let raw = |wanted| self.metadata.iter().find(|it| it.0 == wanted).map_or("null", |it| it.1);
+        let text = |name| serde_json::from_str::<Text>(raw(name)).unwrap_or_default().0;
+        let labels = serde_json::from_str::<BTreeMap<Text, Text>>(raw("\"labels\""));
+        let (labels, uid) = (Labels::from_iter(labels.unwrap_or_default()), text("\"uid\""));
+        let (mut provenance, mut managed_fields) = (Provenance::Unknown, String::new());
+        if let Some(plugin) = labels.get(child::PLUGIN_LABEL) {
+            let entries = Entries::of(&child::field_manager(plugin), self.managed);
+            let annotations = serde_json::from_str(raw("\"annotations\"")).unwrap_or_default();
+            provenance = of_marks(&annotations, &entries, &uid, &text("\"creationTimestamp\""));
+            managed_fields = entries.fields();
+        }
+        let (json, metadata, length) = self.write(form, &managed_fields);
+        let finalizers = serde_json::from_str::<Option<_>>(raw("\"finalizers\""));
+        Object {
+            key: Key::new(&text("\"namespace\""), &text("\"name\"")),
+            uid: uid.into(),
+            resource_version: text("\"resourceVersion\"").into(),
+            generation: raw("\"generation\"").parse().unwrap_or(0),
+            deleting: raw("\"deletionTimestamp\"") != "null",
+            labels,
+            finalizers: finalizers.ok().flatten().unwrap_or_default(),
+            provenance,
+            metadata,
+            length,
+            holders: 0.into(),
+            body: Body::Plain(json),
+        }
+    }
+
+    /// The text to store, the place of its metadata, and the length of its JSON.
+    pub(super) fn write(&self, form: Form<'_>, managed: &str) -> (Box<str>, Range<u32>, u32) {
+        let Form { kind, metadata_only, projection } = form;
+        let head = match kind {
+            Some(kind) => {
+                ["{\"apiVersion\":\"", kind.api_version(), "\",\"kind\":\"", kind.kind(), "\","]
             }
-        }
-        Ok(self)
+            None => ["{", "", "", "", ""],
+        };
+        let replaced = |name| kind.is_some() && matches!(name, "\"apiVersion\"" | "\"kind\"");
+        let rest = self.rest.iter().filter(|(name, _)| !metadata_only && !replaced(*name));
+        let of_metadata = projection.field("metadata").unwrap_or(&projection::WHOLE);
+        // Only beside whole metadata can they prove anything.
+        let managed = if of_metadata.is_whole() { managed } else { "" };
+        let sizes = self.metadata.iter().chain(rest.clone()).map(|it| it.0.len() + it.1.len() + 2);
+        let size = head.iter().map(|part| part.len()).chain(sizes).sum::<usize>();
+        let mut json = String::with_capacity(size + "\"metadata\":{}".len() + managed.len());
+        json.extend(head);
+        json.push_str("\"metadata\":");
+        let start = json.len() as u32;
+        json.push('{');
+        write_fields(self.metadata.iter(), of_metadata, &mut json);
+        json.push('}');
+        let end = json.len() as u32;
+        write_fields(rest, projection, &mut json);
+        json.push('}');
+        let length = json.len() as u32;
+        json.push_str(managed);
+        // A copy of one that was cut, as an allocation that shrinks leaves a hole beside it.
+        let json = if projection.is_whole() { json.into() } else { json.as_str().into() };
+        (json, start..end, length)
     }
 }
 
-/// Gives `managedFields` apart from the others.
-struct MetadataFields;
-
-impl<'de> DeserializeSeed<'de> for MetadataFields {
-    type Value = (Fields<'de>, &'de str);
-
-    fn deserialize<D: de::Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
-        json.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for MetadataFields {
-    type Value = (Fields<'de>, &'de str);
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("metadata")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        let (mut fields, mut managed) = (Fields::with_capacity(12), "");
-        while let Some((name, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            match name.get() {
-                "\"managedFields\"" => managed = value.get(),
-                name => fields.push((name, value.get())),
-            }
+fn write_fields<'a>(
+    fields: impl Iterator<Item = &'a (&'a str, &'a str)>,
+    chosen: &Projection,
+    json: &mut String,
+) {
+    for (name, value) in fields {
+        let part = if chosen.is_whole() { Some(chosen) } else { chosen.quoted_field(name) };
+        if let Some(part) = part {
+            json.extend([if json.ends_with('{') { "" } else { "," }, name, ":"]);
+            part.cut_into(value, json);
         }
-        Ok((fields, managed))
-    }
-}
-
-fn assemble(
-    kind: Option<&Kind>,
-    metadata: &Fields<'_>,
-    managed: &str,
-    rest: &Fields<'_>,
-) -> Object {
-    let raw = |wanted| metadata.iter().find(|(name, _)| *name == wanted).map_or("null", |f| f.1);
-    let text = |name| serde_json::from_str::<Text>(raw(name)).unwrap_or_default().0;
-    let labels = serde_json::from_str::<BTreeMap<Text, Text>>(raw("\"labels\""));
-    let (labels, uid) = (Labels::from_iter(labels.unwrap_or_default()), text("\"uid\""));
-    let (mut provenance, mut managed_fields) = (Provenance::Unknown, String::new());
-    if let Some(plugin) = labels.get(child::PLUGIN_LABEL) {
-        let entries = Entries::of(&child::field_manager(plugin), managed);
-        let annotations = serde_json::from_str(raw("\"annotations\"")).unwrap_or_default();
-        provenance = of_marks(&annotations, &entries, &uid, &text("\"creationTimestamp\""));
-        managed_fields = entries.fields();
-    }
-
-    let head = match kind {
-        Some(kind) => {
-            ["{\"apiVersion\":\"", kind.api_version(), "\",\"kind\":\"", kind.kind(), "\","]
-        }
-        None => ["{", "", "", "", ""],
-    };
-    let fields = metadata.iter().chain(rest).map(|(name, value)| name.len() + value.len() + 2);
-    let size = head.iter().map(|part| part.len()).chain(fields).sum::<usize>();
-    let mut json = String::with_capacity(size + "\"metadata\":{}".len() + managed_fields.len());
-    json.extend(head);
-    json.push_str("\"metadata\":");
-    let start = json.len() as u32;
-    json.push('{');
-    for (position, (name, value)) in metadata.iter().enumerate() {
-        json.extend([if position == 0 { "" } else { "," }, name, ":", value]);
-    }
-    json.push('}');
-    let end = json.len() as u32;
-    for (name, value) in rest {
-        json.extend([",", name, ":", value]);
-    }
-    json.push('}');
-    let length = json.len() as u32;
-    json.push_str(&managed_fields);
-
-    let finalizers = serde_json::from_str::<Option<_>>(raw("\"finalizers\""));
-    Object {
-        key: Key::new(&text("\"namespace\""), &text("\"name\"")),
-        uid: uid.into(),
-        resource_version: text("\"resourceVersion\"").into(),
-        generation: raw("\"generation\"").parse().unwrap_or(0),
-        deleting: raw("\"deletionTimestamp\"") != "null",
-        labels,
-        finalizers: finalizers.ok().flatten().unwrap_or_default(),
-        provenance,
-        metadata: start..end,
-        length,
-        holders: 0.into(),
-        body: Body::Plain(json.into()),
     }
 }
 

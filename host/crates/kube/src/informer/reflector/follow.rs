@@ -24,8 +24,10 @@ const NEXT_TRY: (Duration, Duration) = (Duration::from_millis(250), Duration::fr
 pub(super) struct Following {
     filter: Arc<Filter>,
     news: UnboundedReceiver<News>,
-    /// What the wider one had at `version`, unless the store has the same.
-    objects: Option<Vec<Arc<Object>>>,
+    /// What the wider one had at `version`.
+    objects: Vec<Arc<Object>>,
+    /// The store has the same versions of the same objects.
+    is_in_step: bool,
     version: u64,
     as_of: Instant,
 }
@@ -60,20 +62,22 @@ impl Reflector<'_> {
         drop(feed);
         objects.retain(|object| filter.admits(object));
         if is_watching {
-            if filter.strips {
-                objects.iter_mut().for_each(|object| *object = object.metadata_only().into());
-            }
-            if differences(informer.store().list(""), &objects).next().is_some() {
+            let form = informer.spec.form();
+            let is_same = |(own, its): (Option<&Arc<Object>>, Option<&Arc<Object>>)| {
+                own.zip(its).is_some_and(|(own, its)| own.reduced(form) == its.reduced(form))
+            };
+            if !differences(informer.store().list(""), &objects).all(is_same) {
                 return None;
             }
         }
         informer.namespaced.store(wider.is_namespaced(), Ordering::Relaxed);
-        Some(Following { filter, news, objects: (!is_watching).then_some(objects), version, as_of })
+        Some(Following { filter, news, objects, is_in_step: is_watching, version, as_of })
     }
 
     /// Ends when the wider informer lets go or falls behind. The next round resumes from there.
     pub(super) async fn follow(&mut self) -> Result<(), Failure> {
-        let Some(Following { filter, mut news, objects, version, as_of }) = self.following.take()
+        let Some(Following { filter, mut news, objects, is_in_step, version, as_of }) =
+            self.following.take()
         else {
             return Ok(());
         };
@@ -82,9 +86,13 @@ impl Reflector<'_> {
         (self.tries, self.packer) = (0, Packer::new(&self.informer.spec.kind));
         (self.checkpoint, self.file, self.next_try, self.failures) = (None, None, None, 0);
         self.announcer.update(|progress, _| (progress.served, progress.listing) = (true, None));
-        if let Some(objects) = objects {
+        let borrows = filter.has_more && !self.copies(&filter);
+        if !is_in_step {
             self.fill(&filter, objects, version)?;
+        } else if borrows || self.has_borrowed {
+            self.exchange(objects.iter().map(|object| self.in_own_form(&filter, object)));
         }
+        (self.has_borrowed, self.accepted) = (borrows, false);
         // Its own watch, when it next has one, may be on another server.
         (self.cursor, self.suspect) = (Some(version.to_string().into()), true);
         self.prove(as_of);
@@ -167,10 +175,40 @@ impl Reflector<'_> {
         self.budget.review(self.informer).map(|()| changes.len())
     }
 
+    /// A tenant with a limit is not charged for the fields that others read.
+    fn copies(&self, filter: &Filter) -> bool {
+        filter.strips || (filter.has_more && self.informer.owner.is_some())
+    }
+
     fn in_own_form(&self, filter: &Filter, object: &Arc<Object>) -> Arc<Object> {
-        match filter.strips {
-            true => self.informer.holding.pool.share(object.metadata_only(), Arc::new),
+        let Informer { holding, spec, .. } = self.informer;
+        match self.copies(filter) {
+            true => holding.pool.share(object.reduced(spec.form()), Arc::new),
             false => object.clone(),
         }
+    }
+
+    /// Drops the fields that only a wider informer needed. While there is one that may serve it
+    /// again, that waits until a watch of its own has ended, as copies would only take more memory.
+    pub(super) fn give_back(&mut self) {
+        let Informer { holding, spec, .. } = self.informer;
+        let may_return = || self.family.wider(self.informer).any(|(it, _)| it.has_synced());
+        if self.has_borrowed && (self.accepted || !may_return()) {
+            let own =
+                Vec::from_iter(holding.store.read().list("").map(|it| it.reduced(spec.form())));
+            self.packer.study(own.iter(), own.iter().map(Object::size).sum());
+            let share = |object| holding.pool.share(object, |object| self.packer.pack(object));
+            self.exchange(own.into_iter().map(share));
+            self.has_borrowed = false;
+        }
+    }
+
+    /// Stores the same versions of the same objects in another form, which is news to no one.
+    fn exchange(&self, objects: impl Iterator<Item = Arc<Object>>) {
+        let holding = &self.informer.holding;
+        for object in objects {
+            holding.store.write().put(object, Origin::Relist, &mut Vec::new());
+        }
+        holding.measure();
     }
 }

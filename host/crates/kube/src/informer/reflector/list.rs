@@ -16,6 +16,8 @@ use crate::informer::store::Origin;
 
 /// A slower list goes on, and lets the next one begin.
 const LONGEST_TURN: Duration = Duration::from_secs(5);
+/// By then the host has started an informer for the union of projections, if it needs one.
+const UNION_DUE: Duration = Duration::from_millis(50);
 
 /// Frees what was read aside, however the list ends.
 pub(super) struct Aside<'a>(pub &'a Holding);
@@ -31,6 +33,9 @@ impl Reflector<'_> {
     pub(super) async fn list_in_turn(&mut self) -> Result<Option<Instant>, Failure> {
         self.check_kind().await?;
         let (informer, family) = (self.informer, self.family);
+        if !informer.spec.projection.is_whole() {
+            sleep(UNION_DUE).await;
+        }
         let mut turn = std::pin::pin!(family.turn(informer));
         let mut taken = None;
         loop {

@@ -56,6 +56,7 @@ pub(super) async fn run(
         accepted: false,
         file: None,
         following: None,
+        has_borrowed: false,
         next_try: None,
         tries: 0,
     };
@@ -103,6 +104,8 @@ struct Reflector<'a> {
     file: Option<Held>,
     /// What the next round is to take from a wider informer.
     following: Option<Following>,
+    /// The store has objects of a wider informer, with more fields than its own projection.
+    has_borrowed: bool,
     /// When to look again whether it is in step with a wider informer.
     next_try: Option<Instant>,
     tries: u32,
@@ -129,6 +132,7 @@ impl Reflector<'_> {
         if self.join() {
             return self.follow().await;
         }
+        self.give_back();
         self.announcer.update(|progress, _| progress.served = false);
         self.take_file()?;
         let was_refused = !std::mem::take(&mut self.accepted);
@@ -210,8 +214,8 @@ impl Reflector<'_> {
         let counts = self.announcer.update(|progress, now| progress.prove(as_of, now));
         if counts {
             self.catch_up.proven();
-            let serves = !self.informer.progress.lock().served && self.version().is_some();
-            if serves && self.informer.feed.lock().prove(as_of) {
+            let version = self.version().filter(|_| !self.informer.progress.lock().served);
+            if version.is_some_and(|version| self.informer.feed.lock().prove(as_of, version)) {
                 self.family.offer(self.informer);
             }
         }
@@ -230,12 +234,12 @@ impl Reflector<'_> {
     async fn give_way(&mut self, refusal: Failure, count: u32) {
         let informer = self.informer;
         self.note_failure();
-        informer.feed.lock().end();
         // First, so that no one takes the empty store for the truth.
         self.announcer.update(|progress, _| {
             (progress.first_sync, progress.served) = (None, false);
             progress.fail(refusal);
         });
+        informer.feed.lock().end();
         informer.holding.clear();
         (self.cursor, self.file, self.following) = (None, None, None);
         self.packer = Packer::new(&informer.spec.kind);

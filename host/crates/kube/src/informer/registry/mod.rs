@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod tests;
+mod unions;
 mod widening;
 
 use std::collections::{HashMap, HashSet};
@@ -19,6 +20,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::unions::Unions;
 use self::widening::Widening;
 use super::budget::Budget;
 use super::family::Family;
@@ -46,7 +48,7 @@ struct Registry {
     budget: Arc<Budget>,
     files: Files,
     searches: Searches,
-    /// An informer with a label selector has started.
+    /// An informer with a label selector or a projection has started.
     started: Arc<Notify>,
     stale_after: Duration,
     io: Handle,
@@ -154,7 +156,7 @@ impl Informers {
         tables.running.entry(identity).or_insert_with(|| {
             family.add(&informer);
             budget.add(&informer);
-            if !informer.spec.labels.is_empty() {
+            if !informer.spec.labels.is_empty() || !informer.spec.projection.is_whole() {
                 started.notify_one();
             }
             let reflect = reflector::run(informer.clone(), family, budget.clone(), *stale_after);
@@ -170,7 +172,8 @@ fn identity(cluster: &Arc<Cluster>, spec: &Spec, owner: Option<&Arc<Tenant>>) ->
 }
 
 async fn upkeep(registry: Weak<Registry>, started: Arc<Notify>) {
-    let (mut widening, mut due) = (Widening::default(), Instant::now() + UPKEEP);
+    let (mut widening, mut unions) = (Widening::default(), Unions::default());
+    let mut due = Instant::now() + UPKEEP;
     loop {
         let is_due = tokio::time::timeout_at(due, started.notified()).await.is_err()
             || due <= Instant::now();
@@ -186,6 +189,7 @@ async fn upkeep(registry: Weak<Registry>, started: Arc<Notify>) {
             widening.prune();
         }
         let families = Vec::from_iter(registry.tables.lock().families.values().cloned());
+        unions.align(&registry, &families);
         families.iter().for_each(|family| widening.extend(&registry, family, is_due));
     }
 }
@@ -224,11 +228,12 @@ impl Drop for Subscription {
         if subscribers.is_empty() {
             drop(subscribers);
             let Informer { cluster, spec, owner, .. } = &**informer;
-            tables.running.remove(&identity(cluster, spec, owner.as_ref()));
+            // First, so that those that it has served do not wait for its return.
             let family = (Arc::as_ptr(cluster).addr(), spec.kind.clone());
             if tables.families[&family].remove(informer) {
                 tables.families.remove(&family);
             }
+            tables.running.remove(&identity(cluster, spec, owner.as_ref()));
             self.registry.budget.remove(informer);
             // Whoever still holds it must not take it for current.
             informer.progress.lock().stop();

@@ -333,3 +333,57 @@ async fn one_search_answers_all_who_began_before_it() {
     find("one", Instant::now()).await;
     assert_eq!(it.lists().len(), 1);
 }
+
+fn projected(field: &str) -> Spec {
+    let paths = ["metadata.name", "metadata.namespace", field].map(|path| path.parse().unwrap());
+    Spec { projection: paths.into_iter().collect(), ..spec("Secret", "") }
+}
+
+/// Secrets with the fields `a`, `b` and `c`, of 1, 2 and 8 KiB.
+fn put_with_fields(server: &ApiServer, count: usize) {
+    for n in 0..count {
+        let mut object = secret(&n.to_string(), "t", 0);
+        for (name, kib) in [("a", 1), ("b", 2), ("c", 8)] {
+            object[name] = "x".repeat(kib << 10).into();
+        }
+        server.put(object);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_union_of_projections_is_listed_and_held_once_and_follows_who_comes_and_goes() {
+    let it = Fixture::new(None);
+    put_with_fields(&it.server, 100);
+    let start = |spec| it.start(&it.informers.for_tenant(None), spec);
+    let holds = async |kib: u64| {
+        sleep(10 * SECOND).await;
+        assert!((100 * kib..100 * (kib + 1)).contains(&it.held_kib()), "{} KiB", it.held_kib());
+    };
+    let (a, b) = (start(projected("a")), start(projected("b")));
+    holds(3).await;
+    assert!(a.is_served() && b.is_served() && it.lists().len() == 1 && a.news().len() == 100);
+
+    for wider in [projected("c"), spec("Secret", "")] {
+        let wider = start(wider);
+        holds(11).await;
+        let has_all = wider.informer().store().list("").all(|it| it.value()["c"].is_string());
+        assert!(has_all && wider.news().len() == 100 && it.lists().len() == 1);
+        drop(wider);
+        holds(3).await;
+    }
+    drop(b);
+    holds(1).await;
+    assert!(a.informer().is_synced() && a.news().is_empty() && it.lists().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_with_a_limit_is_charged_only_for_its_own_fields() {
+    let it = Fixture::new(None);
+    put_with_fields(&it.server, 100);
+    let tenant = it.informers.for_tenant(Some(200 << 10));
+    let (own, _whole) = (it.start(&tenant, projected("a")), it.watch("").await);
+    sleep(10 * SECOND).await;
+    put_with_fields(&it.server, 110);
+    sleep(10 * SECOND).await;
+    assert!(own.is_served() && own.informer().store().len() == 110 && tenant.bytes() < 200 << 10);
+}

@@ -44,7 +44,9 @@ struct Attempt {
     is_wanted: bool,
 }
 
-struct Unheard;
+/// The listener of an informer that the host runs for others.
+#[derive(Default)]
+pub struct Unheard;
 
 impl Listener for Unheard {
     fn changed(&self, _: &Informer, _: &Change) {}
@@ -62,10 +64,8 @@ impl Widening {
         for crowd in family.crowds(WATCHES) {
             let mut groups = HashMap::<_, Vec<_>>::new();
             for informer in crowd.iter().filter(|it| !it.progress.lock().served) {
-                groups
-                    .entry((&informer.spec.fields, informer.spec.metadata_only))
-                    .or_default()
-                    .push(informer);
+                let Spec { fields, metadata_only, projection, .. } = &informer.spec;
+                groups.entry((fields, metadata_only, projection)).or_default().push(informer);
             }
             for group in groups.values().filter(|group| group.len() >= WATCHES) {
                 self.widen(registry, group, may_measure);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use berth_model::key::Key;
 use berth_model::selector::Selector;
+use itertools::Either;
 
 use self::index::Filed;
 pub use self::index::index_values;
@@ -90,13 +91,13 @@ impl Store {
 
     /// The objects of one namespace, or of all if it is empty, in the order of their keys.
     pub fn list(&self, namespace: &str) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        if namespace.is_empty() {
+            return Either::Left(self.objects.values());
+        }
         // '0' is the character after '/'.
-        let (start, end) = (format!("{namespace}/"), format!("{namespace}0"));
-        let range = match namespace {
-            "" => (Bound::Unbounded, Bound::Unbounded),
-            _ => (Bound::Included(start.as_str()), Bound::Excluded(end.as_str())),
-        };
-        self.objects.range::<str, _>(range).map(|(_, object)| object)
+        let (start, end) = ([namespace, "/"].concat(), [namespace, "0"].concat());
+        let range = (Bound::Included(start.as_str()), Bound::Excluded(end.as_str()));
+        Either::Right(self.objects.range::<str, _>(range).map(|(_, object)| object))
     }
 
     /// [`Self::list`] of those that `selector` admits, by the index of labels if that is built.

@@ -39,12 +39,16 @@ pub fn encode(job: &Job, subject: &Subject, parameters: &Value) -> String {
         failures: ticket.failures,
         parameters,
     };
-    // The objects are JSON already, and are joined on without being read.
-    let mut request = serde_json::to_string(&head).expect("plain data serialises");
+    let mut request = Vec::with_capacity(512 + subject.object.as_ref().map_or(0, |it| it.size()));
+    serde_json::to_writer(&mut request, &head).expect("plain data serialises");
+    let mut request = String::from_utf8(request).expect("JSON is text");
     request.pop();
+    // The objects are JSON already, and are joined on without being read. Built plugins rely on
+    // `parameters`, `object` and `previous` being the last fields, to find the object unread.
+    let shown = job.set.primary(job.controller()).map(|view| &view.watch.chosen.shown);
     for (field, object) in [(",\"object\":", &subject.object), (",\"previous\":", &ticket.previous)]
     {
-        let json = object.as_ref().map(|object| object.json());
+        let json = object.as_ref().zip(shown).map(|(object, shown)| object.json_of(shown));
         request.extend([field, json.as_deref().unwrap_or("null")]);
     }
     request + "}"
