@@ -1,49 +1,102 @@
 //! Stopwatches for one call.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
-/// Adds up stretches of a clock, whose readings it is given.
+/// A stretch that is shorter than this counts as CPU time in full. Asking the kernel for a thread's
+/// CPU time, around every host call, would take a sixth of a short call.
+const BRIEF: Duration = Duration::from_micros(200);
+/// How old a reading of it may be at the start of a stretch.
+const RECENT: Duration = Duration::from_millis(1);
+
+thread_local! {
+    /// This thread's CPU time, and when that was read.
+    static READING: Cell<Option<(Duration, Instant)>> = const { Cell::new(None) };
+}
+
+/// Adds up stretches of wall time.
 #[derive(Clone, Copy, Default)]
 pub struct Stopwatch {
     total: Duration,
-    since: Option<Duration>,
+    since: Option<Instant>,
 }
 
 impl Stopwatch {
-    pub fn start(&mut self, now: Duration) {
-        self.since = Some(now);
+    pub fn start(&mut self) {
+        self.since = Some(Instant::now());
     }
 
-    pub fn stop(&mut self, now: Duration) {
-        *self = Self { total: self.read(now), since: None };
+    pub fn stop(&mut self) {
+        *self = Self { total: self.read(), since: None };
     }
 
     /// The total, with a stretch in progress.
-    pub fn read(&self, now: Duration) -> Duration {
-        self.total + self.since.map_or(Duration::ZERO, |since| now.saturating_sub(since))
+    pub fn read(&self) -> Duration {
+        self.total + self.since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 }
 
-/// The CPU time that the calling thread has had. A stretch of it must not span an `await`.
-pub fn thread_cpu() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+/// Adds up stretches of a thread's CPU time. None may span an `await`. One in which the thread was
+/// kept off its core can count up to [`RECENT`] too much.
+#[derive(Clone, Copy, Default)]
+pub struct CpuMeter {
+    total: Duration,
+    /// When the stretch began, and the thread's CPU time a little before.
+    since: Option<(Instant, Duration)>,
+}
+
+impl CpuMeter {
+    pub fn start(&mut self) {
+        let now = Instant::now();
+        let recent = READING.get().filter(|(_, read)| now - *read < RECENT);
+        self.since = Some((now, recent.map_or_else(thread_cpu, |(cpu, _)| cpu)));
+    }
+
+    pub fn stop(&mut self) {
+        *self = Self { total: self.read(), since: None };
+    }
+
+    /// The total, with a stretch in progress.
+    pub fn read(&self) -> Duration {
+        let stretch = self.since.map(|(began, before)| match began.elapsed() {
+            wall if wall < BRIEF => wall,
+            wall => wall.min(thread_cpu().saturating_sub(before)),
+        });
+        self.total + stretch.unwrap_or_default()
+    }
+}
+
+fn thread_cpu() -> Duration {
+    let cpu = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    READING.set(Some((cpu, Instant::now())));
+    cpu
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn compute(time: Duration) {
+        let until = thread_cpu() + time;
+        while thread_cpu() < until {}
+    }
+
     #[test]
-    fn only_the_time_between_start_and_stop_counts() {
-        let at = Duration::from_secs;
-        let mut watch = Stopwatch::default();
-        watch.start(at(10));
-        watch.stop(at(12));
-        assert_eq!(watch.read(at(50)), at(2));
-        // Another thread's clock may be behind.
-        watch.start(at(3));
-        assert_eq!(watch.read(at(4)), at(3));
+    fn only_what_a_thread_computes_between_start_and_stop_counts() {
+        let (mut meter, mut watch) = (CpuMeter::default(), Stopwatch::default());
+        let [short, long] = [5, 100].map(Duration::from_millis);
+        compute(long);
+        meter.start();
+        watch.start();
+        compute(short);
+        std::thread::sleep(long);
+        meter.stop();
+        watch.stop();
+        let (counted, waited) = (meter.read(), watch.read());
+        compute(short);
+        assert_eq!((meter.read(), watch.read()), (counted, waited));
+        assert!((short..long).contains(&counted) && waited > long, "{counted:?} of {waited:?}");
     }
 }

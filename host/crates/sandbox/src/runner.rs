@@ -164,9 +164,10 @@ impl Runner {
         };
 
         let Limits { cpu, timeout, .. } = self.limits;
-        let session = Arc::new(Session::new(host, cpu, timeout, self.share.clone()));
+        let ticker = &self.module.machine().ticker;
+        let session = Arc::new(Session::new(host, cpu, timeout, self.share.clone(), ticker.pace()));
         let call = instance.call(&session, self.module.linked(), export, params);
-        let result = session.supervise(&self.module.machine().ticker, call).await;
+        let result = session.supervise(ticker, call).await;
         let (cpu, memory) = (session.cpu(), instance.memory());
         match (&self.idle, tenancy) {
             (_, Some(mut tenancy)) if result.is_ok() => {

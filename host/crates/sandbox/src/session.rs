@@ -13,9 +13,9 @@ use wasmtime::UpdateDeadline;
 
 use super::admission::Claim;
 use super::ledger::Ask;
-use super::meter::{Stopwatch, thread_cpu};
+use super::meter::{CpuMeter, Stopwatch};
 use super::output::Output;
-use super::ticker::{TICK, Ticker};
+use super::ticker::{Pace, TICK, Ticker};
 use super::turns::{Share, Turn};
 use super::{Cause, Host, Trap};
 
@@ -28,6 +28,7 @@ pub struct Session {
     cpu_limit: Duration,
     timeout: Duration,
     share: Arc<Share>,
+    pace: Arc<Pace>,
     began: Instant,
     clocks: Mutex<Clocks>,
     /// Held only while the guest is on a thread.
@@ -37,21 +38,28 @@ pub struct Session {
 #[derive(Default)]
 struct Clocks {
     /// CPU time of the whole call.
-    busy: Stopwatch,
+    busy: CpuMeter,
     /// The part of `busy` that went on the host's answers.
-    hosting: Stopwatch,
+    hosting: CpuMeter,
     /// Wall time spent waiting for slots and memory.
     queued: Stopwatch,
 }
 
 impl Session {
-    pub fn new(host: Arc<dyn Host>, cpu: Duration, timeout: Duration, share: Arc<Share>) -> Self {
+    pub fn new(
+        host: Arc<dyn Host>,
+        cpu: Duration,
+        timeout: Duration,
+        share: Arc<Share>,
+        pace: Arc<Pace>,
+    ) -> Self {
         Self {
             host,
             output: Mutex::default(),
             cpu_limit: cpu,
             timeout,
             share,
+            pace,
             began: Instant::now(),
             clocks: Mutex::default(),
             turn: Mutex::default(),
@@ -60,12 +68,8 @@ impl Session {
 
     /// The CPU time of the guest's own code so far.
     pub fn cpu(&self) -> Duration {
-        self.cpu_at(thread_cpu())
-    }
-
-    fn cpu_at(&self, now: Duration) -> Duration {
         let clocks = self.clocks.lock();
-        clocks.busy.read(now).saturating_sub(clocks.hosting.read(now))
+        clocks.busy.read().saturating_sub(clocks.hosting.read())
     }
 
     /// Drives `guest`, metered and interruptible, and drops it at the timeout.
@@ -84,9 +88,9 @@ impl Session {
         });
         let mut metered = poll_fn(|context| {
             let _awake = ticker.keep_awake();
-            self.clocks.lock().busy.start(thread_cpu());
+            self.clocks.lock().busy.start();
             let polled = guest.as_mut().poll(context);
-            self.clocks.lock().busy.stop(thread_cpu());
+            self.clocks.lock().busy.stop();
             *self.turn.lock() = None;
             polled
         });
@@ -107,7 +111,7 @@ impl Session {
     async fn expired(&self) {
         loop {
             let elapsed = self.began.elapsed();
-            let excused = self.clocks.lock().queued.read(elapsed);
+            let excused = self.clocks.lock().queued.read();
             let counted = elapsed.saturating_sub(excused).saturating_sub(self.host.excused());
             match self.timeout.checked_sub(counted) {
                 Some(left) => tokio::time::sleep(left.max(RECHECK)).await,
@@ -119,14 +123,14 @@ impl Session {
     /// Decides, at a tick, whether the guest stops, goes on or gives way.
     pub fn tick(self: Arc<Self>) -> wasmtime::Result<UpdateDeadline> {
         self.check_interrupted()?;
-        let now = thread_cpu();
-        if self.cpu_at(now) > self.cpu_limit {
+        if self.cpu() > self.cpu_limit {
             return Err(Trap::cpu(self.cpu_limit).into());
         }
         // Ticks also pass while a guest waits, and a short call may just straddle one.
-        if self.clocks.lock().busy.read(now) < TICK / 2 {
+        if self.clocks.lock().busy.read() < TICK / 2 {
             return Ok(UpdateDeadline::Continue(1));
         }
+        self.pace.quicken();
         // Asking before the present turn is given up lets a guest that is still first go on.
         let next = self.share.ask();
         let give_way = async move {
@@ -140,9 +144,9 @@ impl Session {
     /// Takes slots or memory. The timeout stands still during a wait.
     pub async fn take(&self, claim: &Claim, ask: Ask) -> Result<(), Trap> {
         let Some(granted) = claim.ask(ask) else { return Ok(()) };
-        self.clocks.lock().queued.start(self.began.elapsed());
+        self.clocks.lock().queued.start();
         granted.await;
-        self.clocks.lock().queued.stop(self.began.elapsed());
+        self.clocks.lock().queued.stop();
         self.check_interrupted()
     }
 
@@ -154,9 +158,9 @@ impl Session {
     pub async fn call(&self, call: Call) -> Result<Reply, Refusal> {
         let mut reply = pin!(async { self.host.call(call).await });
         poll_fn(|context| {
-            self.clocks.lock().hosting.start(thread_cpu());
+            self.clocks.lock().hosting.start();
             let polled = reply.as_mut().poll(context);
-            self.clocks.lock().hosting.stop(thread_cpu());
+            self.clocks.lock().hosting.stop();
             polled
         })
         .await
