@@ -15,6 +15,7 @@ mod least_rights;
 mod module;
 mod new;
 mod options;
+mod paging;
 mod process;
 mod progress;
 mod push;

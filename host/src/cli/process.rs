@@ -200,6 +200,8 @@ impl Process {
         if let Some(connected) = connected {
             webhooks.start(connected, &mut tasks, &supervisor)?;
         }
+        let its_status = status.clone();
+        tasks.spawn(super::paging::page_out_once(move || its_status.has_started()));
         if let Some(elector) = elector.clone() {
             tasks.spawn(elector.run(move || status.has_started()));
         }

@@ -148,7 +148,7 @@ async fn release(
             }
             let now = cluster.send(&request(Method::GET)).await?.bytes().await?;
             object = Object::parse(&now, spec.form())
-                .map_err(|error| Failure::garbled("object", &error))?;
+                .map_err(|error| Failure::garbled("object", error))?;
         }
         Ok(())
     };
