@@ -27,6 +27,7 @@ var calls atomic.Uint64
 // Each adds controller n of count to a manager.
 var roles = map[string]func(manager ctrl.Manager, n, count int) error{
 	"pods":   addPods,
+	"images": addImages,
 	"foos":   addFoos,
 	"ring":   addRing,
 	"budget": addBudget,
@@ -34,6 +35,7 @@ var roles = map[string]func(manager ctrl.Manager, n, count int) error{
 
 var watched = map[string][]object{
 	"pods":   {&corev1.Pod{}},
+	"images": {&corev1.Pod{}},
 	"foos":   {&Foo{}, &appsv1.Deployment{}},
 	"ring":   {&corev1.ConfigMap{}},
 	"budget": {&Foo{}},
@@ -57,17 +59,46 @@ func mergePatch(format string, values ...any) client.Patch {
 	return client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, values...))
 }
 
-func addPods(manager ctrl.Manager, n, _ int) error {
-	check := func(_ context.Context, pod *corev1.Pod) error {
-		for _, container := range pod.Spec.Containers {
-			if container.Image == "" {
-				return errors.New("a container has no image")
-			}
+func checkPod(_ context.Context, pod *corev1.Pod) error {
+	for _, container := range pod.Spec.Containers {
+		if container.Image == "" {
+			return errors.New("a container has no image")
 		}
-		return nil
 	}
+	return nil
+}
+
+func addPods(manager ctrl.Manager, n, _ int) error {
 	return ctrl.NewControllerManagedBy(manager).Named(fmt.Sprint("pods-", n)).
-		For(&corev1.Pod{}).Complete(counted(manager.GetClient(), check))
+		For(&corev1.Pod{}).Complete(counted(manager.GetClient(), checkPod))
+}
+
+// keepImages is a cache's transform, which leaves of a Pod only what names it, and its images.
+func keepImages(stored any) (any, error) {
+	pod, isPod := stored.(*corev1.Pod)
+	if !isPod {
+		return stored, nil
+	}
+	containers := make([]corev1.Container, len(pod.Spec.Containers))
+	for at := range containers {
+		containers[at].Image = pod.Spec.Containers[at].Image
+	}
+	name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}
+	*pod = corev1.Pod{ObjectMeta: name, Spec: corev1.PodSpec{Containers: containers}}
+	return pod, nil
+}
+
+func addImages(manager ctrl.Manager, _, _ int) error {
+	imagesDiffer := predicate.Funcs{UpdateFunc: func(update event.UpdateEvent) bool {
+		old, now := update.ObjectOld.(*corev1.Pod).Spec.Containers, update.ObjectNew.(*corev1.Pod).Spec.Containers
+		same := len(old) == len(now)
+		for at := 0; same && at < len(old); at++ {
+			same = old[at].Image == now[at].Image
+		}
+		return !same
+	}}
+	return ctrl.NewControllerManagedBy(manager).Named("images").
+		For(&corev1.Pod{}, builder.WithPredicates(imagesDiffer)).Complete(counted(manager.GetClient(), checkPod))
 }
 
 func addFoos(manager ctrl.Manager, _, _ int) error {

@@ -22,7 +22,8 @@ import (
 )
 
 func main() {
-	role := flag.String("role", "", "pods, foos, ring or budget")
+	role := flag.String("role", "", "pods, images, foos, ring or budget")
+	usual := flag.Bool("usual", false, "leave the cache at its defaults, and the role images without its predicate")
 	count := flag.Int("controllers", 1, "how many controllers of that role")
 	resync := flag.Duration("resync", 10*time.Hour, "how often every Foo is reconciled")
 	namespace := flag.String("namespace", "", "the only namespace to watch")
@@ -30,13 +31,13 @@ func main() {
 	flag.IntVar(&hooks.Port, "webhook-port", 0, "where the role budget serves")
 	flag.StringVar(&hooks.CertDir, "webhook-certs", "", "the directory of its tls.crt and tls.key")
 	flag.Parse()
-	if err := run(*role, *count, *resync, *namespace, hooks); err != nil {
+	if err := run(*role, *usual, *count, *resync, *namespace, hooks); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(role string, count int, resync time.Duration, namespace string, hooks webhook.Options) error {
+func run(role string, usual bool, count int, resync time.Duration, namespace string, hooks webhook.Options) error {
 	ctrl.SetLogger(logr.Discard())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -52,6 +53,15 @@ func run(role string, count int, resync time.Duration, namespace string, hooks w
 	options := cache.Options{
 		DefaultTransform:             cache.TransformStripManagedFields(),
 		DefaultUnsafeDisableDeepCopy: new(true),
+	}
+	if role == "images" {
+		options.DefaultTransform = keepImages
+	}
+	if usual {
+		options = cache.Options{}
+	}
+	if usual && role == "images" {
+		role = "pods"
 	}
 	if role == "foos" {
 		// Only the keys are resynced, and not their Deployments.

@@ -9,10 +9,14 @@ use berth_tests::*;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Contender {
     Berth,
+    /// Its plugins ask for `reuse`.
+    BerthReusing,
     /// One manager with all the controllers.
     Go,
     /// A process for each controller.
     GoApart,
+    /// With the cache's defaults, and no predicate.
+    GoUsual,
     Kube,
 }
 
@@ -20,6 +24,8 @@ impl Contender {
     pub fn name(self) -> &'static str {
         match self {
             Self::Berth => "berth",
+            Self::BerthReusing => "berth-reuse",
+            Self::GoUsual => "controller-runtime-usual",
             Self::Go => "controller-runtime",
             Self::GoApart => "controller-runtime-apart",
             Self::Kube => "kube-runtime",
@@ -29,7 +35,7 @@ impl Contender {
 
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
-    /// `pods`, `foos`, `ring` or `budget`.
+    /// `pods`, `images`, `foos`, `ring` or `budget`.
     pub role: &'a str,
     pub controllers: usize,
     /// Empty for all.
@@ -37,11 +43,12 @@ pub struct Work<'a> {
     pub resync: &'a str,
     /// Berth runs the Go peer's own code. No two controllers share a module or a program's file.
     pub is_operator: bool,
+    pub reuse: bool,
 }
 
 impl Work<'_> {
     pub const fn new(role: &'static str, controllers: usize) -> Self {
-        Self { role, controllers, namespace: "", resync: "10h", is_operator: false }
+        Self { role, controllers, namespace: "", resync: "10h", is_operator: false, reuse: false }
     }
 }
 
@@ -65,7 +72,9 @@ impl Running {
         if work.is_operator {
             evict(&berth_binary());
         }
-        let builder = (contender == Contender::Berth).then(|| host(cluster, work));
+        let reuse = contender == Contender::BerthReusing;
+        let builder =
+            (contender == Contender::Berth || reuse).then(|| host(cluster, Work { reuse, ..work }));
         let mut running =
             Self { contender, started: Instant::now(), host: None, peers: Vec::new() };
         match builder {
@@ -92,7 +101,7 @@ impl Running {
 
     /// Has Go collect its garbage and give all free memory back.
     pub async fn collect(&self) {
-        if matches!(self.contender, Contender::Go | Contender::GoApart) {
+        if matches!(self.contender, Contender::Go | Contender::GoApart | Contender::GoUsual) {
             for url in self.urls("/collect") {
                 assert_eq!(http::get(&url).await.status, 200);
             }
@@ -144,8 +153,8 @@ pub fn host(cluster: &Cluster, work: Work<'_>) -> HostBuilder {
         let name = if n + 1 == work.controllers { "result" } else { "token" };
         let (module, config) = match work.role {
             _ if work.is_operator => ("peer", json!({})),
-            "ring" => ("ring", json!({"own": format!("ring-{n}"), "next": next, "name": name})),
-            role => ("bench", json!({role: {}})),
+            "ring" => ("ring", json!({"own": format!("ring-{n}"), "next": next, "name": name, "reuse": work.reuse})),
+            role => ("bench", json!({role: {"reuse": work.reuse}})),
         };
         let mut settings = json!({"config": config, "resync": work.resync});
         if work.is_operator {
@@ -182,6 +191,7 @@ fn command(
     let command = match contender {
         Contender::Kube => program(contender).args([role, count]),
         _ => program(Contender::Go).args([
+            &format!("-usual={}", contender == Contender::GoUsual),
             "-role",
             role,
             "-controllers",
@@ -197,7 +207,7 @@ fn command(
 
 /// Takes a file out of the page cache. One that was just written is mapped in large pieces, so that
 /// far more of it counts as resident than a process has used.
-fn evict(path: &Path) {
+pub fn evict(path: &Path) {
     let file = std::fs::File::open(path).expect("it was built");
     file.sync_all().expect("it can be synced");
     rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("it is a regular file");

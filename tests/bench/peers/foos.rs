@@ -6,7 +6,7 @@ use berth_tests::bench::timed;
 use berth_tests::{Api, Value, json, repository_file, seconds};
 
 use crate::Bench;
-use crate::contender::Contender::{Berth, Go};
+use crate::contender::Contender::{Berth, BerthReusing, Go};
 use crate::contender::{Running, Work};
 use crate::stream::Stream;
 
@@ -39,7 +39,13 @@ pub async fn versions(api: &Api) -> Vec<Value> {
 
 pub async fn converge(bench: &mut Bench) {
     bench.cluster.install_crds(repository_file("plugins/sample/crd.yaml")).await;
-    for contender in bench.turns([Berth, Go]) {
+    // The API server is slower with the first objects of a kind.
+    let api = bench.cluster.new_namespace(json!({})).await;
+    let work = Work { namespace: api.namespace(), ..Work::new("foos", 1) };
+    let warming = Running::start(&bench.cluster, Berth, work).await;
+    create(&api, NEW).await;
+    drop(warming);
+    for contender in bench.turns([Berth, Go, BerthReusing]) {
         let api = bench.cluster.new_namespace(json!({})).await;
         let work = Work { namespace: api.namespace(), ..Work::new("foos", 1) };
         let running = Running::start(&bench.cluster, contender, work).await;
@@ -60,7 +66,7 @@ pub async fn resync(bench: &mut Bench) {
     create(&api, KEYS).await;
     drop(filling);
 
-    for (turn, contender) in bench.turns([Berth, Go]).into_iter().enumerate() {
+    for (turn, contender) in bench.turns([Berth, Go, BerthReusing]).into_iter().enumerate() {
         let running =
             Running::start(&bench.cluster, contender, Work { resync: "2s", ..work }).await;
         running.wait_for_calls(KEYS).await;

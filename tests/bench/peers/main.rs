@@ -1,10 +1,11 @@
 //! Runs Berth, controller-runtime and kube-runtime side by side on one real control plane.
 //!
 //! The arguments name the workloads; with none, all run. `ROUNDS` (3), `PODS` (10,000) and
-//! `REQUESTS` (10,000) size it.
+//! `REQUESTS` (10,000) size it. `ALONE=1` leaves out the peers, for a profile.
 
 mod admission;
 mod chart;
+mod churn;
 mod contender;
 mod foos;
 mod memory;
@@ -16,21 +17,39 @@ mod stream;
 
 use berth_tests::{Cluster, repository};
 
+use self::contender::Contender;
 use self::results::Results;
 
-const WORKLOADS: [&str; 9] =
-    ["sync", "cache", "fleet", "converge", "resync", "ring", "admission", "operator", "operators"];
+const WORKLOADS: [&str; 10] = [
+    "sync",
+    "cache",
+    "fleet",
+    "churn",
+    "converge",
+    "resync",
+    "ring",
+    "admission",
+    "operator",
+    "operators",
+];
 
 pub struct Bench {
     cluster: Cluster,
     rounds: usize,
+    is_alone: bool,
     results: Results,
 }
 
 impl Bench {
     /// Each of `contenders` once a round, with another going first each time.
-    fn turns<T: Copy, const N: usize>(&self, contenders: [T; N]) -> Vec<T> {
-        (0..self.rounds * N).map(|turn| contenders[(turn + turn / N) % N]).collect()
+    fn rounds<const N: usize>(&self, contenders: [Contender; N]) -> Vec<Vec<Contender>> {
+        let runs = |it: &Contender| !self.is_alone || *it == Contender::Berth;
+        let round = |first| (0..N).map(|at| contenders[(first + at) % N]).filter(runs).collect();
+        (0..self.rounds).map(round).collect()
+    }
+
+    fn turns<const N: usize>(&self, contenders: [Contender; N]) -> Vec<Contender> {
+        self.rounds(contenders).concat()
     }
 }
 
@@ -45,7 +64,8 @@ async fn main() {
     assert!(chosen.iter().all(|name| WORKLOADS.contains(&&**name)), "choose from {WORKLOADS:?}");
     let runs = |name| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
     let (rounds, count) = (number("ROUNDS", 3), number("PODS", 10_000));
-    let mut bench = Bench { cluster: Cluster::own().await, rounds, results: Results::default() };
+    let (is_alone, results) = (number("ALONE", 0) > 0, Results::default());
+    let mut bench = Bench { cluster: Cluster::own().await, rounds, is_alone, results };
     // The ring goes first, as it watches the ConfigMaps of the whole cluster.
     if runs("ring") {
         ring::run(&mut bench).await;
@@ -61,7 +81,7 @@ async fn main() {
     if runs("operators") {
         operators::five(&mut bench, 0, "-empty").await;
     }
-    if runs("sync") || runs("cache") || runs("fleet") || runs("operators") {
+    if runs("sync") || runs("cache") || runs("fleet") || runs("operators") || runs("churn") {
         bench.cluster.create_all((0..count).map(berth_tests::bench::pods::pod)).await;
     }
     if runs("sync") {
@@ -75,6 +95,10 @@ async fn main() {
     }
     if runs("operators") {
         operators::five(&mut bench, count, "").await;
+    }
+    // After the other workloads with Pods, as it gives them a status.
+    if runs("churn") {
+        churn::run(&mut bench, count).await;
     }
     if runs("converge") {
         foos::converge(&mut bench).await;

@@ -29,6 +29,8 @@ impl Gauge {
         let running = Running::launch(cluster, contender, work).await;
         let gauge = Self::follow(&running);
         running.synced().await;
+        // What a start has left behind is given back by then, if it ever is.
+        tokio::time::sleep(Duration::from_secs(3)).await;
         (running, gauge)
     }
 

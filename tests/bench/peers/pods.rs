@@ -5,7 +5,7 @@ use berth_tests::{Api, json, unique};
 use futures_util::{StreamExt, stream};
 
 use crate::Bench;
-use crate::contender::Contender::{Berth, Go, GoApart, Kube};
+use crate::contender::Contender::{Berth, BerthReusing, Go, GoApart, Kube};
 use crate::contender::{Running, Work};
 use crate::memory::Gauge;
 
@@ -33,7 +33,7 @@ pub async fn sync(bench: &mut Bench, count: usize) {
 
 pub async fn cache(bench: &mut Bench, count: usize) {
     drop(Running::start(&bench.cluster, Berth, ONE).await);
-    for contender in bench.turns([Berth, Go]) {
+    for contender in bench.turns([Berth, Go, BerthReusing]) {
         let (running, gauge) = Gauge::start(&bench.cluster, contender, ONE).await;
         running.wait_for_calls(count).await;
         running.wait_for_calls(count + churn(&bench.cluster, count).await).await;
@@ -45,7 +45,7 @@ pub async fn cache(bench: &mut Bench, count: usize) {
 /// Only memory is measured, so the three run at once and take the same updates.
 pub async fn fleet(bench: &mut Bench, count: usize) {
     drop(Running::start(&bench.cluster, Berth, FLEET).await);
-    for round in bench.turns([Berth, Go, GoApart]).chunks(3) {
+    for round in &bench.rounds([Berth, Go, GoApart]) {
         let mut all = Vec::new();
         for contender in round {
             let (running, gauge) = Gauge::start(&bench.cluster, *contender, FLEET).await;

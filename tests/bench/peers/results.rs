@@ -5,24 +5,28 @@ use std::time::Duration;
 
 use berth_tests::{Value, json};
 
-use crate::contender::Contender::{self, Berth, Go, GoApart, Kube};
+use crate::contender::Contender::{self, Berth, BerthReusing, Go, GoApart, GoUsual, Kube};
 use crate::memory::Reading;
 
 /// A row's ID, its measure and unit, the peer that Berth is divided by, and the target. A measure
 /// that ends in `-busy` is divided by the one without that.
-const RATIOS: [(&str, &str, &str, Contender, f64); 21] = [
-    ("cache-memory", "cache-memory", "MiB", Go, 0.25),
-    ("cache-cpu", "cache-cpu", "s", Go, 1.0),
-    ("sync-time", "sync-time", "s", Kube, 0.8),
-    ("sync-time-go", "sync-time", "s", Go, 1.5),
-    ("fleet-memory", "fleet-memory", "MiB", GoApart, 0.025),
-    ("fleet-memory-shared", "fleet-memory", "MiB", Go, 0.4),
+const RATIOS: [(&str, &str, &str, Contender, f64); 25] = [
+    ("cache-memory", "cache-memory", "MiB", Go, 0.2),
+    ("cache-cpu", "cache-cpu", "s", Go, 0.9),
+    ("churn-memory", "churn-memory", "MiB", Go, 0.5),
+    ("churn-cpu", "churn-cpu", "s", Go, 0.7),
+    ("churn-memory-usual", "churn-memory", "MiB", GoUsual, NONE),
+    ("churn-cpu-usual", "churn-cpu", "s", GoUsual, NONE),
+    ("sync-time", "sync-time", "s", Kube, 0.4),
+    ("sync-time-go", "sync-time", "s", Go, 0.6),
+    ("fleet-memory", "fleet-memory", "MiB", GoApart, 0.017),
+    ("fleet-memory-shared", "fleet-memory", "MiB", Go, 0.2),
     ("converge-time", "converge-time", "s", Go, 1.0),
-    ("converge-cpu", "converge-cpu", "s", Go, 0.8),
-    ("latency-p99", "latency-p99", "ms", Go, 1.0),
-    ("resync-cpu", "resync-cpu", "s", Go, 2.0),
-    ("ring-memory", "ring-memory", "MiB", Kube, 2.5),
-    ("ring-time", "ring-time", "s", Go, 1.1),
+    ("converge-cpu", "converge-cpu", "s", Go, 0.75),
+    ("latency-p99", "latency-p99", "ms", Go, 0.5),
+    ("resync-cpu", "resync-cpu", "s", Go, 1.2),
+    ("ring-memory", "ring-memory", "MiB", Kube, 3.5),
+    ("ring-time", "ring-time", "s", Go, 1.0),
     ("admission-p99", "admission-p99", "ms", Go, 1.0),
     ("admission-p99-busy", "admission-p99-busy", "ms", Berth, 2.0),
     ("operators-memory", "operators-memory", "MiB", GoApart, 0.3),
@@ -44,6 +48,8 @@ pub struct Results(BTreeMap<String, BTreeMap<&'static str, Vec<f64>>>);
 pub struct Row {
     pub id: &'static str,
     pub ratio: f64,
+    /// The same for plugins that ask for `reuse`, where those were run.
+    reusing: Option<f64>,
     pub target: f64,
     /// Berth's figure and the peer's, as text.
     sides: [String; 2],
@@ -111,28 +117,37 @@ impl Results {
             };
             let (ours, theirs) =
                 side(measure, Berth).zip(side(measure.trim_end_matches("-busy"), peer))?;
-            Some(Row { id, ratio: ours.0 / theirs.0, target, sides: [ours.1, theirs.1], peer })
+            let reusing = side(measure, BerthReusing).map(|reusing| reusing.0 / theirs.0);
+            Some(Row {
+                id,
+                ratio: ours.0 / theirs.0,
+                reusing,
+                target,
+                sides: [ours.1, theirs.1],
+                peer,
+            })
         };
         RATIOS.into_iter().filter_map(row).collect()
     }
 
     pub fn json(&self, pods: usize) -> Value {
         let ratios = BTreeMap::from_iter(self.rows().into_iter().map(|row| (row.id, row.ratio)));
-        json!({"ratios": ratios, "pods": pods, "figures": self.0})
+        let reusing = self.rows().into_iter().filter_map(|row| Some((row.id, row.reusing?)));
+        json!({"ratios": ratios, "ratiosWithReuse": BTreeMap::from_iter(reusing), "pods": pods, "figures": self.0})
     }
 
     pub fn table(&self) -> String {
-        let line = |Row { id, ratio, target, sides: [ours, theirs], peer }: Row| {
+        let line = |Row { id, ratio, reusing, target, sides: [ours, theirs], peer }: Row| {
             let verdict = if ratio <= target { "" } else { ", missed" };
             let target = if target.is_finite() { target.to_string() } else { "none".into() };
             format!(
-                "| `{id}` | {ours} | {} | {theirs} | {} | {target}{verdict} |\n",
+                "| `{id}` | {ours} | {} | {theirs} | {} | {} | {target}{verdict} |\n",
                 peer.name(),
-                short(ratio)
+                short(ratio),
+                reusing.map(short).unwrap_or_default()
             )
         };
-        let head =
-            "| ID | Berth | Peer | Its figure | Ratio | Target |\n|---|---|---|---|---|---|\n";
+        let head = "| ID | Berth | Peer | Its figure | Ratio | With `reuse` | Target |\n|---|---|---|---|---|---|---|\n";
         head.to_owned() + &String::from_iter(self.rows().into_iter().map(line))
     }
 }

@@ -4,7 +4,7 @@ use berth_tests::bench::timed;
 use berth_tests::{config_map, json, unique};
 
 use crate::Bench;
-use crate::contender::Contender::{Berth, Go, Kube};
+use crate::contender::Contender::{Berth, BerthReusing, Go, Kube};
 use crate::contender::{Running, Work};
 use crate::memory::Gauge;
 use crate::stream::Stream;
@@ -25,7 +25,7 @@ pub async fn run(bench: &mut Bench) {
     // Fills the compile cache.
     drop(Running::start(cluster, Berth, RING).await);
 
-    for contender in bench.turns([Berth, Go, Kube]) {
+    for contender in bench.turns([Berth, Go, Kube, BerthReusing]) {
         let (running, gauge) = Gauge::start(&bench.cluster, contender, RING).await;
         running.wait_for_calls(RING.controllers).await;
         let mut stream = Stream::open(&first, "configmaps", "metadata.name=result").await;
