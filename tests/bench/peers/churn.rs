@@ -18,13 +18,15 @@ async fn report(api: &Api, count: usize, step: usize) {
     stream::iter(0..count).map(update).buffer_unordered(16).count().await;
 }
 
-/// The contenders run at once, and take the same updates.
+/// Two contenders run at once, and take the same updates. They are never the same program, whose
+/// code each would be charged only half of.
 pub async fn run(bench: &mut Bench, count: usize) {
     report(&bench.cluster, count, 0).await;
     // Fills the compile cache.
     drop(Running::start(&bench.cluster, Berth, IMAGES).await);
-    let turns = bench.rounds([Berth, Go, GoUsual, BerthReusing]);
-    for (round, contenders) in turns.iter().enumerate() {
+    let pairs = bench.rounds([Berth, Go]).into_iter().chain(bench.rounds([BerthReusing, GoUsual]));
+    for (round, contenders) in Vec::from_iter(pairs.filter(|it| !it.is_empty())).iter().enumerate()
+    {
         let (api, mut all) = (&bench.cluster, Vec::new());
         for contender in contenders {
             let (running, gauge) = Gauge::start(api, *contender, IMAGES).await;

@@ -69,9 +69,6 @@ impl Running {
     }
 
     pub async fn launch(cluster: &Cluster, contender: Contender, work: Work<'_>) -> Self {
-        if work.is_operator {
-            evict(&berth_binary());
-        }
         let reuse = contender == Contender::BerthReusing;
         let builder =
             (contender == Contender::Berth || reuse).then(|| host(cluster, Work { reuse, ..work }));
@@ -205,9 +202,16 @@ fn command(
     command.env("KUBECONFIG", cluster.kubeconfig())
 }
 
+/// Call it before a start whose memory is measured.
+pub fn evict_programs() {
+    let peers =
+        [Contender::Go, Contender::Kube].map(|it| repository().join("dist/bench").join(it.name()));
+    peers.iter().chain([&berth_binary()]).for_each(|program| evict(program));
+}
+
 /// Takes a file out of the page cache. One that was just written is mapped in large pieces, so that
 /// far more of it counts as resident than a process has used.
-pub fn evict(path: &Path) {
+fn evict(path: &Path) {
     let file = std::fs::File::open(path).expect("it was built");
     file.sync_all().expect("it can be synced");
     rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).expect("it is a regular file");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_tests::Cluster;
 
-use crate::contender::{Contender, Running, Work};
+use crate::contender::{Contender, Running, Work, evict_programs};
 
 pub struct Gauge {
     pids: Vec<u32>,
@@ -26,6 +26,7 @@ pub struct Reading {
 impl Gauge {
     /// Starts a contender, and follows it from before its first list.
     pub async fn start(cluster: &Cluster, contender: Contender, work: Work<'_>) -> (Running, Self) {
+        evict_programs();
         let running = Running::launch(cluster, contender, work).await;
         let gauge = Self::follow(&running);
         running.synced().await;

@@ -163,6 +163,36 @@ async fn a_write_that_changed_nothing_does_not_hide_a_strangers_change() {
 }
 
 #[tokio::test]
+async fn a_deletion_spares_a_newer_object_of_the_name_that_the_cache_does_not_show_yet() {
+    let stage = Stage::new().await;
+    stage.create(json!([source("s"), config_map("old", json!({}))])).await;
+    let delete = attempt("deleted", "api.delete", target("old"), Value::Null);
+    let script = reading(json!(["data.a"]), json!([latch(), delete])).controller("owns", json!([]));
+    let latch = stage.close_latch();
+    let host = stage.start(&script).await;
+    latch.wait_for_hits(1).await;
+    stage.proxy.delay_events(watch_of("others"), seconds(600));
+    stage.delete(MAPS, "old").await;
+    let newer = stage.create(config_map("old", json!({}))).await;
+    latch.lift().await;
+    call(&host, "s", 1).await;
+    assert_eq!(stage.get(MAPS, "old").await["metadata"]["uid"], newer["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn a_projection_of_all_metadata_is_not_woken_by_the_version_in_it() {
+    let stage = Stage::new().await;
+    stage.create(full(source("s"))).await;
+    let host = stage.start(&reading(json!(["metadata"]), json!([]))).await;
+    call(&host, "s", 1).await;
+    stage.set("s", "a", 2).await;
+    wait_for_events(&host, "role=source", 1).await;
+    last_call(&host, "s", 1).await;
+    stage.patch(MAPS, "s", json!({"metadata": {"labels": {"x": "y"}}})).await;
+    last_call(&host, "s", 2).await;
+}
+
+#[tokio::test]
 async fn a_plugin_that_could_erase_the_fields_that_it_does_not_see_is_refused() {
     let stage = Stage::new().await;
     let update = json!({"apiVersion": "v1", "kind": "ConfigMap", "verbs": ["update"]});

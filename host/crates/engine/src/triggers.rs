@@ -7,6 +7,7 @@ use berth_model::child;
 use berth_model::descriptor::{Controller, Watch};
 use berth_model::key::Key;
 use berth_model::kind::{self, Kind};
+use berth_model::projection::Projection;
 
 use crate::reads::Source;
 
@@ -28,7 +29,7 @@ pub fn is_notable(watch: &Watch, change: &Change) -> bool {
     let (Some(old), Some(new)) = (&change.old, &change.new) else { return true };
     let Some(filter) = &watch.changes else {
         let compared = &watch.chosen.compared;
-        return compared.is_whole() || old.json_of(compared) != new.json_of(compared);
+        return compared.is_whole() || compared_of(old, compared) != compared_of(new, compared);
     };
     let fields_differ = || {
         let (old, new) = (old.json(), new.json());
@@ -38,6 +39,17 @@ pub fn is_notable(watch: &Watch, change: &Change) -> bool {
         || (filter.generation && old.generation != new.generation)
         || (filter.labels && old.labels != new.labels)
         || (!filter.fields.is_empty() && fields_differ())
+}
+
+/// A projection may have all the metadata, whose version moves with every change.
+fn compared_of(object: &Object, compared: &Projection) -> String {
+    let json = object.json_of(compared);
+    match compared.field("metadata").is_some_and(Projection::is_whole) {
+        true => {
+            json.replacen(&format!(r#""resourceVersion":"{}""#, object.resource_version), "", 1)
+        }
+        false => json.into_owned(),
+    }
 }
 
 /// Whether `change` adds or removes the controller's finalizer, which no filter may hide.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::path::{FieldPath, Text};
 use crate::scan::{Malformed, Scanner};
@@ -9,20 +10,28 @@ use crate::scan::{Malformed, Scanner};
 /// Below this many objects and arrays, a value is kept whole.
 const DEEPEST: usize = 128;
 
-/// Fields by name, each with what is chosen of it. With no names, it is the whole value.
+/// Fields in the order of their names, or else the whole value. Clones share them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Projection(BTreeMap<String, Projection>);
+pub struct Projection(Option<Arc<[Field]>>);
 
-pub static WHOLE: Projection = Projection(BTreeMap::new());
+/// A name, and what is chosen of its value.
+type Field = (Box<str>, Projection);
+
+pub static WHOLE: Projection = Projection(None);
 
 impl Projection {
     pub fn is_whole(&self) -> bool {
-        self.0.is_empty()
+        self.0.is_none()
+    }
+
+    fn fields(&self) -> &[Field] {
+        self.0.as_deref().unwrap_or_default()
     }
 
     /// What is chosen of a field, if anything.
     pub fn field(&self, name: &str) -> Option<&Self> {
-        if self.is_whole() { Some(self) } else { self.0.get(name) }
+        let Some(fields) = &self.0 else { return Some(self) };
+        Some(&fields[fields.binary_search_by_key(&name, |(name, _)| name).ok()?].1)
     }
 
     /// As [`Self::field`], for a name as JSON has it.
@@ -35,19 +44,21 @@ impl Projection {
 
     /// Whether it has all that `other` has.
     pub fn covers(&self, other: &Self) -> bool {
-        let has = |(name, part): (&String, _)| self.0.get(name).is_some_and(|it| it.covers(part));
-        self.is_whole() || (!other.is_whole() && other.0.iter().all(has))
+        let has = |(name, part): &Field| self.field(name).is_some_and(|it| it.covers(part));
+        self.is_whole() || (!other.is_whole() && other.fields().iter().all(has))
     }
 
-    pub fn union(mut self, other: &Self) -> Self {
+    pub fn union(&self, other: &Self) -> Self {
         if self.is_whole() || other.is_whole() {
             return Self::default();
         }
-        for (name, part) in &other.0 {
-            let both = self.0.remove(name).map_or_else(|| part.clone(), |own| own.union(part));
-            self.0.insert(name.clone(), both);
+        let mut all = BTreeMap::from_iter(self.fields().iter().cloned());
+        for (name, part) in other.fields() {
+            all.entry(name.clone())
+                .and_modify(|own| *own = own.union(part))
+                .or_insert(part.clone());
         }
-        self
+        Self(Some(all.into_iter().collect()))
     }
 
     /// The fewest paths that make it, in order, unless it is whole.
@@ -58,7 +69,7 @@ impl Projection {
     }
 
     fn walk<'a>(&'a self, above: &mut Vec<&'a str>, paths: &mut Vec<String>) {
-        for (name, part) in &self.0 {
+        for (name, part) in self.fields() {
             above.push(name);
             paths.extend(part.is_whole().then(|| FieldPath::of(above).to_string()));
             part.walk(above, paths);
@@ -119,7 +130,7 @@ impl Projection {
 
 impl From<&FieldPath> for Projection {
     fn from(path: &FieldPath) -> Self {
-        let around = |inner, name: &String| Self(BTreeMap::from([(name.clone(), inner)]));
+        let around = |inner, name: &String| Self(Some([(name.as_str().into(), inner)].into()));
         path.names().iter().rev().fold(Self::default(), around)
     }
 }
@@ -198,7 +209,7 @@ mod tests {
             let (json, chosen) = (value(&mut random, 4).to_string(), paths(&mut random));
             let (one, other) =
                 (Projection::from_iter(chosen.clone()), Projection::from_iter(paths(&mut random)));
-            let (both, own) = (one.clone().union(&other), cut(&one, &json));
+            let (both, own) = (one.union(&other), cut(&one, &json));
             assert!(both.covers(&one) && both.covers(&other) && WHOLE.covers(&both));
             assert_eq!(one.covers(&other), both == one);
             assert_eq!(of(&Vec::from_iter(one.listed().unwrap().iter().map(String::as_str))), one);

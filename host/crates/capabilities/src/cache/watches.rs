@@ -5,7 +5,6 @@ use std::sync::Arc;
 use berth_engine::{Read, Source, View};
 use berth_kube::informer::{Informer, Object};
 use berth_model::call::CallError;
-use berth_model::projection::Projection;
 use berth_model::protocol::Query;
 
 use super::Cache;
@@ -155,11 +154,8 @@ impl Cache {
 
     /// The object at `address` in a synced store, whole if some store has it so, and whether it is.
     pub(crate) fn cached(&self, address: &Address) -> Option<(Arc<Object>, bool)> {
-        // Callers read its marks and owners, which a projection may have left out.
-        let has_metadata =
-            |it: &Informer| it.spec.projection.field("metadata").is_some_and(Projection::is_whole);
         let synced =
-            self.covering(address).into_iter().filter(|(_, it)| it.is_synced() && has_metadata(it));
+            self.covering(address).into_iter().filter(|(_, informer)| informer.is_synced());
         let found = synced.filter_map(|(_, informer)| {
             let whole = informer.spec.is_whole() && informer.spec.kind == address.kind;
             Some((informer.store().get(&address.key)?.clone(), whole))

@@ -43,11 +43,18 @@ struct Entry {
 impl Entry {
     /// That of a projection that is served may be in fields that only others read.
     fn growth(&self) -> u64 {
-        let Informer { spec, progress, holding, owner, .. } = &*self.informer;
-        let borrows = !spec.projection.is_whole() && owner.is_none() && progress.lock().served;
-        self.settled
-            .filter(|_| !borrows)
-            .map_or(0, |settled| holding.size().saturating_sub(settled))
+        let settled = self.settled.filter(|_| self.lender().is_none());
+        settled.map_or(0, |settled| self.informer.holding.size().saturating_sub(settled))
+    }
+
+    /// Whether memory is about to be freed: its own, or what it shares with one that was evicted.
+    fn is_making_room(&self) -> bool {
+        self.informer.eviction.borrow().is_some()
+            || self.lender().is_some_and(|it| !it.has_synced())
+    }
+
+    fn lender(&self) -> Option<Arc<Informer>> {
+        self.informer.lender.lock().upgrade()
     }
 }
 
@@ -163,7 +170,7 @@ impl Budget {
     fn victim(&self, least_growth: u64) -> Option<Arc<Informer>> {
         let mut entries = Vec::from_iter(self.informers.lock().values().cloned());
         entries.retain(|it| it.informer.holding.size() > 0);
-        if entries.iter().any(|it| it.informer.eviction.borrow().is_some()) {
+        if entries.iter().any(Entry::is_making_room) {
             return None;
         }
         let (mut bytes, mut growth) = (HashMap::new(), HashMap::<_, u64>::new());

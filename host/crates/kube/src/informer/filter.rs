@@ -31,8 +31,6 @@ pub struct Filter {
     terms: Vec<Term>,
     /// The wider one has whole objects, and only their metadata is wanted.
     pub strips: bool,
-    /// The wider one keeps more fields than this one's projection.
-    pub has_more: bool,
 }
 
 struct Term {
@@ -74,7 +72,6 @@ impl Filter {
             labels: spec.labels.clone(),
             terms,
             strips: spec.metadata_only && !wider.metadata_only,
-            has_more: wider.projection != spec.projection,
         })
     }
 

@@ -1,7 +1,7 @@
 //! One informer, as its readers and its own loop see it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use berth_model::descriptor::Index;
@@ -64,6 +64,8 @@ pub struct Informer {
     pub(super) feed: Mutex<Feed>,
     /// A wider informer may be ready to serve it.
     pub(super) offered: Notify,
+    /// The wider informer whose objects it has, with fields beyond its own projection.
+    pub(super) lender: Mutex<Weak<Informer>>,
     /// Why it must drop its objects, and their size, until it has.
     pub(super) eviction: watch::Sender<Option<(Failure, u64)>>,
     pub(super) progress: Mutex<Progress>,
@@ -94,6 +96,7 @@ impl Informer {
             owner,
             feed: Mutex::default(),
             offered: Notify::new(),
+            lender: Mutex::default(),
             eviction: watch::Sender::new(None),
             progress: Mutex::new(Progress::new(stale_after, Instant::now())),
             subscribers: Mutex::default(),

@@ -19,6 +19,8 @@ pub struct Fields {
 /// The metadata that an object always has. Its versions move with fields that no one has named.
 const IDENTITY: [&str; 4] = ["name", "namespace", "uid", "deletionTimestamp"];
 const VERSIONS: [&str; 2] = ["resourceVersion", "generation"];
+/// The subresources whose update takes the whole object.
+const REPLACING: [&str; 5] = ["status", "finalize", "approval", "ephemeralcontainers", "resize"];
 
 fn metadata(name: &str) -> FieldPath {
     FieldPath::of(&["metadata", name])
@@ -42,17 +44,17 @@ impl Fields {
             paths.extend(changes.labels.then(|| metadata("labels")));
         }
         let compared = Projection::from_iter(paths);
-        let shown = compared.clone().union(&VERSIONS.map(metadata).into_iter().collect());
+        let shown = compared.union(&VERSIONS.map(metadata).into_iter().collect());
         Ok(Self { compared, kept: shown.clone(), shown })
     }
 
     fn keep(&mut self, path: &[&str]) {
-        self.kept = std::mem::take(&mut self.kept).union(&(&FieldPath::of(path)).into());
+        self.kept = self.kept.union(&(&FieldPath::of(path)).into());
     }
 
     fn compare(&mut self, path: &[&str]) {
         for set in [&mut self.compared, &mut self.shown, &mut self.kept] {
-            *set = std::mem::take(set).union(&(&FieldPath::of(path)).into());
+            *set = set.union(&(&FieldPath::of(path)).into());
         }
     }
 }
@@ -74,13 +76,17 @@ pub fn complete(descriptor: &mut Descriptor) -> Result<(), String> {
                 })
         };
         require(
-            !may(Verb::Update, None) && !may(Verb::Update, Some("status")),
+            !may(Verb::Update, None) && !REPLACING.iter().any(|it| may(Verb::Update, Some(it))),
             format_args!(
                 "watches[{at}]: it has a projection, so an update of a {} would erase the other \
                  fields; patch or apply instead, or watch whole objects",
                 kind.kind()
             ),
         )?;
+        // A write's preconditions come from the cached object's owners and marks.
+        if !role.is_empty() || writes.iter().any(|it| it.reach.kind.same_resource(kind)) {
+            watch.chosen.keep(&["metadata"]);
+        }
         for controller in controllers.iter() {
             let is_primary = controller.primary == Some(at);
             let cleans_up = controller.finalizer.is_some() || !controller.owns.is_empty();
@@ -151,7 +157,7 @@ mod tests {
         }
         let Fields { compared, shown, kept } =
             with(json!({"name": "c", "primary": "pods"}), writes(Some("status"), "patch"));
-        assert!(has(&kept, "status") && !has(&shown, "status") && !has(&kept, "metadata"));
+        assert!(has(&kept, "status") && !has(&shown, "status") && has(&kept, "metadata"));
         assert!(has(&shown, "status.conditions") && has(&compared, "metadata.generation"));
     }
 
@@ -172,7 +178,7 @@ mod tests {
                 json!({"writes": writes(None, "update")}),
                 "it has a projection, so an update",
             ),
-            (some(), json!({"writes": writes(Some("status"), "update")}), "it has a projection"),
+            (some(), json!({"writes": writes(Some("resize"), "update")}), "it has a projection"),
             (some(), json!({"role": role}), "it has a projection"),
         ] {
             let error = fields(watch, rest).unwrap_err();

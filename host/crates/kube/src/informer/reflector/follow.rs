@@ -1,7 +1,7 @@
 //! Taking objects from a wider informer, in place of a list and a watch.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use berth_system::pace;
@@ -20,8 +20,11 @@ use crate::informer::store::{Change, Origin, differences};
 
 /// The first and the longest wait of an informer that was out of step with a wider one.
 const NEXT_TRY: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
+/// How many objects are copied before they are packed.
+const BATCH: usize = 250;
 
 pub(super) struct Following {
+    wider: Weak<Informer>,
     filter: Arc<Filter>,
     news: UnboundedReceiver<News>,
     /// What the wider one had at `version`.
@@ -44,7 +47,7 @@ impl Reflector<'_> {
         self.following.is_some()
     }
 
-    fn attach(&mut self, wider: &Informer, filter: Filter) -> Option<Following> {
+    fn attach(&mut self, wider: &Arc<Informer>, filter: Filter) -> Option<Following> {
         let (informer, mut feed) = (self.informer, wider.feed.lock());
         let is_fresh = |as_of: Instant| as_of.elapsed() < self.stale_after / 2;
         let (version, as_of) = feed.standing().filter(|(_, as_of)| is_fresh(*as_of))?;
@@ -71,12 +74,20 @@ impl Reflector<'_> {
             }
         }
         informer.namespaced.store(wider.is_namespaced(), Ordering::Relaxed);
-        Some(Following { filter, news, objects, is_in_step: is_watching, version, as_of })
+        Some(Following {
+            wider: Arc::downgrade(wider),
+            filter,
+            news,
+            objects,
+            is_in_step: is_watching,
+            version,
+            as_of,
+        })
     }
 
     /// Ends when the wider informer lets go or falls behind. The next round resumes from there.
     pub(super) async fn follow(&mut self) -> Result<(), Failure> {
-        let Some(Following { filter, mut news, objects, is_in_step, version, as_of }) =
+        let Some(Following { wider, filter, mut news, objects, is_in_step, version, as_of }) =
             self.following.take()
         else {
             return Ok(());
@@ -86,13 +97,16 @@ impl Reflector<'_> {
         (self.tries, self.packer) = (0, Packer::new(&self.informer.spec.kind));
         (self.checkpoint, self.file, self.next_try, self.failures) = (None, None, None, 0);
         self.announcer.update(|progress, _| (progress.served, progress.listing) = (true, None));
-        let borrows = filter.has_more && !self.copies(&filter);
+        let borrows = !self.informer.spec.projection.is_whole() && !self.copies(&filter);
+        *self.informer.lender.lock() = if borrows { wider } else { Weak::new() };
+        (self.has_borrowed, self.accepted) = (borrows, false);
         if !is_in_step {
             self.fill(&filter, objects, version)?;
-        } else if borrows || self.has_borrowed {
-            self.exchange(objects.iter().map(|object| self.in_own_form(&filter, object)));
+        } else if borrows {
+            self.exchange(objects);
+        } else {
+            drop(objects);
         }
-        (self.has_borrowed, self.accepted) = (borrows, false);
         // Its own watch, when it next has one, may be on another server.
         (self.cursor, self.suspect) = (Some(version.to_string().into()), true);
         self.prove(as_of);
@@ -139,11 +153,10 @@ impl Reflector<'_> {
         objects: Vec<Arc<Object>>,
         version: u64,
     ) -> Result<(), Failure> {
+        let objects = if self.copies(filter) { self.copies_of(objects) } else { objects };
         let (holding, aside) = (&self.informer.holding, Aside(&self.informer.holding));
         let mut listed = holding.aside.lock();
-        for object in objects {
-            listed.put(self.in_own_form(filter, &object), Origin::Relist, &mut Vec::new());
-        }
+        objects.into_iter().for_each(|it| listed.put(it, Origin::Relist, &mut Vec::new()));
         drop(listed);
         self.budget.review(self.informer)?;
         let (origin, mut listed) = (self.origin_of_list(version), holding.aside.lock());
@@ -154,7 +167,7 @@ impl Reflector<'_> {
     }
 
     /// Gives the number of changes that these are to its own store.
-    fn apply(&self, filter: &Filter, wider: &[Change], cursor: u64) -> Result<usize, Failure> {
+    fn apply(&mut self, filter: &Filter, wider: &[Change], cursor: u64) -> Result<usize, Failure> {
         let admitted = |change: &Change| {
             change
                 .new
@@ -171,40 +184,66 @@ impl Reflector<'_> {
             }
         }
         drop(store);
+        if self.copies(filter) {
+            self.study();
+        }
         self.informer.dispatch(&changes, cursor);
         self.budget.review(self.informer).map(|()| changes.len())
     }
 
     /// A tenant with a limit is not charged for the fields that others read.
     fn copies(&self, filter: &Filter) -> bool {
-        filter.strips || (filter.has_more && self.informer.owner.is_some())
+        filter.strips
+            || (self.informer.owner.is_some() && !self.informer.spec.projection.is_whole())
+    }
+
+    fn study(&mut self) {
+        let store = self.informer.store();
+        self.packer.study(store.list("").map(Arc::as_ref), store.bytes());
+    }
+
+    fn stored(&self, own: Object) -> Arc<Object> {
+        self.informer.holding.pool.share(own, |own| self.packer.pack(own))
     }
 
     fn in_own_form(&self, filter: &Filter, object: &Arc<Object>) -> Arc<Object> {
-        let Informer { holding, spec, .. } = self.informer;
         match self.copies(filter) {
-            true => holding.pool.share(object.reduced(spec.form()), Arc::new),
+            true => self.stored(object.reduced(self.informer.spec.form())),
             false => object.clone(),
         }
+    }
+
+    /// The objects as its own list would have stored them.
+    fn copies_of(&mut self, objects: Vec<Arc<Object>>) -> Vec<Arc<Object>> {
+        let (form, mut copies) = (self.informer.spec.form(), Vec::<Arc<Object>>::new());
+        let mut bytes = 0;
+        for batch in objects.chunks(BATCH) {
+            let own = Vec::from_iter(batch.iter().map(|it| it.reduced(form)));
+            bytes += own.iter().map(Object::size).sum::<usize>();
+            self.packer.study(copies.iter().map(Arc::as_ref).chain(&own), bytes);
+            copies.extend(own.into_iter().map(|own| self.stored(own)));
+        }
+        copies
     }
 
     /// Drops the fields that only a wider informer needed. While there is one that may serve it
     /// again, that waits until a watch of its own has ended, as copies would only take more memory.
     pub(super) fn give_back(&mut self) {
-        let Informer { holding, spec, .. } = self.informer;
-        let may_return = || self.family.wider(self.informer).any(|(it, _)| it.has_synced());
+        let informer = self.informer;
+        let may_return = || self.family.wider(informer).any(|(it, _)| it.has_synced());
         if self.has_borrowed && (self.accepted || !may_return()) {
-            let own =
-                Vec::from_iter(holding.store.read().list("").map(|it| it.reduced(spec.form())));
-            self.packer.study(own.iter(), own.iter().map(Object::size).sum());
-            let share = |object| holding.pool.share(object, |object| self.packer.pack(object));
-            self.exchange(own.into_iter().map(share));
+            // Those that it serves have the same objects. They join again, and get the smaller ones.
+            informer.feed.lock().end();
+            let borrowed = informer.store().list("").cloned().collect();
+            let own = self.copies_of(borrowed);
+            self.exchange(own);
             self.has_borrowed = false;
         }
+        *informer.lender.lock() = Weak::new();
     }
 
     /// Stores the same versions of the same objects in another form, which is news to no one.
-    fn exchange(&self, objects: impl Iterator<Item = Arc<Object>>) {
+    fn exchange(&self, objects: Vec<Arc<Object>>) {
         let holding = &self.informer.holding;
         for object in objects {
             holding.store.write().put(object, Origin::Relist, &mut Vec::new());

@@ -6,7 +6,7 @@ mod list;
 mod tests;
 mod watch;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use berth_model::status::Reason;
@@ -228,6 +228,7 @@ impl Reflector<'_> {
         self.catch_up.failed();
         self.checkpoint = None;
         self.informer.feed.lock().pause();
+        *self.informer.lender.lock() = Weak::new();
     }
 
     /// Drops all objects, and waits until it is worth listing them again.

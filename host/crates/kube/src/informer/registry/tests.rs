@@ -387,3 +387,20 @@ async fn a_tenant_with_a_limit_is_charged_only_for_its_own_fields() {
     sleep(10 * SECOND).await;
     assert!(own.is_served() && own.informer().store().len() == 110 && tenant.bytes() < 200 << 10);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_copies_of_a_tenant_with_a_limit_are_packed_as_its_own_list_would_be() {
+    let it = Fixture::new(None);
+    for n in 0..1000 {
+        let mut object = secret(&n.to_string(), "t", 4);
+        object["kind"] = "ConfigMap".into();
+        it.server.put(object);
+    }
+    let whole = spec("ConfigMap", "");
+    let _whole = it.start(&it.informers.for_tenant(None), whole.clone());
+    settle().await;
+    let own = Spec { projection: projected("data").projection, ..whole };
+    let own = it.start(&it.informers.for_tenant(Some(1 << 20)), own);
+    sleep(SECOND).await;
+    assert!(own.is_served() && own.informer().store().bytes() > 4_000_000);
+}
