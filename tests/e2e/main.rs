@@ -10,6 +10,7 @@ mod handlers;
 mod harness;
 mod informers;
 mod leader;
+mod manual;
 mod mapping;
 mod observer;
 mod operate;
