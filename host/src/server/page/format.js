@@ -90,7 +90,14 @@ export function kindId(informer) {
  * @param {Informer} informer
  * @returns {string}
  */
-export function scope({ apiVersion, namespace, labelSelector, fieldSelector, metadataOnly, projection }) {
+export function scope({
+  apiVersion,
+  namespace,
+  labelSelector,
+  fieldSelector,
+  metadataOnly,
+  projection,
+}) {
   const place = namespace && `in ${namespace}`;
   const part = metadataOnly ? "metadata only" : projection && `${projection.length} fields`;
   return joined(apiVersion, place, labelSelector, fieldSelector, part);
