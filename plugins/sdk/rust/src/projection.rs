@@ -16,13 +16,15 @@ const MOST_WRAPPERS: u8 = 32;
 type Names = &'static [&'static str];
 /// Gives the fields of the struct at a path, if a struct is decoded there.
 type Look = fn(&[&'static str]) -> Option<Names>;
+/// Gives the [`paths`] of one type.
+type Derive = fn() -> Option<Vec<String>>;
 
 /// Types are looked into only when the descriptor is written, and not in every call.
 #[derive(Clone, Default)]
 pub(crate) struct Projection {
     pub named: Vec<String>,
     /// Each with the type's name.
-    types: Vec<(&'static str, fn() -> Option<Vec<String>>)>,
+    types: Vec<(&'static str, Derive)>,
 }
 
 impl Projection {
