@@ -8,7 +8,7 @@ use berth_model::kind::Kind;
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     let kind = Kind::new("v1", "Pod", None).expect("it is a kind");
     for metadata_only in [false, true] {
-        let form = Form { kind: Some(&kind), metadata_only };
+        let form = Form { metadata_only, ..Form::whole(Some(&kind)) };
         for object in Page::parse(json, form).map(|page| page.items).unwrap_or_default() {
             let again =
                 Object::parse(object.json().as_bytes(), form).expect("it is stored as JSON");
