@@ -136,10 +136,7 @@ async fn a_panic_fails_its_case_with_a_backtrace_and_logs_stay_text() {
     object["metadata"]["labels"] = json!({"berth.dev/misbehave": "panic"});
     let case = json!({"name": "it", "given": {"objects": [object]}, "expect": {"answer": "done"}});
     let output = Cases::new(case).run("misbehave", &[]).await;
-    assert_has(
-        &output.stdout,
-        &["asked to panic by a", "backtrace: ", "berth_sdk::plugin::reconcile"],
-    );
+    assert_has(&output.stdout, &["asked to panic by a", "backtrace: ", "berth_sdk::controller::"]);
 
     let steps = json!([{"do": "log", "args": "a\u{1b}[2J\nok"}, answer("\u{1b}[2J")]);
     let case = scripted(steps, &[], json!({"answer": "done"}));

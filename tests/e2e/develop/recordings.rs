@@ -108,7 +108,7 @@ async fn traps_replay_and_a_failing_key_keeps_few_recordings_and_a_success_none(
     let story = replay(&panicked).run().await.success();
     assert_has(
         &story,
-        &["asked to panic by panic", "Backtrace:", "berth_sdk::plugin::reconcile", "as recorded"],
+        &["asked to panic by panic", "Backtrace:", "berth_sdk::controller::", "as recorded"],
     );
     assert_has(&replay(&looped).run().await.success(), &["200ms of CPU", "as recorded"]);
 
@@ -143,7 +143,7 @@ async fn a_changed_module_shows_where_it_diverges_and_a_damaged_recording_is_ref
         "Diverges at step 2",
         "nginx:latest",
         "nginx:stable",
-        "berth_sdk::host::apply",
+        "sample::reconcile",
     ];
     assert_has(&output.stdout, &parts);
 
