@@ -1,7 +1,7 @@
 //! Giving back the host's own code that only its start needed.
 //!
 //! The kernel reads and maps a program in large pieces, so a start leaves half of it in memory. A
-//! running host uses a fifth of that. All that is done here is advice, which the kernel may refuse.
+//! running host uses about half of that. All that is done here is advice, which the kernel may refuse.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ pub async fn page_out_once(has_started: impl Fn() -> bool) {
     std::future::pending().await
 }
 
-/// What is needed again is read again, a page at a time.
+/// What is needed again is read again, with no reading ahead.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "madvise takes an address, which only the linker knows")]
 fn page_out() {

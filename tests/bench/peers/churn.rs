@@ -25,11 +25,10 @@ pub async fn run(bench: &mut Bench, count: usize) {
     // Fills the compile cache.
     drop(Running::start(&bench.cluster, Berth, IMAGES).await);
     let pairs = bench.rounds([Berth, Go]).into_iter().chain(bench.rounds([BerthReusing, GoUsual]));
-    for (round, contenders) in Vec::from_iter(pairs.filter(|it| !it.is_empty())).iter().enumerate()
-    {
+    for (round, contenders) in pairs.filter(|it| !it.is_empty()).enumerate() {
         let (api, mut all) = (&bench.cluster, Vec::new());
         for contender in contenders {
-            let (running, gauge) = Gauge::start(api, *contender, IMAGES).await;
+            let (running, gauge) = Gauge::start(api, contender, IMAGES).await;
             running.wait_for_calls(count).await;
             all.push((running, gauge));
         }

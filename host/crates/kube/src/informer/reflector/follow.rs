@@ -202,13 +202,9 @@ impl Reflector<'_> {
         self.packer.study(store.list("").map(Arc::as_ref), store.bytes());
     }
 
-    fn stored(&self, own: Object) -> Arc<Object> {
-        self.informer.holding.pool.share(own, |own| self.packer.pack(own))
-    }
-
     fn in_own_form(&self, filter: &Filter, object: &Arc<Object>) -> Arc<Object> {
         match self.copies(filter) {
-            true => self.stored(object.reduced(self.informer.spec.form())),
+            true => self.pooled(object.reduced(self.informer.spec.form())),
             false => object.clone(),
         }
     }
@@ -221,7 +217,7 @@ impl Reflector<'_> {
             let own = Vec::from_iter(batch.iter().map(|it| it.reduced(form)));
             bytes += own.iter().map(Object::size).sum::<usize>();
             self.packer.study(copies.iter().map(Arc::as_ref).chain(&own), bytes);
-            copies.extend(own.into_iter().map(|own| self.stored(own)));
+            copies.extend(own.into_iter().map(|own| self.pooled(own)));
         }
         copies
     }

@@ -94,8 +94,7 @@ impl Reflector<'_> {
             let bytes = listed.bytes() + items.iter().map(Object::size).sum::<usize>();
             self.packer.study(listed.list("").map(Arc::as_ref).chain(&items), bytes);
             for object in items {
-                let object = holding.pool.share(object, |object| self.packer.pack(object));
-                listed.put(object, Origin::Relist, &mut Vec::new());
+                listed.put(self.pooled(object), Origin::Relist, &mut Vec::new());
             }
             let count = listed.len();
             drop(listed);

@@ -23,6 +23,7 @@ use super::budget::Budget;
 use super::catch_up::{CatchUp, Checkpoint};
 use super::family::Family;
 use super::handle::Informer;
+use super::object::Object;
 use super::packer::Packer;
 use super::spec::Spec;
 use super::wire::Page;
@@ -156,6 +157,11 @@ impl Reflector<'_> {
     /// The cursor, if it can be compared. An aggregated API may give any text, or none.
     fn version(&self) -> Option<u64> {
         self.cursor.as_ref()?.parse().ok()
+    }
+
+    /// The equal object that some store holds, or else this one, packed. It must be put in a store.
+    fn pooled(&self, object: Object) -> Arc<Object> {
+        self.informer.holding.pool.share(object, |object| self.packer.pack(object))
     }
 
     fn stale_at(&self) -> Option<Instant> {

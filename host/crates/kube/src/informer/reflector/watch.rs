@@ -225,7 +225,7 @@ impl Reflector<'_> {
     ) -> Result<(), Failure> {
         let (Informer { holding, feed, .. }, mut changes) = (self.informer, Vec::new());
         let object = match present {
-            true => holding.pool.share(object, |object| self.packer.pack(object)),
+            true => self.pooled(object),
             false => Arc::new(object),
         };
         let (mut feed, mut store) = (feed.lock(), holding.store.write());
