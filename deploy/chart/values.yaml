@@ -53,9 +53,9 @@ webhooks:
   # A Secret with tls.crt, tls.key and ca.crt, in place of the host's own CA.
   tlsSecret: ""
   # With false, that Secret needs no ca.crt, and the host leaves each caBundle to others.
-  caBundle: true
+  injectCABundle: true
   # Only with rbac.create false: a ClusterRole of yours. Deleting it removes the webhook configurations.
-  owner: ""
+  ownerClusterRole: ""
 
 # These can carry credentials, such as the files of `configFrom`.
 env: []

@@ -120,7 +120,14 @@ spec:
                     http:
                       description: The hosts that it may call, each alone or as host and ca.
                       type: array
-                      items: {x-kubernetes-preserve-unknown-fields: true}
+                      items:
+                        # No type stands for "string or object". Each rule holds for the form that it fits.
+                        x-kubernetes-preserve-unknown-fields: true
+                        minLength: 1
+                        required: [host]
+                        properties:
+                          host: {description: 'A name, *.name, an address or a CIDR, with an optional :port.', type: string, minLength: 1}
+                          ca: {description: A PEM file on the host with the authorities to trust., type: string}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -211,14 +218,14 @@ spec:
               default: {observedGeneration: -1}
               properties:
                 observedGeneration: {type: integer, format: int64}
-                observedUid: {description: A status that was restored from another object is ignored., type: string}
+                observedUID: {description: A status that was restored from another object is ignored., type: string}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:
                     type: object
-                    required: [type, status]
+                    required: [type, status, reason, message, lastTransitionTime]
                     properties:
                       type: {type: string}
                       status: {type: string}
@@ -244,7 +251,7 @@ spec:
                       state: {type: string}
                       reason: {type: string}
                 failingKeys: {description: Keys whose last call failed., type: integer}
-                failing:
+                firstFailingKeys:
                   description: The first five of those keys.
                   type: array
                   items:
@@ -266,4 +273,4 @@ spec:
                     generation: {type: integer, format: int64}
                     manifestDigest: {type: string}
                     spec: {type: object, x-kubernetes-preserve-unknown-fields: true}
-                    trapping: {description: The keys on which it traps., type: array, items: {type: string}}
+                    trappedKeys: {description: The keys on which it traps., type: array, items: {type: string}}

@@ -26,14 +26,14 @@
       {{- fail (printf "groups.%s: that name is taken by a Service of %swebhooks; choose another" $group $path) -}}
     {{- end -}}
   {{- end -}}
-  {{- if and .rbac.create .webhooks.owner -}}
-    {{- fail (printf "%swebhooks.owner: only for when rbac.create is false; otherwise the chart's own ClusterRole is the owner" $path) -}}
+  {{- if and .rbac.create .webhooks.ownerClusterRole -}}
+    {{- fail (printf "%swebhooks.ownerClusterRole: only for when rbac.create is false; otherwise the chart's own ClusterRole is the owner" $path) -}}
   {{- end -}}
-  {{- if not (or .rbac.create .webhooks.owner) -}}
-    {{- fail (printf "%swebhooks.owner: required when rbac.create is false; name a ClusterRole that you delete with the release" $path) -}}
+  {{- if not (or .rbac.create .webhooks.ownerClusterRole) -}}
+    {{- fail (printf "%swebhooks.ownerClusterRole: required when rbac.create is false; name a ClusterRole that you delete with the release" $path) -}}
   {{- end -}}
-  {{- if not (or .webhooks.caBundle .webhooks.tlsSecret) -}}
-    {{- fail (printf "%swebhooks.caBundle: false needs webhooks.tlsSecret" $path) -}}
+  {{- if not (or .webhooks.injectCABundle .webhooks.tlsSecret) -}}
+    {{- fail (printf "%swebhooks.injectCABundle: false needs webhooks.tlsSecret" $path) -}}
   {{- end -}}
 {{- else if .webhooks.tlsSecret -}}
   {{- fail (printf "%swebhooks.tlsSecret: it has no effect without webhooks.enabled" $path) -}}

@@ -23,7 +23,7 @@ labels and root.
   {{- $_ := set . "account" (.serviceAccount.name | default .name) -}}
   {{- $_ := set . "root" $root -}}
   {{- /* `helm upgrade --reuse-values` brings no defaults for values that the old chart lacked. */ -}}
-  {{- $_ := set . "webhooks" (mergeOverwrite (dict "caBundle" true) (.webhooks | default dict)) -}}
+  {{- $_ := set . "webhooks" (mergeOverwrite (dict "injectCABundle" true) (.webhooks | default dict)) -}}
   {{- include "berth.check" . -}}
   {{- include $.template . -}}
 {{- end -}}
@@ -47,7 +47,7 @@ extraVolumeMounts: []
 
 {{/* The ClusterRole whose removal takes the webhook configurations and the CA's Secret with it. */}}
 {{- define "berth.webhookOwner" -}}
-{{ .webhooks.owner | default (printf "berth:%s:%s:webhooks" .root.Release.Namespace .name) }}
+{{ .webhooks.ownerClusterRole | default (printf "berth:%s:%s:webhooks" .root.Release.Namespace .name) }}
 {{- end -}}
 
 {{- define "berth.metadata" -}}

@@ -134,7 +134,7 @@ spec:
             {{- if .webhooks.tlsSecret }}
             - --webhook-tls-cert=/run/berth/webhook-tls/tls.crt
             - --webhook-tls-key=/run/berth/webhook-tls/tls.key
-            {{- if .webhooks.caBundle }}
+            {{- if .webhooks.injectCABundle }}
             - --webhook-tls-ca=/run/berth/webhook-tls/ca.crt
             {{- end }}
             {{- end }}

@@ -28,7 +28,7 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   {{- if eq $kind "Role" }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $.name }}-webhooks], verbs: [list, watch, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ $.name }}-webhook-ca], verbs: [list, watch, update]}
   {{- else }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -80,5 +80,5 @@ pub async fn settle(setup: &Setup) {
 /// The objects that it fails on, each as `KIND KEY` with the error.
 pub fn failures(setup: &Setup) -> impl Iterator<Item = (String, String)> {
     let set = &setup.context.plugin.set;
-    set.mapping.failures(&set.descriptor).into_iter()
+    set.mapping.failures(&set.descriptor).into_iter().map(|it| (it.object, it.message))
 }

@@ -75,7 +75,7 @@ async fn unmapped(remote: &Remote, plugin: &str, mut screen: Screen) -> String {
     if !status.unmapped.is_empty() {
         screen.line([]);
         screen.line([Warning.of("Its mapper fails on these, so their changes may wake no key:")]);
-        let rows = status.unmapped.iter().map(|(object, it)| [Plain.of(object), Plain.of(it)]);
+        let rows = status.unmapped.iter().map(|it| [Plain.of(&it.object), Plain.of(&it.message)]);
         screen.table(2, rows.collect());
     }
     screen.into_text()

@@ -146,10 +146,10 @@ async fn a_certificate_or_roles_of_the_owners_replace_the_charts_own() {
     let longest = "g".repeat(46);
     let chart = Rendered::with(json!({
         // As after `helm upgrade --reuse-values` from a chart that had no such defaults.
-        "webhooks": {"enabled": true, "tlsSecret": "tls", "caBundle": null, "owner": null},
+        "webhooks": {"enabled": true, "tlsSecret": "tls", "injectCABundle": null, "ownerClusterRole": null},
         "groups": {
-            "injected": {"webhooks": {"enabled": true, "tlsSecret": "tls", "caBundle": false}},
-            "manual": {"webhooks": {"enabled": true, "owner": "mine"}, "rbac": {"create": false}},
+            "injected": {"webhooks": {"enabled": true, "tlsSecret": "tls", "injectCABundle": false}},
+            "manual": {"webhooks": {"enabled": true, "ownerClusterRole": "mine"}, "rbac": {"create": false}},
             &longest: {"webhooks": {"enabled": true}},
         },
     }))
@@ -240,9 +240,18 @@ async fn bad_values_fail_by_name() {
         (json!({"groups": {"g": {"replicas": -1}}}), "/groups/g/replicas"),
         (json!({"groups": {"g": plugin(json!({}))}}), "groups.g.settings.a.allow.rules"),
         (json!({"webhooks": {"tlsSecret": "tls"}}), "webhooks.tlsSecret"),
-        (json!({"webhooks": {"enabled": true, "caBundle": false}}), "webhooks.caBundle"),
-        (json!({"webhooks": {"enabled": true, "owner": "mine"}}), "webhooks.owner: only"),
-        (json!({"webhooks": hooks, "rbac": {"create": false}}), "webhooks.owner: required"),
+        (
+            json!({"webhooks": {"enabled": true, "injectCABundle": false}}),
+            "webhooks.injectCABundle",
+        ),
+        (
+            json!({"webhooks": {"enabled": true, "ownerClusterRole": "mine"}}),
+            "webhooks.ownerClusterRole: only",
+        ),
+        (
+            json!({"webhooks": hooks, "rbac": {"create": false}}),
+            "webhooks.ownerClusterRole: required",
+        ),
         (json!({"webhooks": hooks, "groups": {"conversion": {}}}), "groups.conversion"),
         (json!({"groups": {"g": {"webhooks": hooks}, "g-webhooks": {}}}), "groups.g-webhooks"),
         (json!({"groups": {"g".repeat(47): {"webhooks": hooks}}}), "at most 52"),

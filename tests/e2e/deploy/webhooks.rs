@@ -207,7 +207,7 @@ async fn hooks_guard_every_write_through_a_rolling_upgrade_and_go_with_the_relea
     release.assert_nothing_was_forbidden().await;
 
     // The hosts outlive their roles by the preStop sleep, and must put nothing back.
-    release.ops.get("secrets", "berth-webhooks").await;
+    release.ops.get("secrets", "berth-webhook-ca").await;
     let uninstall = tool("helm").args(["uninstall", "berth", "--namespace=ops", "--kubeconfig"]);
     uninstall.arg(release.cluster.kubeconfig()).run().await.success();
     while !running.is_empty() {
@@ -241,7 +241,7 @@ async fn an_upgrade_can_turn_webhooks_on_and_off() {
     release.wait_guarded().await;
 
     release.helm("upgrade", json!({"replicas": 1})).await;
-    release.ops.wait_gone("secrets", "berth-webhooks").await;
+    release.ops.wait_gone("secrets", "berth-webhook-ca").await;
     eventually("writes to work", async || release.write("banned").await.ok()).await;
 }
 
@@ -287,6 +287,6 @@ async fn a_pod_that_is_not_ready_converts_what_its_cache_needs_with_a_certificat
     })
     .await;
     container.wait_ready().await;
-    assert_eq!(release.ops.find("secrets", "berth-webhooks").await, None);
+    assert_eq!(release.ops.find("secrets", "berth-webhook-ca").await, None);
     release.assert_nothing_was_forbidden().await;
 }

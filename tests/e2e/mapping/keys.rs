@@ -62,9 +62,9 @@ async fn an_object_that_traps_the_mapper_is_set_aside_and_shown_while_the_others
     }
 
     let object = format!("ConfigMap {}", stage.key("k05"));
-    let plugin = host.wait_for_plugin(MAIN, |it| it["unmapped"][&object].is_string()).await;
+    let plugin = host.wait_for_plugin(MAIN, |it| it["unmapped"][0]["object"] == *object).await;
     assert_eq!(
-        (&plugin["state"], plugin["unmapped"].as_object().unwrap().len()),
+        (&plugin["state"], plugin["unmapped"].as_array().unwrap().len()),
         (&json!("active"), 1)
     );
     for command in

@@ -33,7 +33,7 @@ async fn an_instance_lasts_until_it_traps_and_the_next_hears_of_all_objects_befo
     // Each attempt at this one costs the instance, and yet keys are served in between.
     stage.create(json!([config_map("bad", json!({"poison": "yes"})), pointing("last", "c")])).await;
     assert_ne!(call(&host, "c", 1).await.instance, retried.instance);
-    host.wait_for_plugin(MAIN, |it| it["state"] == "active" && it["unmapped"] != json!({})).await;
+    host.wait_for_plugin(MAIN, |it| it["state"] == "active" && it["unmapped"] != json!([])).await;
 }
 
 #[tokio::test]

@@ -20,6 +20,8 @@ async fn a_host_warns_of_another_that_writes_its_children() {
     let _second = stage.start(&writing("second")).await;
     let finding = first.wait_for_finding("OtherHost", &stage.key("kid")).await;
     assert_eq!(finding["severity"], "warning");
+    let child = first.plugin(MAIN).await["otherHost"]["child"].take();
+    assert!(child.as_str().unwrap().contains(&stage.key("kid")), "{child}");
     assert_eq!(first.logs_saying("another host is writing").len(), 1);
     assert_eq!(first.metrics().await.sum("berth_plugin_other_host", &[]), Some(1.0));
 }

@@ -78,7 +78,7 @@ async fn projections_share_one_watch_and_a_plugin_that_joins_later_never_gets_a_
         eventually("that many to be served", async || {
             let informers = host.informers().await;
             let of_sources = informers.iter().filter(|it| it["labelSelector"] == "role=source");
-            let served = of_sources.filter(|it| it["served"] == true).count();
+            let served = of_sources.filter(|it| it["derived"] == true).count();
             if served == count { Ok(()) } else { Err(served) }
         })
         .await

@@ -86,6 +86,21 @@ async fn a_plugin_gains_no_right_namespace_file_or_secret() {
 }
 
 #[tokio::test]
+async fn the_api_server_checks_both_forms_of_a_granted_host() {
+    let (cluster, registry, _) = platform().await;
+    let granting = async |http: &Value| {
+        let mut grant = releases::grant("caller", "default", &registry);
+        grant["spec"]["allow"]["http"] = http.clone();
+        cluster.try_apply(grant).await.map(|it| it["spec"]["allow"]["http"].clone()).ok()
+    };
+    let both = json!(["a.example", {"host": "b.example:443", "ca": "/ca.crt"}]);
+    assert_eq!(granting(&both).await, Some(both));
+    for wrong in [json!(""), json!({"ca": "/ca.crt"}), json!({"host": 1})] {
+        assert_eq!(granting(&json!([wrong])).await, None);
+    }
+}
+
+#[tokio::test]
 async fn a_grant_that_is_narrowed_or_removed_stops_the_plugin_at_once_with_the_registry_down() {
     let (cluster, registry, host) = platform().await;
     let (host, other) = (host.start_ready().await, cluster.new_namespace(json!({})).await);

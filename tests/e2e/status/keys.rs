@@ -163,7 +163,7 @@ async fn a_plugin_object_names_its_failing_keys_and_is_on_the_page_even_without_
     let named = async || {
         let status = cluster.get(PLUGINS, "sample").await["status"].take();
         Value::from_iter(
-            status["failing"].as_array().into_iter().flatten().map(|it| it["key"].clone()),
+            status["firstFailingKeys"].as_array().into_iter().flatten().map(|it| it["key"].clone()),
         )
     };
     eventually_eq("the keys", json!(["default/a", "default/b"]), named).await;

@@ -117,7 +117,7 @@ async fn served_watches_have_the_same_changes_while_the_wider_one_comes_and_goes
                     let status = served.0.informer().status();
                     let is_exempt = served.0.informer().spec == all
                         || status.field_selector.as_deref() == FIELDS.last().copied();
-                    (status.served || is_exempt)
+                    (status.derived || is_exempt)
                         && served.0.informer().is_synced()
                         && own.0.informer().is_synced()
                 })

@@ -22,7 +22,7 @@ async fn a_narrower_watch_needs_no_request_sees_only_its_own_and_outlives_the_wi
     assert_eq!(host.wait_for_newest("narrow", "theirs", |_| true).await["value"], Value::Null);
     let informer = host.plugin("narrow").await["informers"][0].take();
     assert_eq!(
-        json!([informer["labelSelector"], informer["objects"], informer["served"]]),
+        json!([informer["labelSelector"], informer["objects"], informer["derived"]]),
         json!(["team=a", 1, true])
     );
     cluster.patch("configmaps", "theirs", json!({"data": {"a": "1"}})).await;
@@ -63,7 +63,7 @@ async fn a_plugin_of_one_namespace_is_served_from_a_watch_of_all_and_is_woken_by
         .observing("narrow", counter(&cluster, watch))
         .start_ready()
         .await;
-    host.wait_for_plugin("narrow", |it| it["informers"][0]["served"] == true).await;
+    host.wait_for_plugin("narrow", |it| it["informers"][0]["derived"] == true).await;
     other.create(of_team("theirs", &team)).await;
     host.wait_for_request("wide", "theirs", |_| true).await;
     cluster.create(of_team("mine", &team)).await;
@@ -80,7 +80,7 @@ async fn a_running_watch_of_a_custom_kinds_metadata_changes_over_to_a_whole_one_
     watch["metadataOnly"] = true.into();
     let host = cluster.host().observing("neighbour", observer(&cluster, watch)).start_ready().await;
     add(&host, "whole", observer(&cluster, custom(&crd)));
-    host.wait_for_plugin("neighbour", |it| it["informers"][0]["served"] == true).await;
+    host.wait_for_plugin("neighbour", |it| it["informers"][0]["derived"] == true).await;
     cluster.create(crd.object("b", json!({"n": 1}))).await;
     assert_eq!(
         host.wait_for_request("neighbour", "b", |_| true).await["object"]["spec"],

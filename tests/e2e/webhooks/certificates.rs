@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::*;
 
-const SECRET: &str = "berth-webhooks";
+const SECRET: &str = "berth-webhook-ca";
 
 fn decode(value: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap()).unwrap()

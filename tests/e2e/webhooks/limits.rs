@@ -107,7 +107,7 @@ async fn webhooks_that_fail_everything_keep_neither_the_cluster_nor_their_host_f
     wait_for_reply(&cluster, "a", 403, "never").await;
 
     host.terminate().await;
-    cluster.within("ops").delete("secrets", "berth-webhooks").await;
+    cluster.within("ops").delete("secrets", "berth-webhook-ca").await;
     cluster.delete("services", "kubernetes").await;
     cluster.start_api_server().await;
     cluster.wait_exists("services", "kubernetes").await;

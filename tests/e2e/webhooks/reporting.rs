@@ -26,7 +26,7 @@ async fn answers_and_failures_show_in_the_metrics_the_status_and_the_page() {
         ("controller_runtime_webhook_latency_seconds_count", &[path], 4.0),
         ("controller_runtime_webhook_requests_in_flight", &[path], 0.0),
         ("controller_runtime_webhook_panics_total", &[("plugin", "scripted")], 1.0),
-        ("berth_webhook_denials_total", &[path], 1.0),
+        ("berth_webhook_rejections_total", &[path], 1.0),
     ] {
         assert_eq!(metrics.sum(name, labels), Some(value), "{name} {labels:?}");
     }

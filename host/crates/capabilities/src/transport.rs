@@ -88,7 +88,7 @@ impl Client {
         }
         self.scope.check()?;
         self.scope.require_namespace(address.key.namespace())?;
-        self.scope.usage().requests += u64::from(turn.is_ok());
+        self.scope.usage().api_requests += u64::from(turn.is_ok());
         let (asked, told) = (self.scope.clone(), self.scope.clone());
         let (is_open, warn) = (move || asked.check().is_ok(), move |warning| told.warn(warning));
         let exchange = address.cluster.relay(request, MAX_REPLY, is_open, warn);

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use berth_kube::informer::{Informer, Subscription};
 use berth_model::settings::Settings;
+use berth_model::status::PendingNamespace;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -22,8 +23,8 @@ pub struct Confinement {
     pub(crate) watched: Mutex<Vec<String>>,
     /// Of all Namespaces, if a selector chooses among them.
     pub(crate) namespaces: OnceLock<Subscription>,
-    /// Those that match and are not admitted yet, each with the cause.
-    pub(crate) pending: Mutex<BTreeMap<String, String>>,
+    /// Those that match and are not admitted yet.
+    pub(crate) pending: Mutex<Vec<PendingNamespace>>,
     /// A Namespace has changed, or the state of a pending one's informer.
     pub(crate) changed: Arc<Notify>,
 }
@@ -65,7 +66,7 @@ impl Confinement {
         self.admitted.iter().flat_map(|it| Vec::from_iter(it.read().keys().cloned())).collect()
     }
 
-    pub fn pending(&self) -> BTreeMap<String, String> {
+    pub fn pending(&self) -> Vec<PendingNamespace> {
         self.pending.lock().clone()
     }
 

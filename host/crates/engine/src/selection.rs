@@ -7,7 +7,7 @@ use std::time::Duration;
 use berth_kube::informer::{Informer, Subscription};
 use berth_model::key::Key;
 use berth_model::selector::Selector;
-use berth_model::status::Reason;
+use berth_model::status::{PendingNamespace, Reason};
 use berth_system::task::vital;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -185,6 +185,19 @@ impl Follower<'_> {
         found
     }
 
+    /// The reason and the message of what keeps a pending namespace out.
+    async fn obstacle(&mut self, namespace: &str) -> Option<(String, String)> {
+        let mut informers = self.pending[namespace].iter().map(|it| it.informer().status());
+        if let Some(unsynced) = informers.find_map(|it| it.trouble().zip(it.explanation())) {
+            return Some(unsynced);
+        }
+        let (reason, cause) = match self.review(namespace).await {
+            Ok(denial) => (PendingNamespace::FORBIDDEN, denial?),
+            Err(failure) => (PendingNamespace::REVIEW_FAILED, failure),
+        };
+        Some((reason.into(), format!("its serviceAccount is refused: {cause}")))
+    }
+
     /// Admits those that match and can be read. Says whether one is still pending.
     async fn take_in(&mut self) -> bool {
         let set = self.set;
@@ -196,20 +209,10 @@ impl Follower<'_> {
             self.pending.insert(name, subscriptions);
         }
         drop(before);
-        let (mut ready, mut causes) = (Vec::new(), BTreeMap::new());
+        let (mut ready, mut causes) = (Vec::new(), Vec::new());
         for name in Vec::from_iter(self.pending.keys().cloned()) {
-            let unsynced =
-                self.pending[&name].iter().find_map(|it| it.informer().status().explanation());
-            let cause = match unsynced {
-                Some(cause) => Some(cause),
-                None => self
-                    .review(&name)
-                    .await
-                    .unwrap_or_else(Some)
-                    .map(|it| format!("its serviceAccount is refused: {it}")),
-            };
-            match cause {
-                Some(cause) => drop(causes.insert(name, cause)),
+            match self.obstacle(&name).await {
+                Some((reason, message)) => causes.push(PendingNamespace { name, reason, message }),
                 None => ready.push(name),
             }
         }

@@ -109,16 +109,16 @@ pub struct PluginStatus {
     pub finalizers_remaining: Option<usize>,
     /// What the host has not deleted or finalized, for lack of proof that it may.
     pub kept: Vec<Kept>,
-    /// Some of the objects that its mapper fails on, each with the error.
-    pub unmapped: BTreeMap<String, String>,
+    /// Some of the objects that its mapper fails on.
+    pub unmapped: Vec<UnmappedObject>,
     /// The memory of the objects that it watches, each counted once, whoever else holds them.
     pub cache_bytes: u64,
     /// With `namespaceSelector`: the namespaces that it works in now.
     pub namespaces: Option<Vec<String>>,
-    /// Namespaces that match and that it cannot work in yet, each with the cause.
-    pub pending_namespaces: BTreeMap<String, String>,
-    /// The last child that another host wrote under its name, if that was lately.
-    pub other_host: Option<String>,
+    /// Namespaces that match and that it cannot work in yet, by name.
+    pub pending_namespaces: Vec<PendingNamespace>,
+    /// Present if another host has lately written under its name.
+    pub other_host: Option<OtherHost>,
     pub usage: Usage,
     #[serde(skip)]
     pub metrics: Vec<OwnMetric>,
@@ -132,6 +132,43 @@ pub struct Candidate {
     pub error: Option<String>,
     /// What it is waiting for, if it was not refused.
     pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnmappedObject {
+    /// `Kind namespace/name`.
+    pub object: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PendingNamespace {
+    pub name: String,
+    /// That of an informer there, as in `/readyz`, or one of the words below.
+    pub reason: String,
+    /// The whole cause.
+    pub message: String,
+}
+
+impl PendingNamespace {
+    /// The plugin's service account lacks a right there.
+    pub const FORBIDDEN: &str = "Forbidden";
+    /// The API server did not say whether it does.
+    pub const REVIEW_FAILED: &str = "ReviewFailed";
+
+    /// Nothing is known to be wrong.
+    pub fn is_syncing(&self) -> bool {
+        self.reason == "Syncing"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OtherHost {
+    /// The last that it wrote.
+    pub child: String,
 }
 
 /// The objects that are kept for one reason.
@@ -188,7 +225,7 @@ pub struct Usage {
     /// Host calls refused as undeclared or ungranted.
     pub denials: u64,
     /// Reads and writes sent to an API server. Those of informers are not among them.
-    pub requests: u64,
+    pub api_requests: u64,
     pub writes: u64,
     pub skipped_writes: u64,
     /// Children that the host has deleted.
@@ -351,7 +388,7 @@ pub struct InformerStatus {
     pub lists: u64,
     pub events: u64,
     /// It takes its objects from a wider informer, and has no watch of its own.
-    pub served: bool,
+    pub derived: bool,
     /// Plugins' names.
     pub subscribers: Vec<String>,
     /// Only optional plugins, optional watches or candidates use it.

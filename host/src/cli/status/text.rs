@@ -161,7 +161,7 @@ fn plugin_row(plugin: &PluginStatus) -> [Cell; 11] {
         Plain.of(plugin.reconciles.error),
         Plain.of(display_measured(plugin.cache_bytes)),
         Plain.of(format!("{:.1}s", plugin.usage.cpu_seconds)),
-        Plain.of(plugin.usage.requests),
+        Plain.of(plugin.usage.api_requests),
         Plain.of(notes.into_iter().flatten().collect::<Vec<_>>().join("; ")),
     ]
 }

@@ -70,22 +70,22 @@ pub fn of_one(plugin: &PluginStatus) -> Vec<Finding> {
                       `kubectl get --show-managed-fields -o yaml`.";
         findings.push(finding("Slowed", Some(&message), remedy).only_a_warning(true));
     }
-    if let Some((object, error)) = plugin.unmapped.first_key_value() {
+    if let Some(first) = plugin.unmapped.first() {
         let others = if plugin.unmapped.len() > 1 { " and others" } else { "" };
-        let message = format!("its mapper fails on {object}{others}: {error}");
+        let message = format!("its mapper fails on {}{others}: {}", first.object, first.message);
         let remedy = "Until it succeeds, changes to them may wake no key. Mend the objects or the \
                       plugin; it tries again by itself.";
         findings.push(finding("Unmapped", Some(&message), remedy).only_a_warning(true));
     }
-    if let Some(child) = &plugin.other_host {
-        let message = format!("another host has written {child} under this plugin's name");
+    if let Some(other) = &plugin.other_host {
+        let message = format!("another host has written {} under this plugin's name", other.child);
         let remedy = "Stop one of the two hosts, give both one Lease with `--leader-elect`, or \
                       rename one of the plugins.";
         findings.push(finding("OtherHost", Some(&message), remedy).only_a_warning(true));
     }
-    let mut refused =
-        plugin.pending_namespaces.iter().filter(|(_, cause)| !cause.ends_with(": Syncing"));
-    if let Some((namespace, cause)) = refused.next() {
+    let mut refused = plugin.pending_namespaces.iter().filter(|it| !it.is_syncing());
+    if let Some(first) = refused.next() {
+        let (namespace, cause) = (&first.name, &first.message);
         let message = match refused.count() {
             0 => format!("{namespace}: {cause}"),
             more => format!("{namespace} and {more} more: {cause}"),

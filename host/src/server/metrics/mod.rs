@@ -121,7 +121,7 @@ mod tests {
             &format!("controller_runtime_webhook_requests_total{{code=\"500\",{guard}}} 0"),
             &format!("controller_runtime_webhook_requests_in_flight{{{guard}}} 0"),
             &format!("controller_runtime_webhook_latency_seconds_count{{{guard}}} 1"),
-            &format!("berth_webhook_denials_total{{{guard}}} 2"),
+            &format!("berth_webhook_rejections_total{{{guard}}} 2"),
             r#"controller_runtime_webhook_panics_total{plugin="reloader"} 2"#,
             r#"controller_runtime_conversion_webhook_panics_total{plugin="reloader"} 1"#,
             r#"leader_election_master_status{name="main"} 1"#,

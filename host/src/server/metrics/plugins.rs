@@ -55,7 +55,7 @@ fn add_usage(series: &mut Labelled, usage: &Usage) {
     series.gauge("berth_plugin_peak_memory_bytes", peak, "The most memory that one call used.");
     for (name, count, help) in [
         ("denials", usage.denials, "Host calls refused as undeclared or ungranted."),
-        ("requests", usage.requests, "Live reads and writes sent to an API server."),
+        ("api_requests", usage.api_requests, "Live reads and writes sent to an API server."),
         ("writes", usage.writes, "Writes sent to an API server."),
         ("skipped_writes", usage.skipped_writes, "Applies skipped because nothing had changed."),
         ("pruned", usage.pruned, "Children that the host has deleted."),

@@ -33,7 +33,7 @@ pub fn add(families: &mut Families, plugin: &PluginStatus) {
             "controller_runtime_conversion_webhook_panics_total"
         } else {
             let help = "Requests that the webhook denied, or in a dry run would have.";
-            series.counter("berth_webhook_denials_total", webhook.denied, help);
+            series.counter("berth_webhook_rejections_total", webhook.denied, help);
             "controller_runtime_webhook_panics_total"
         };
         *panics.entry(name).or_default() += work.traps;

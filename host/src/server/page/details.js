@@ -102,7 +102,7 @@ function pluginFacts(plugin, status) {
     Reconciles: `${number(reconciles.success)} succeeded, ${number(reconciles.error)} failed`,
     Memory: `${bytes(plugin.cacheBytes)} of cache, ${bytes(usage.peakMemoryBytes)} in its largest call`,
     CPU: duration(usage.cpuSeconds),
-    Requests: `${number(usage.requests)}, of which ${number(usage.writes)} wrote`,
+    Requests: `${number(usage.apiRequests)}, of which ${number(usage.writes)} wrote`,
   });
 }
 

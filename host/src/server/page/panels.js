@@ -138,7 +138,7 @@ export function costs(status, view) {
         number(informers.length),
         bytes(usage.peakMemoryBytes),
         duration(usage.cpuSeconds),
-        number(usage.requests),
+        number(usage.apiRequests),
         number(usage.writes),
       ],
     }));

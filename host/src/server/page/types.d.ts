@@ -66,7 +66,7 @@ interface PluginStatus {
   syncSeconds: number | null;
   cacheBytes: number;
   namespaces: string[] | null;
-  usage: { cpuSeconds: number; peakMemoryBytes: number; requests: number; writes: number };
+  usage: { cpuSeconds: number; peakMemoryBytes: number; apiRequests: number; writes: number };
 }
 
 interface PluginObject {

@@ -124,6 +124,8 @@ async fn a_list_has_the_objects_of_the_namespaces_that_are_ready_and_is_woken_as
     let refusal = stage.proxy.fail(Match::list(MAPS).namespace(slow.namespace()), 403);
     team.label(&slow, true).await;
     host.wait_for_finding("NamespacePending", "Forbidden").await;
+    let pending = &host.plugin(MAIN).await["pendingNamespaces"][0];
+    assert_eq!(json!([pending["name"], pending["reason"]]), json!([slow.namespace(), "Forbidden"]));
     stage.apply(source("b")).await;
     assert_eq!(call(&host, "b", 1).await.results["all"]["count"], 0);
 

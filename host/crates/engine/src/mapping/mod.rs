@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use berth_kube::informer::Change;
 use berth_model::descriptor::Descriptor;
 use berth_model::key::Key;
+use berth_model::status::UnmappedObject;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -85,11 +86,14 @@ impl Mapping {
     }
 
     /// Some of the objects that the mapper fails on, each with the error.
-    pub fn failures(&self, descriptor: &Descriptor) -> BTreeMap<String, String> {
+    pub fn failures(&self, descriptor: &Descriptor) -> Vec<UnmappedObject> {
         let named = |(watch, key, error): (usize, &Key, &str)| {
             (format!("{} {key}", descriptor.watches[watch].reach.kind.kind()), error.to_owned())
         };
-        self.backlog.lock().failing().take(FAILURES_SHOWN).map(named).collect()
+        // Two watches may hold one object.
+        let all =
+            BTreeMap::from_iter(self.backlog.lock().failing().take(FAILURES_SHOWN).map(named));
+        all.into_iter().map(|(object, message)| UnmappedObject { object, message }).collect()
     }
 }
 

@@ -224,7 +224,7 @@ impl Informer {
             sync_seconds: progress.first_sync.map(|time| time.as_secs_f64()),
             lists: progress.lists,
             events: progress.events,
-            served: progress.served,
+            derived: progress.derived,
             ..Default::default()
         }
     }

@@ -24,7 +24,7 @@ pub struct Progress {
     pub lists: u64,
     pub events: u64,
     /// A wider informer feeds it.
-    pub served: bool,
+    pub derived: bool,
 }
 
 /// What listeners are told of when it changes.
@@ -49,7 +49,7 @@ impl Progress {
             first_sync: None,
             lists: 0,
             events: 0,
-            served: false,
+            derived: false,
         }
     }
 

@@ -1,7 +1,8 @@
 //! The status of a Plugin object.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::status::{Candidate, InformerState, PluginState, Reason};
@@ -9,19 +10,30 @@ use crate::status::{Candidate, InformerState, PluginState, Reason};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
+    #[serde(deserialize_with = "or_default")]
     pub observed_generation: i64,
+    #[serde(rename = "observedUID")]
     pub observed_uid: String,
+    #[serde(deserialize_with = "readable_items")]
     pub conditions: Vec<Condition>,
+    #[serde(deserialize_with = "or_default")]
     pub state: Option<PluginState>,
     /// Of the module that runs.
+    #[serde(deserialize_with = "or_default")]
     pub digest: Option<String>,
+    #[serde(deserialize_with = "or_default")]
     pub candidate: Option<Candidate>,
+    #[serde(deserialize_with = "readable_items")]
     pub informers: Vec<Informer>,
+    #[serde(deserialize_with = "or_default")]
     pub failing_keys: usize,
     /// The first few of them.
-    pub failing: Vec<Failing>,
+    #[serde(deserialize_with = "readable_items")]
+    pub first_failing_keys: Vec<Failing>,
     /// What the newest generation that could be pulled runs, on every replica.
+    #[serde(deserialize_with = "or_default")]
     pub resolved: Option<Resolved>,
+    #[serde(deserialize_with = "or_default")]
     pub last_good: Option<LastGood>,
 }
 
@@ -33,6 +45,7 @@ pub struct Condition {
     pub status: String,
     pub reason: String,
     pub message: String,
+    #[serde(default)]
     pub observed_generation: i64,
     pub last_transition_time: Timestamp,
 }
@@ -69,13 +82,26 @@ pub struct LastGood {
     pub manifest_digest: String,
     pub spec: Value,
     /// The keys on which it traps, which are not held against the next.
-    #[serde(default)]
-    pub trapping: Vec<String>,
+    #[serde(default, deserialize_with = "readable_items")]
+    pub trapped_keys: Vec<String>,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(T::deserialize(Value::deserialize(from)?).unwrap_or_default())
+}
+
+fn readable_items<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    let items: Vec<Value> = or_default(from)?;
+    Ok(items.into_iter().filter_map(|item| T::deserialize(item).ok()).collect())
 }
 
 impl Status {
-    /// What cannot be read counts as nothing. So does a status that was restored from a backup, as
-    /// its generations are those of another object.
+    /// A field or an item that cannot be read is left out. A status that was restored from a backup
+    /// counts as nothing, as its generations are those of another object.
     pub fn of(plugin: &Value) -> Self {
         let observed_uid = plugin["metadata"]["uid"].as_str().unwrap_or_default().to_owned();
         let own =

@@ -1,4 +1,5 @@
 use super::manifests::Manifests;
+use super::status::Status;
 use super::*;
 
 fn grant() -> Value {
@@ -49,6 +50,30 @@ fn a_fault_in_a_file_is_named_by_its_line() {
     let error =
         Manifests::default().read(Path::new("a.yaml"), text.as_bytes()).unwrap_err().to_string();
     assert!(error.starts_with("a.yaml:10: spec.limits.memory: "), "{error}");
+}
+
+#[test]
+fn a_status_loses_only_what_cannot_be_read() {
+    let read = |status: &Value| Status::of(&json!({"metadata": {"uid": "u"}, "status": status}));
+    let mut status = json!({
+        "observedUID": "u",
+        "conditions": [{"type": "Ready", "status": "True", "reason": "Active", "message": "", "lastTransitionTime": "2030-01-02T03:04:05Z"}],
+        "resolved": {"generation": 2, "manifestDigest": "b"},
+        "lastGood": {"generation": 1, "manifestDigest": "a", "spec": {}, "trappedKeys": ["k"]},
+    });
+    let whole = read(&status);
+    assert!(whole.ready().is_some() && whole.last_good.is_some() && whole.pin(2) == Some("b"));
+
+    status["conditions"].as_array_mut().unwrap().insert(0, json!({"type": "Audited"}));
+    status["lastGood"]["trappedKeys"] = json!([{"key": "j"}, "k"]);
+    let others = "observedGeneration state digest candidate informers failingKeys firstFailingKeys";
+    others.split(' ').for_each(|field| status[field] = true.into());
+    assert_eq!(read(&status), whole);
+
+    status["resolved"] = json!({"generation": 2});
+    assert_eq!(read(&status), Status { resolved: None, ..whole });
+    status["observedUID"] = "another".into();
+    assert_eq!(read(&status), read(&Value::Null));
 }
 
 #[test]

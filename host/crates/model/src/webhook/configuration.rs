@@ -102,7 +102,7 @@ impl Identity {
 
     /// The name of the Secret that holds its certificate authority.
     pub fn secret(&self) -> String {
-        format!("{}-webhooks", self.name)
+        format!("{}-webhook-ca", self.name)
     }
 
     /// The namespaces that a plugin's webhooks must leave alone.

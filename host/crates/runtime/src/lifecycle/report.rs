@@ -9,7 +9,9 @@ use berth_engine::{ControllerSet, Obstacle};
 use berth_kube::informer::{Informer, Spec};
 use berth_model::history::{FailingKey, KeyPosition, KeyReport};
 use berth_model::key::Key;
-use berth_model::status::{Candidate, InformerState, InformerStatus, PluginState, PluginStatus};
+use berth_model::status::{
+    Candidate, InformerState, InformerStatus, OtherHost, PluginState, PluginStatus,
+};
 use berth_model::text::EXAMPLES;
 
 use super::slot::{Slot, Stage, State};
@@ -46,7 +48,7 @@ impl InformerTable {
     /// the one that is required, and of those the one that is not synced.
     pub fn note(&mut self, informer: &Informer, status: InformerStatus) -> &mut InformerStatus {
         let rank =
-            |it: &InformerStatus| (!it.optional, it.state != InformerState::Synced, !it.served);
+            |it: &InformerStatus| (!it.optional, it.state != InformerState::Synced, !it.derived);
         match self.0.entry((Arc::as_ptr(&informer.cluster).addr(), informer.spec.clone())) {
             Entry::Vacant(entry) => entry.insert(status),
             Entry::Occupied(entry) => {
@@ -187,7 +189,8 @@ fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mu
     status.namespaces = settings.namespace_selector.as_ref().map(|_| set.confinement.admitted());
     for (declared_by, set) in sets(context) {
         status.pending_namespaces.extend(set.confinement.pending());
-        status.other_host = status.other_host.take().or_else(|| set.other_host());
+        status.other_host =
+            status.other_host.take().or_else(|| Some(OtherHost { child: set.other_host()? }));
         set.controllers.iter().for_each(|it| it.kept.summarise(&mut status.kept));
         for mut controller in set.statuses() {
             controller.declared_by = declared_by.as_ref().map(Key::to_string);
@@ -197,6 +200,9 @@ fn describe_running(status: &mut PluginStatus, context: &Context, informers: &mu
             status.controllers.push(controller);
         }
     }
+    // Several sets may wait for one namespace. Trouble says more than that it is syncing.
+    status.pending_namespaces.sort_by_key(|it| (it.name.clone(), it.is_syncing()));
+    status.pending_namespaces.dedup_by(|a, b| a.name == b.name);
     if status.failing_keys > 0 {
         status.failing = failing_keys(context, &KeyPosition::default()).take(EXAMPLES).collect();
     }

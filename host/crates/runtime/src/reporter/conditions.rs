@@ -54,16 +54,20 @@ pub fn status(plugin: &Plugin, facts: Facts, now: Timestamp) -> Status {
         (judge(generation, &facts, old.last_good.as_ref()), old.last_good.clone());
     if let (Verdict::Ready, Some(running)) = (&verdict, &facts.running) {
         let lasting = running.traps.iter().filter(|(_, it)| it.times >= TRAPS);
-        let trapping =
+        let trapped_keys =
             lasting.map(|(key, _)| text::clip(key, 400).into_owned()).take(MAX_TRAPPING).collect();
         match (last_good.as_mut().filter(|it| it.generation == generation), old.pin(generation)) {
             // A new leader has yet to learn them.
             (Some(_), _) if !running.has_visited_all => {}
-            (Some(same), _) => same.trapping = trapping,
+            (Some(same), _) => same.trapped_keys = trapped_keys,
             (None, Some(pin)) => {
                 let spec = plugin.object.value()["spec"].take();
-                last_good =
-                    Some(LastGood { generation, manifest_digest: pin.to_owned(), spec, trapping });
+                last_good = Some(LastGood {
+                    generation,
+                    manifest_digest: pin.to_owned(),
+                    spec,
+                    trapped_keys,
+                });
             }
             // The watch has yet to show the digest.
             (None, None) => verdict = starting(),
@@ -85,7 +89,7 @@ pub fn status(plugin: &Plugin, facts: Facts, now: Timestamp) -> Status {
             ),
         ),
         informers: informers(&facts.status),
-        failing: failing(&facts.status),
+        first_failing_keys: failing(&facts.status),
         digest: facts.running.map(|running| running.digest),
         candidate: facts.status.candidate.map(shorten),
         failing_keys: facts.status.failing_keys,
@@ -142,8 +146,8 @@ fn judge(generation: i64, facts: &Facts, last_good: Option<&LastGood>) -> Verdic
     }
     let is_known = |key: &str| {
         last_good.is_some_and(|it| {
-            it.trapping.len() >= MAX_TRAPPING
-                || it.trapping.iter().any(|it| *it == text::clip(key, 400))
+            it.trapped_keys.len() >= MAX_TRAPPING
+                || it.trapped_keys.iter().any(|it| *it == text::clip(key, 400))
         })
     };
     let new = Vec::from_iter(running.traps.iter().filter(|(key, _)| !is_known(key)));
@@ -246,7 +250,7 @@ mod tests {
             generation,
             manifest_digest: String::new(),
             spec: Default::default(),
-            trapping: keys.iter().map(|key| (*key).to_owned()).collect(),
+            trapped_keys: keys.iter().map(|key| (*key).to_owned()).collect(),
         });
         match judge(2, &Facts { running: Some(running), ..Facts::default() }, last_good.as_ref()) {
             Verdict::Reconciling(reason, _) => reason.into(),

@@ -100,9 +100,11 @@ fn is_transition(old: &Status, new: &Status) -> bool {
 fn hold_back_new_failures(old: &Status, new: &mut Status) {
     if !is_transition(old, new) {
         let is_named = |it: &Failing| {
-            old.failing.iter().any(|old| old.controller == it.controller && old.key == it.key)
+            old.first_failing_keys
+                .iter()
+                .any(|old| old.controller == it.controller && old.key == it.key)
         };
-        new.failing.retain(is_named);
+        new.first_failing_keys.retain(is_named);
     }
 }
 
@@ -111,7 +113,7 @@ fn is_due(plugin: &Plugin, status: &Status, last: Option<&Sent>) -> bool {
     let Some(last) = last else { return old != status };
     let is_urgent = |old: &Status| {
         is_transition(old, status)
-            || status.failing.len() < old.failing.len()
+            || status.first_failing_keys.len() < old.first_failing_keys.len()
             || (old.state, &old.digest, &old.last_good)
                 != (status.state, &status.digest, &status.last_good)
     };

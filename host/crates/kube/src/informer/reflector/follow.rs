@@ -96,7 +96,7 @@ impl Reflector<'_> {
         self.catch_up.failed();
         (self.tries, self.packer) = (0, Packer::new(&self.informer.spec.kind));
         (self.checkpoint, self.file, self.next_try, self.failures) = (None, None, None, 0);
-        self.announcer.update(|progress, _| (progress.served, progress.listing) = (true, None));
+        self.announcer.update(|progress, _| (progress.derived, progress.listing) = (true, None));
         let borrows = !self.informer.spec.projection.is_whole() && !self.copies(&filter);
         *self.informer.lender.lock() = if borrows { wider } else { Weak::new() };
         (self.has_borrowed, self.accepted) = (borrows, false);

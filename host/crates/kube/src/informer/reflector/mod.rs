@@ -134,7 +134,7 @@ impl Reflector<'_> {
             return self.follow().await;
         }
         self.give_back();
-        self.announcer.update(|progress, _| progress.served = false);
+        self.announcer.update(|progress, _| progress.derived = false);
         self.take_file()?;
         let was_refused = !std::mem::take(&mut self.accepted);
         if self.version().is_none() && self.catch_up.needs_list(self.stale_at(), Instant::now()) {
@@ -220,7 +220,7 @@ impl Reflector<'_> {
         let counts = self.announcer.update(|progress, now| progress.prove(as_of, now));
         if counts {
             self.catch_up.proven();
-            let version = self.version().filter(|_| !self.informer.progress.lock().served);
+            let version = self.version().filter(|_| !self.informer.progress.lock().derived);
             if version.is_some_and(|version| self.informer.feed.lock().prove(as_of, version)) {
                 self.family.offer(self.informer);
             }
@@ -243,7 +243,7 @@ impl Reflector<'_> {
         self.note_failure();
         // First, so that no one takes the empty store for the truth.
         self.announcer.update(|progress, _| {
-            (progress.first_sync, progress.served) = (None, false);
+            (progress.first_sync, progress.derived) = (None, false);
             progress.fail(refusal);
         });
         informer.feed.lock().end();

@@ -112,7 +112,7 @@ impl Watch {
     }
 
     fn is_served(&self) -> bool {
-        self.informer().is_synced() && self.informer().status().served
+        self.informer().is_synced() && self.informer().status().derived
     }
 
     fn is_refused(&self) -> bool {

@@ -63,7 +63,7 @@ impl Widening {
     pub fn extend(&mut self, registry: &Arc<Registry>, family: &Family, may_measure: bool) {
         for crowd in family.crowds(WATCHES) {
             let mut groups = HashMap::<_, Vec<_>>::new();
-            for informer in crowd.iter().filter(|it| !it.progress.lock().served) {
+            for informer in crowd.iter().filter(|it| !it.progress.lock().derived) {
                 let Spec { fields, metadata_only, projection, .. } = &informer.spec;
                 groups.entry((fields, metadata_only, projection)).or_default().push(informer);
             }
