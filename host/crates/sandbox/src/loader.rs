@@ -116,7 +116,7 @@ impl Loader {
     fn map(&self, mut file: &File) -> wasmtime::Result<Component> {
         let engine = self.linker.engine();
         #[cfg(target_os = "linux")]
-        super::paging::forget(file);
+        super::paging::prepare(file);
         // Through the descriptor, so that it is the very file that was checked.
         let descriptors = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
         let path = format!("{descriptors}/{}", file.as_raw_fd());

@@ -9,6 +9,8 @@ use wasmtime::component::{
 
 use super::imports::WireMessage;
 use super::instance::State;
+#[cfg(target_os = "linux")]
+use super::paging::{Size, page_out};
 use super::trap::one_line;
 use super::{INTERFACE_VERSION, LoadError, Machine, engine};
 
@@ -25,6 +27,7 @@ struct Loaded {
     digest: String,
     size: usize,
     machine: Arc<Machine>,
+    described: Once,
     started: Once,
     _entry: Arc<Entry>,
 }
@@ -97,7 +100,13 @@ impl Module {
     /// An instance that will last has started, so no other is likely to soon.
     pub(super) fn has_started(&self) {
         #[cfg(target_os = "linux")]
-        self.0.started.call_once(|| super::paging::page_out(self.0.code.linked.component()));
+        self.0.started.call_once(|| page_out(self.0.code.linked.component(), Size::Large));
+    }
+
+    /// Only the first time counts, as another plugin may be running the module by the second.
+    pub(super) fn has_described(&self) {
+        #[cfg(target_os = "linux")]
+        self.0.described.call_once(|| page_out(self.0.code.linked.component(), Size::Small));
     }
 
     /// What to instantiate, and the slots that this takes.
@@ -118,9 +127,16 @@ impl Entry {
         if let Some(loaded) = known.upgrade() {
             return Ok(Module(loaded));
         }
-        let (code, started) = (code.await?, Once::new());
-        let loaded =
-            Arc::new(Loaded { code, digest, size, machine, started, _entry: self.clone() });
+        let (code, described, started) = (code.await?, Once::new(), Once::new());
+        let loaded = Arc::new(Loaded {
+            code,
+            digest,
+            size,
+            machine,
+            described,
+            started,
+            _entry: self.clone(),
+        });
         *known = Arc::downgrade(&loaded);
         Ok(Module(loaded))
     }

@@ -103,7 +103,9 @@ impl Runner {
     /// Gives the descriptor, or the plugin's objection to the config.
     pub async fn describe(&self, config: &str, host: Arc<dyn Host>) -> Run<Result<String, String>> {
         let export = ("plugin", Some(&self.module.exports().describe));
-        self.run(export, (config,), config.len(), host).await.map(|(described,)| described)
+        let run = self.run(export, (config,), config.len(), host).await;
+        self.module.has_described();
+        run.map(|(described,)| described)
     }
 
     pub async fn reconcile(&self, request: &str, host: Arc<dyn Host>) -> Run<String> {
