@@ -24,6 +24,8 @@ pub struct Status {
     writer: Arc<Writer>,
     /// The object as this call's last update left it.
     written: Mutex<Option<String>>,
+    /// The conditions as the plugin takes them to be, once it has set any in this call.
+    listed: Mutex<Option<Vec<Value>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,6 +33,12 @@ pub struct Status {
 struct Parts {
     metadata: Metadata,
     status: Value,
+}
+
+impl Parts {
+    fn conditions(&self) -> &[Value] {
+        self.status["conditions"].as_array().map_or(&[], Vec::as_slice)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -51,7 +59,8 @@ fn invalid(cause: &str) -> CallError {
 
 impl Status {
     pub(crate) fn new(reader: Reader, writer: Arc<Writer>) -> Self {
-        Self { scope: reader.scope.clone(), reader, writer, written: Mutex::default() }
+        let (written, listed) = Default::default();
+        Self { scope: reader.scope.clone(), reader, writer, written, listed }
     }
 
     pub async fn set(&self, update: &str, now: u64, note: &mut Note) -> Result<Reply, Refusal> {
@@ -71,33 +80,52 @@ impl Status {
         let given = parts_of(&object.json());
         // The generation is the one that the plugin was given, even if a write has shown a newer.
         let generation = given.metadata.generation;
+        let list = update.list().filter(|_| !view.watch.metadata_only);
+        let seen = list.map(|_| self.listed.lock().clone().unwrap_or(given.conditions().into()));
         let mut known = self.written.lock().as_deref().map_or(given, parts_of);
         // A list is written whole, so it must be built on the one that the server has.
-        let has_list = !update.conditions.is_empty();
+        let has_list = !update.conditions.is_empty() || list.is_some();
+        let touches_list = has_list || update.fields.contains_key("conditions");
+        if has_list && view.watch.metadata_only {
+            known = Box::pin(self.look_up(&address, object)).await?;
+        }
         for attempt in 1.. {
-            if has_list && (attempt > 1 || view.watch.metadata_only) {
-                known = Box::pin(self.look_up(&address, object)).await?;
+            let mut update = update.clone();
+            if let Some(seen) = &seen {
+                update = update.rebased(seen, known.conditions(), job.ticket.cache_behind);
             }
-            let (patch, changes) = update.clone().patch(&known.status, generation, now);
+            let (patch, changes) = update.patch(&known.status, generation, now);
             if !changes && !job.ticket.cache_behind {
                 (note.subject, note.outcome) = (address.to_string(), Some("skipped"));
                 break;
             }
-            let resource_version = known.metadata.resource_version.take().filter(|_| has_list);
+            let resource_version = known.metadata.resource_version.clone().filter(|_| has_list);
             let target =
                 Target { subresource: Some("status".into()), resource_version, ..address.target() };
-            match Box::pin(self.writer.patch(target, &json!({"status": patch}).to_string(), note))
-                .await
-            {
+            let patch = json!({"status": patch}).to_string();
+            match Box::pin(self.writer.patch(target, &patch, note)).await {
                 Err(Refusal::Error(error))
                     if has_list && error.code == 409 && attempt < ATTEMPTS =>
                 {
-                    continue;
+                    let live = Box::pin(self.look_up(&address, object)).await?;
+                    if live.metadata.resource_version == known.metadata.resource_version {
+                        return Err(error.into());
+                    }
+                    known = live;
                 }
-                Ok(Reply::Json(object)) => *self.written.lock() = Some(object),
+                Ok(Reply::Json(object)) => {
+                    if touches_list {
+                        known = parts_of(&object);
+                    }
+                    *self.written.lock() = Some(object);
+                    break;
+                }
                 other => return other,
             }
-            break;
+        }
+        if touches_list {
+            let list = list.filter(|_| update.conditions.is_empty());
+            *self.listed.lock() = Some(list.unwrap_or(known.conditions()).into());
         }
         Ok(Reply::Nothing)
     }

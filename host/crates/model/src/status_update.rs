@@ -2,6 +2,8 @@
 //!
 //! The API server drops nulls, so here a field that is `null` equals one that is absent.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -37,6 +39,30 @@ pub enum ConditionStatus {
 }
 
 impl StatusUpdate {
+    /// The whole list of conditions among the fields, if each has a type of its own.
+    pub fn list(&self) -> Option<&[Value]> {
+        let list = self.fields.get("conditions")?.as_array()?;
+        let types = HashSet::<&str>::from_iter(list.iter().filter_map(|it| it["type"].as_str()));
+        (types.len() == list.len()).then_some(list)
+    }
+
+    /// Takes into that list what others have done to the `current` one since the plugin has `seen`
+    /// it. If that was `stale`, a change may be the plugin's own, so all of its entries stand.
+    pub fn rebased(mut self, seen: &[Value], current: &[Value], stale: bool) -> Self {
+        let Some(wanted) = self.list() else { return self };
+        fn like<'a>(list: &'a [Value], it: &Value) -> Option<&'a Value> {
+            list.iter().find(|other| other["type"] == it["type"])
+        }
+        let is_untouched = |it: &Value| !stale && like(seen, it).is_some_and(|old| same(old, it));
+        let own = wanted
+            .iter()
+            .filter_map(|it| if is_untouched(it) { like(current, it) } else { Some(it) });
+        let added = current.iter().filter(|it| like(seen, it).or(like(wanted, it)).is_none());
+        let list = Value::from_iter(own.chain(added).cloned());
+        self.fields.insert("conditions".into(), list);
+        self
+    }
+
     /// The merge patch of a `current` status, and whether it would change anything.
     /// `generation` is that of the object that the plugin has judged.
     pub fn patch(self, current: &Value, generation: Option<i64>, now: Timestamp) -> (Value, bool) {
@@ -147,6 +173,27 @@ mod tests {
             for name in ["a", "b", "c"].into_iter().filter(|name| wanted.get(name).is_none()) {
                 assert_eq!(before[name], after[name]);
             }
+        }
+    }
+
+    #[test]
+    fn a_whole_list_takes_in_what_others_have_done_since_it_was_seen() {
+        let list = |text: &str| {
+            let one = |it: &str| json!({"type": it[..1], "status": it[1..]});
+            Vec::from_iter(text.split_whitespace().map(one))
+        };
+        for (seen, wanted, current, stale, expected) in [
+            ("a1 b1 c1", "c1 a2 d1", "a1 b1 c1", false, "c1 a2 d1"),
+            ("a1 b1 c1", "a2 b1 c1", "a3 b2 d1", false, "a2 b2 d1"),
+            ("a1 b1", "a1", "a1 b2 c1", false, "a1 c1"),
+            ("", "a1", "a2 b1", false, "a1 b1"),
+            ("a1 b1", "a1", "a2 b1 c1", true, "a1 c1"),
+            ("", "a1 a2", "b1", false, "a1 a2"),
+        ] {
+            let update = json!({"fields": {"conditions": list(wanted)}});
+            let update = StatusUpdate::deserialize(update).unwrap();
+            let rebased = update.rebased(&list(seen), &list(current), stale);
+            assert_eq!(rebased.fields["conditions"], json!(list(expected)), "{seen}; {wanted}");
         }
     }
 
