@@ -1,5 +1,6 @@
 //! The loop that keeps a store equal to the cluster: list, watch, and never give up.
 
+mod copy;
 mod follow;
 mod list;
 #[cfg(test)]
