@@ -53,6 +53,12 @@ impl Language {
         self.host(cluster, "probe", settings)
     }
 
+    /// A host with the probe that has a projection.
+    pub async fn projecting(&self, cluster: &Cluster) -> HostBuilder {
+        self.compile(cluster).await;
+        self.host(cluster, "probe", json!({"config": {"projecting": true}}))
+    }
+
     /// Whether its runtime has environment variables.
     pub fn has_environment(&self) -> bool {
         matches!(self.name, "go" | "python")

@@ -5,6 +5,7 @@ mod language;
 mod mapping;
 mod missing_tools;
 mod probes;
+mod projecting;
 mod reach;
 mod sample;
 mod webhooks;
@@ -48,6 +49,7 @@ conformance!([rust, go, python, ts] [
     reach::an_absent_object_and_what_the_sandbox_lacks_are_told_as_such,
     mapping::functions_give_keys_and_index_values_and_objects_are_updated_and_swept,
     mapping::a_single_instance_counts_its_own_writes_and_reads_within_its_role,
+    projecting::a_projection_gives_only_the_named_fields,
     webhooks::webhooks_get_the_operation_both_objects_the_user_and_the_dry_run_flag,
     webhooks::webhooks_read_their_caches_and_deny_with_a_message_or_causes,
     webhooks::webhooks_that_err_or_panic_fail_that_request_alone,

@@ -35,7 +35,7 @@ func main() {}
 func describe() (berth.Plugin, error) {
 	var config struct {
 		Probes, Reach, Admission, Namespace, Conversion string
-		Optional, Mapping                               bool
+		Optional, Mapping, Projecting                   bool
 	}
 	if berth.Config(&config) != nil {
 		return berth.Plugin{}, errors.New("probes must name a namespace")
@@ -48,6 +48,9 @@ func describe() (berth.Plugin, error) {
 	}
 	if config.Mapping {
 		return mappingPlugin(), nil
+	}
+	if config.Projecting {
+		return projectingPlugin(), nil
 	}
 	if config.Reach != "" {
 		return reachPlugin(config.Reach), nil

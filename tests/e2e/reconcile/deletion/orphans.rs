@@ -65,10 +65,14 @@ async fn a_call_that_still_sees_the_owner_does_not_put_the_reference_back() {
     let adopt = child("a-kid", json!({"ownerReference": true, "adopt": true}));
     let adopt = json!({"do": "api.apply", "args": adopt, "body": {}});
     let adopting = Script::new(json!([clean_up()[0], adopt, apply_child("a-loose", json!({}))]));
-    for script in [parent(), adopting] {
+    let projecting = adopting.clone().watch("others", "projection", json!(["data"]));
+    for script in [parent(), adopting, projecting] {
         let (stage, host) = start(&script).await;
         let frozen = stage.proxy.freeze_body(watch_of("sources"), 0);
         delete_without_dependants(&stage).await;
+        // The loss of the reference alone does not wake a projection.
+        stage.wait_gone(MAPS, "a").await;
+        stage.set("a-kid", "touched", 1).await;
         host.wait_for_plugin(MAIN, |it| it["lastError"].to_string().contains("has been deleted"))
             .await;
         frozen.lift().await;

@@ -6,6 +6,7 @@ import berth
 import hooks
 import mapping
 import probe
+import projecting
 import reach
 
 
@@ -29,6 +30,8 @@ def describe() -> berth.Plugin:
         return hooks.conversion(group, berth.config().get("optional", False))
     if "mapping" in berth.config():
         return mapping.plugin()
+    if "projecting" in berth.config():
+        return projecting.plugin()
     if "reach" in berth.config():
         return reach.plugin(berth.config()["reach"])
     match berth.config().get("probes"):

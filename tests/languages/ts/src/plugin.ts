@@ -14,6 +14,7 @@ import {
 import { admissionPlugin, conversionPlugin } from "./hooks.ts";
 import { mappingPlugin } from "./mapping.ts";
 import { probePlugin } from "./probe.ts";
+import { projectingPlugin } from "./projecting.ts";
 import { reachPlugin } from "./reach.ts";
 
 interface Foo {
@@ -32,6 +33,7 @@ export const { plugin, reconciler } = definePlugin(() => {
   if (typeof admission === "string") return admissionPlugin(admission, String(namespace));
   if (typeof conversion === "string") return conversionPlugin(conversion, optional === true);
   if (config().mapping) return mappingPlugin();
+  if (config().projecting) return projectingPlugin();
   if (typeof reach === "string") return reachPlugin(reach);
   if (typeof probes === "string") return probePlugin(probes);
   if (probes !== undefined) throw new Error("probes must name a namespace");

@@ -2,6 +2,7 @@
 
 mod hooks;
 mod mapping;
+mod projecting;
 mod reach;
 
 use std::collections::BTreeMap;
@@ -53,6 +54,9 @@ fn describe() -> Result<Plugin> {
     }
     if given["mapping"] == true {
         return Ok(mapping::plugin());
+    }
+    if given["projecting"] == true {
+        return Ok(projecting::plugin());
     }
     if let Some(namespace) = given["reach"].as_str() {
         return Ok(reach::plugin(namespace.into()));

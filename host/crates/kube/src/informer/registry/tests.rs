@@ -377,6 +377,22 @@ async fn the_union_of_projections_is_listed_and_held_once_and_follows_who_comes_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_projection_outlasts_the_eviction_of_the_cache_whose_objects_it_shares() {
+    let it = Fixture::new(Some(1500));
+    put_with_fields(&it.server, 100);
+    let own = it.start(&it.informers.for_tenant(None), projected("a"));
+    let whole = it.watch("").await;
+    sleep(10 * SECOND).await;
+    assert!(own.is_served() && it.held_kib() > 1000);
+    put_with_fields(&it.server, 150);
+    for _ in 0..40 {
+        sleep(SECOND / 10).await;
+        assert!(!own.is_refused());
+    }
+    assert!(whole.is_refused() && own.informer().store().len() == 150 && it.held_kib() < 300);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_tenant_with_a_limit_is_charged_only_for_its_own_fields() {
     let it = Fixture::new(None);
     put_with_fields(&it.server, 100);
