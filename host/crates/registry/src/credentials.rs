@@ -36,7 +36,7 @@ struct Entry {
 
 impl Credentials {
     /// It blocks while a helper runs.
-    pub(crate) fn for_repository(&self, registry: &str, name: &str) -> Result<RegistryAuth, Error> {
+    pub fn for_repository(&self, registry: &str, name: &str) -> Result<RegistryAuth, Error> {
         match self {
             Self::Docker => of_docker(if registry == "docker.io" { DOCKER_HUB } else { registry }),
             Self::Secret(secret, config) => {
@@ -89,15 +89,19 @@ fn in_secret(config: &[u8], registry: &str, name: &str) -> Result<RegistryAuth, 
     const REMEDY: &str = "make it with `kubectl create secret docker-registry`";
     let Config { auths } =
         serde_json::from_slice(config).map_err(|_| format!("it is no Docker config; {REMEDY}"))?;
+    let directory = |path: &str| match format!("{path}/") {
+        path if path.starts_with("index.docker.io/") => path.replacen("index.", "", 1),
+        path => path,
+    };
     let prefix = |server: &str| {
         let server =
             server.split_once("://").map_or(server, |(_, rest)| rest).trim_end_matches('/');
         let server = server.strip_suffix("/v1").or(server.strip_suffix("/v2")).unwrap_or(server);
-        format!("{}/", server.replace("index.docker.io", "docker.io"))
+        directory(server)
     };
     let entries = auths.into_iter().map(|(server, entry)| (prefix(&server), entry));
     let entry =
-        entries.filter(|(it, _)| format!("{name}/").starts_with(it)).max_by_key(|(it, _)| it.len());
+        entries.filter(|(it, _)| directory(name).starts_with(it)).max_by_key(|(it, _)| it.len());
     let (_, Entry { auth, username, password }) = entry.ok_or_else(|| {
         format!("it has nothing for {registry}; {REMEDY} --docker-server {registry}")
     })?;
@@ -134,5 +138,17 @@ mod tests {
         assert_eq!(found("r.example/team-b/x"), basic("all", "a:b"));
         assert_eq!(found("docker.io/x/y"), basic("hub", "d"));
         assert!(found("r.example.other/x").unwrap_err().contains("nothing for r.example.other"));
+    }
+
+    #[test]
+    fn only_docker_hub_itself_has_two_names() {
+        let serves = |server: &str, name: &str| {
+            in_secret(json!({"auths": {server: {}}}).to_string().as_bytes(), "", name).is_ok()
+        };
+        assert!(
+            serves(DOCKER_HUB, "index.docker.io/a") && serves("docker.io", "index.docker.io/a")
+        );
+        assert!(serves("r.example/index.docker.io", "r.example/index.docker.io/a"));
+        assert!(!serves("index.docker.io.r.example", "docker.io.r.example/a"));
     }
 }
