@@ -70,7 +70,7 @@ pub fn is_digest(text: &str) -> bool {
 
 pub fn check_registry(text: &str) -> Result<(), Error> {
     let (host, port) = text.split_once(':').unwrap_or((text, "443"));
-    (name::is_dns_subdomain(host) && port.parse::<u16>().is_ok())
+    (name::is_dns_subdomain(host) && port.parse::<u16>().is_ok() && !port.starts_with('+'))
         .then_some(())
         .ok_or(Error::Registry)
 }
@@ -145,6 +145,7 @@ mod tests {
             ("oci://registry.example/a", Error::Form),
             ("oci://user:secret@registry.example/a:1", Error::Registry),
             ("oci://registry.example#.other/a:1", Error::Registry),
+            ("oci://registry.example:+5000/a:1", Error::Registry),
             ("oci://registry.example/team-a/../team-b/a:1", Error::Repository),
             ("oci://registry.example/team-a/%2e%2e/a:1", Error::Repository),
             ("oci://registry.example/a:1/../../b", Error::Tag),
