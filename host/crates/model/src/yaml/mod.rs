@@ -157,11 +157,21 @@ fn separate_json_values(text: String) -> String {
     while let Some(Ok(_)) = values.next() {
         let rest = text[values.byte_offset()..].trim_start();
         let next = text.len() - rest.len();
-        if rest.starts_with('{') && text[..next].ends_with('\n') {
-            separated.push_str(&text[copied..next]);
-            separated.push_str("--- ");
-            copied = next;
+        for c in text[copied..values.byte_offset()].chars() {
+            match c {
+                // JSON allows these in a string, and YAML only their escapes.
+                '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                    separated.push_str(&format!("\\u{:04x}", u32::from(c)));
+                }
+                _ => separated.push(c),
+            }
         }
+        separated.push_str(&text[values.byte_offset()..next]);
+        copied = next;
+        if !rest.starts_with('{') || !text[..next].ends_with('\n') {
+            break;
+        }
+        separated.push_str("--- ");
     }
-    if copied == 0 { text } else { separated + &text[copied..] }
+    separated + &text[copied..]
 }

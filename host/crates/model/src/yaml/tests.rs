@@ -60,6 +60,12 @@ fn json_is_read_with_tabs_escapes_and_several_values() {
 }
 
 #[test]
+fn json_may_hold_characters_that_yaml_must_escape() {
+    let value = json!({"a\u{7f}": "\u{80}\u{85}\u{9f}\u{fffe}\u{ffff}"});
+    assert_eq!(parse(format!("{value}\n{value}")), Ok(vec![(1, value.clone()), (2, value)]));
+}
+
+#[test]
 fn a_repeated_key_is_an_error_unless_the_format_allows_it() {
     let text = b"a:\n  b: 1\n  b: 2\n";
     assert_refused(text, "a.yaml:3: a: \"b\" is set twice");
