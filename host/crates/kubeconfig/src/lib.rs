@@ -3,17 +3,17 @@
 //! The rules are those of client-go's `clientcmd`, and of Go's `httpproxy`, `crypto/tls` and
 //! `crypto/x509`. docs/connecting.md lists where Berth differs.
 
-mod address;
+pub mod address;
 mod auth;
 mod config;
 mod error;
 mod file;
 mod impersonation;
-mod proxy;
+pub mod proxy;
 mod route;
 mod schema;
 mod source;
-mod tls;
+pub mod tls;
 
 pub use auth::Credential;
 pub use config::Config;

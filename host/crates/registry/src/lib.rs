@@ -2,7 +2,7 @@
 
 mod credentials;
 mod error;
-mod layout;
+pub mod layout;
 mod repository;
 mod signatures;
 mod store;
