@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use berth_model::history::{CallRecord, FailingKey, KeyPosition, KeyReport, KeyState, Step};
 use berth_model::status::*;
-use berth_model::webhook::FailurePolicy;
+use berth_model::webhook::{FailurePolicy, Purpose};
 use berth_system::tls::Trust;
 use bytes::Bytes;
 use http::{Request, Response};
@@ -190,6 +190,26 @@ pub fn troubled() -> Snapshot {
         holder: Some("berth-0".into()),
         error: None,
     });
+    snapshot
+}
+
+/// A snapshot that gives every metric a series.
+pub fn complete() -> Snapshot {
+    let mut snapshot = troubled();
+    let (host, method) = ("10.0.0.1:443".into(), "GET".into());
+    snapshot.requests.push(RequestCount { member: None, host, method, code: None, count: 2 });
+    let plugin = &mut snapshot.plugins[0];
+    plugin.usage.traps.insert("cpu".into(), 1);
+    plugin.usage.responses.insert(200, 1);
+    plugin.finalizers_remaining = Some(1);
+    let mut guard = hooked().plugins.remove(0).webhooks.remove(0);
+    guard.work.traps = 1;
+    let like = |purpose, path: &str| WebhookStatus { purpose, path: path.into(), ..guard.clone() };
+    plugin.webhooks = vec![
+        like(Purpose::Mutating, "/mutate/reloader/defaults"),
+        like(Purpose::Conversion, "/convert/reloader/foos.example.dev"),
+        guard,
+    ];
     snapshot
 }
 

@@ -4,6 +4,8 @@ mod accept;
 pub mod api;
 mod checks;
 #[cfg(test)]
+mod compat;
+#[cfg(test)]
 pub mod examples;
 mod failing;
 pub mod findings;

@@ -60,32 +60,8 @@ mod tests {
     use std::collections::BTreeSet;
     use std::fs;
 
-    use berth_model::status::{RequestCount, WebhookStatus};
-    use berth_model::webhook::Purpose;
-
     use super::*;
-    use crate::server::examples::{healthy, hooked, troubled};
-
-    /// A snapshot that gives every metric a series.
-    fn complete() -> Snapshot {
-        let mut snapshot = troubled();
-        let (host, method) = ("10.0.0.1:443".into(), "GET".into());
-        snapshot.requests.push(RequestCount { member: None, host, method, code: None, count: 2 });
-        let plugin = &mut snapshot.plugins[0];
-        plugin.usage.traps.insert("cpu".into(), 1);
-        plugin.usage.responses.insert(200, 1);
-        plugin.finalizers_remaining = Some(1);
-        let mut guard = hooked().plugins.remove(0).webhooks.remove(0);
-        guard.work.traps = 1;
-        let like =
-            |purpose, path: &str| WebhookStatus { purpose, path: path.into(), ..guard.clone() };
-        plugin.webhooks = vec![
-            like(Purpose::Mutating, "/mutate/reloader/defaults"),
-            like(Purpose::Conversion, "/convert/reloader/foos.example.dev"),
-            guard,
-        ];
-        snapshot
-    }
+    use crate::server::examples::{complete, healthy, troubled};
 
     /// The words in `text` that have the form of one of our metrics' names.
     fn names(text: &str) -> BTreeSet<&str> {
