@@ -84,7 +84,7 @@ cacheClaim:
 
 registries:
   # Those that have no TLS, each as HOST:PORT.
-  plainHttp: []
+  plainHTTP: []
   # A ConfigMap whose ca.crt has authorities to trust for registries.
   caConfigMap: ""
 

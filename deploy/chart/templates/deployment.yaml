@@ -106,7 +106,7 @@ spec:
             - --group={{ . }}
             {{- end }}
             {{- end }}
-            {{- range (.registries).plainHttp }}
+            {{- range (.registries).plainHTTP }}
             - {{ printf "--plain-http-registry=%s" . | quote }}
             {{- end }}
             {{- if (.registries).caConfigMap }}

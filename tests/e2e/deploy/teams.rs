@@ -92,7 +92,7 @@ async fn two_teams_release_and_roll_back_through_an_outage_and_a_crash_without_t
         &work.join("rbac.yaml"),
         berth(["rbac", "grants.yaml", "-o", "values"]).current_dir(&work).run().await.success(),
     );
-    let values = json!({"image": "berth:test", "extraArgs": ["--log-format=json"], "registries": {"plainHttp": [registry.address]}});
+    let values = json!({"image": "berth:test", "extraArgs": ["--log-format=json"], "registries": {"plainHTTP": [registry.address]}});
     let install = helm("install").arg("--kubeconfig").arg(cluster.kubeconfig()).args([
         "--values=values.yaml",
         "--values=rbac.yaml",

@@ -23,6 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::credentials::Credentials;
 pub use self::error::{Cause, Error};
 use self::repository::{Access, Repository};
+pub use self::signatures::Signature;
 use self::store::Store;
 
 /// The pulls from one registry that are under way. Each holds a module in memory.

@@ -19,12 +19,12 @@ const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
 /// An attestation, such as the result of a scan, has another, and approves nothing.
 const PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
 
-struct Signature {
+pub struct Signature {
     /// The bytes that were signed.
     message: Vec<u8>,
     signature: Vec<u8>,
     /// The digests that they name.
-    subjects: Vec<String>,
+    pub subjects: Vec<String>,
 }
 
 /// Those of `keys` that have signed the manifest `digest`. There is at least one.
@@ -96,7 +96,7 @@ fn is_small(layer: &&Layer) -> bool {
 }
 
 impl Signature {
-    fn simple(message: Vec<u8>, signature: &str) -> Option<Self> {
+    pub fn simple(message: Vec<u8>, signature: &str) -> Option<Self> {
         let critical = serde_json::from_slice::<Value>(&message).ok()?.get_mut("critical")?.take();
         let subjects = vec![critical["image"]["docker-manifest-digest"].as_str()?.to_owned()];
         let signature = BASE64_STANDARD.decode(signature).ok()?;
@@ -107,7 +107,7 @@ impl Signature {
         })
     }
 
-    fn bundled(bundle: &[u8]) -> Option<Self> {
+    pub fn bundled(bundle: &[u8]) -> Option<Self> {
         let envelope =
             serde_json::from_slice::<Value>(bundle).ok()?.get_mut("dsseEnvelope")?.take();
         let decode = |text: &Value| BASE64_STANDARD.decode(text.as_str()?).ok();
@@ -127,7 +127,7 @@ impl Signature {
         })
     }
 
-    fn is_by(&self, pem: &str) -> bool {
+    pub fn is_by(&self, pem: &str) -> bool {
         let Ok(key) = SubjectPublicKeyInfoDer::from_pem_slice(pem.as_bytes()) else { return false };
         let mut algorithms = tls::provider().signature_verification_algorithms.all.iter();
         RawPublicKeyEntity::try_from(&key).is_ok_and(|key| {
