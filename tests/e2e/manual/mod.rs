@@ -1,5 +1,7 @@
 //! The manual's links lead somewhere, and its code is that of the files that the tests run.
 
+mod guides;
+
 use std::path::PathBuf;
 
 use berth_tests::repository;
