@@ -33,7 +33,7 @@ async fn a_plugin_has_four_live_lists_under_way_and_its_requests_are_counted() {
     let of =
         |name: &str, plugin| metrics.sum(&format!("berth_plugin_{name}"), &[("plugin", plugin)]);
     assert_eq!(
-        (of("requests_total", "lists"), of("requests_total", "neighbour")),
+        (of("api_requests_total", "lists"), of("api_requests_total", "neighbour")),
         (Some(4.0), Some(0.0))
     );
     assert!(
