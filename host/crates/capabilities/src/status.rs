@@ -80,19 +80,23 @@ impl Status {
         let given = parts_of(&object.json());
         // The generation is the one that the plugin was given, even if a write has shown a newer.
         let generation = given.metadata.generation;
-        let list = update.list().filter(|_| !view.watch.metadata_only);
-        let seen = list.map(|_| self.listed.lock().clone().unwrap_or(given.conditions().into()));
+        let is_whole = update.list().is_some() && !view.watch.metadata_only;
+        let touches_list =
+            !update.conditions.is_empty() || update.fields.contains_key("conditions");
+        let seen = match touches_list {
+            true => self.listed.lock().clone().unwrap_or_else(|| given.conditions().into()),
+            false => Vec::new(),
+        };
         let mut known = self.written.lock().as_deref().map_or(given, parts_of);
         // A list is written whole, so it must be built on the one that the server has.
-        let has_list = !update.conditions.is_empty() || list.is_some();
-        let touches_list = has_list || update.fields.contains_key("conditions");
+        let has_list = !update.conditions.is_empty() || is_whole;
         if has_list && view.watch.metadata_only {
             known = Box::pin(self.look_up(&address, object)).await?;
         }
         for attempt in 1.. {
             let mut update = update.clone();
-            if let Some(seen) = &seen {
-                update = update.rebased(seen, known.conditions(), job.ticket.cache_behind);
+            if is_whole {
+                update = update.rebased(&seen, known.conditions(), job.ticket.cache_behind);
             }
             let (patch, changes) = update.patch(&known.status, generation, now);
             if !changes && !job.ticket.cache_behind {
@@ -124,8 +128,7 @@ impl Status {
             }
         }
         if touches_list {
-            let list = list.filter(|_| update.conditions.is_empty());
-            *self.listed.lock() = Some(list.unwrap_or(known.conditions()).into());
+            *self.listed.lock() = Some(update.seen_afterwards(seen, known.conditions()));
         }
         Ok(Reply::Nothing)
     }

@@ -63,6 +63,17 @@ impl StatusUpdate {
         self
     }
 
+    /// What the plugin knows of the conditions once this has led to `current`: what it had `seen`,
+    /// and its own changes.
+    pub fn seen_afterwards(&self, seen: Vec<Value>, current: &[Value]) -> Vec<Value> {
+        let whole = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let mut list = self.fields.get("conditions").map_or(seen, whole);
+        let is_set = |it: &Value| self.conditions.iter().any(|own| it["type"] == *own.type_);
+        list.retain(|it| !is_set(it));
+        list.extend(current.iter().filter(|it| is_set(it)).cloned());
+        list
+    }
+
     /// The merge patch of a `current` status, and whether it would change anything.
     /// `generation` is that of the object that the plugin has judged.
     pub fn patch(self, current: &Value, generation: Option<i64>, now: Timestamp) -> (Value, bool) {
@@ -195,6 +206,15 @@ mod tests {
             let rebased = update.rebased(&list(seen), &list(current), stale);
             assert_eq!(rebased.fields["conditions"], json!(list(expected)), "{seen}; {wanted}");
         }
+    }
+
+    #[test]
+    fn setting_one_condition_shows_the_plugin_none_of_another_writer_s() {
+        let [old, ours, theirs] = ["Old", "Ours", "Theirs"].map(|it| json!({"type": it}));
+        let update = json!({"conditions": [{"type": "Ours", "status": "True"}]});
+        let update = StatusUpdate::deserialize(update).unwrap();
+        let current = [old.clone(), theirs, ours.clone()];
+        assert_eq!(update.seen_afterwards(vec![old.clone()], &current), [old, ours]);
     }
 
     #[test]

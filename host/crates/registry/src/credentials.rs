@@ -84,7 +84,7 @@ fn of_docker(server: &str) -> Result<RegistryAuth, Error> {
     }
 }
 
-/// The entry for the longest part of `name`, as a kubelet chooses it.
+/// The entry for the longest part of `name`. Unlike a kubelet, it knows no wildcards.
 fn in_secret(config: &[u8], registry: &str, name: &str) -> Result<RegistryAuth, String> {
     const REMEDY: &str = "make it with `kubectl create secret docker-registry`";
     let Config { auths } =
@@ -96,8 +96,10 @@ fn in_secret(config: &[u8], registry: &str, name: &str) -> Result<RegistryAuth, 
     let prefix = |server: &str| {
         let server =
             server.split_once("://").map_or(server, |(_, rest)| rest).trim_end_matches('/');
-        let server = server.strip_suffix("/v1").or(server.strip_suffix("/v2")).unwrap_or(server);
-        directory(server)
+        match server.split_once('/') {
+            Some((host, "v1" | "v2")) => directory(host),
+            _ => directory(server),
+        }
     };
     let entries = auths.into_iter().map(|(server, entry)| (prefix(&server), entry));
     let entry =
@@ -141,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn only_docker_hub_itself_has_two_names() {
+    fn only_docker_hub_itself_has_two_names_and_only_a_host_has_an_api_version() {
         let serves = |server: &str, name: &str| {
             in_secret(json!({"auths": {server: {}}}).to_string().as_bytes(), "", name).is_ok()
         };
@@ -149,6 +151,8 @@ mod tests {
             serves(DOCKER_HUB, "index.docker.io/a") && serves("docker.io", "index.docker.io/a")
         );
         assert!(serves("r.example/index.docker.io", "r.example/index.docker.io/a"));
+        assert!(serves("r.example/v2", "r.example/a"));
+        assert!(!serves("r.example/team/v2", "r.example/team/a"));
         assert!(!serves("index.docker.io.r.example", "docker.io.r.example/a"));
     }
 }

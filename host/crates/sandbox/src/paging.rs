@@ -13,7 +13,7 @@ use wasmtime::component::Component;
 /// are quick.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Size {
-    /// What its calls need is read again once, in about a hundred reads.
+    /// What its calls need is read again once, in a few hundred reads at most.
     Small,
     /// It links a framework, and runs a little of each package as it starts.
     Large,
