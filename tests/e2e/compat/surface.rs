@@ -95,6 +95,8 @@ async fn the_chart_takes_the_frozen_settings_as_values() {
         let values = json!({"image": "berth:test", "rbac": {"create": false}, "requireGrants": false, "settings": {"frozen": settings}});
         let helm = tool("helm").args(["template", "--values=-"]).stdin(values.to_string());
         let rendered = helm.arg(repository().join("deploy/chart")).run().await.success();
-        assert!(rendered.contains("frozen.yaml"), "{rendered}");
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
+        let text = objects.iter().find_map(|it| it["data"]["frozen.yaml"].as_str()).unwrap();
+        assert_eq!(serde_saphyr::from_str::<Value>(text).unwrap(), settings);
     }
 }
