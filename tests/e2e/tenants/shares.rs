@@ -12,7 +12,8 @@ async fn many_controllers_buy_no_more_calls_than_few() {
     let before = calls().await;
     let (many, few) = eventually("some thousand calls", async || {
         let now = calls().await;
-        Some((now.0 - before.0, now.1 - before.1)).filter(|(many, few)| many + few > 2000)
+        let made = (now.0 - before.0, now.1 - before.1);
+        if made.0 + made.1 > 2000 { Ok(made) } else { Err(made) }
     })
     .await;
     assert!(many < 3 * few, "{many} calls against {few}");
