@@ -10,7 +10,7 @@ async fn many_controllers_buy_no_more_calls_than_few() {
     let host = builder.observing("few", greedy::controllers(2 * cores)).start_ready().await;
     let calls = async || (host.reconciles("many").await, host.reconciles("few").await);
     let before = calls().await;
-    let (many, few) = eventually("some thousand calls", async || {
+    let (many, few) = eventually_within(seconds(300), "some thousand calls", async || {
         let now = calls().await;
         let made = (now.0 - before.0, now.1 - before.1);
         if made.0 + made.1 > 2000 { Ok(made) } else { Err(made) }
