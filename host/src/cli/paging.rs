@@ -21,7 +21,7 @@ pub async fn page_out_once(has_started: impl Fn() -> bool) {
     std::future::pending().await
 }
 
-/// What is needed again is read again, with no reading ahead.
+/// What is needed again is read again. The kernel is asked not to read ahead, but for code it may.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "madvise takes an address, which only the linker knows")]
 fn page_out() {
